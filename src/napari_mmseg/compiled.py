@@ -1,0 +1,32 @@
+"""How the hot loops are compiled and threaded.
+
+Kernels are serial and release the GIL; threads come from an ordinary pool. numba's own `parallel=True` can abort the
+process when napari runs one of its parallel kernels at the same time.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numba
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# `kernel` may reorder sums, so that they vectorise, and assumes that no value is NaN or infinite.
+kernel = numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+exact_kernel = numba.njit(nogil=True, cache=True, error_model="numpy")
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def map_on_threads(work: Callable[[T], R], items: Sequence[T], threads: int | None) -> list[R]:
+    """Results in the order of `items`, so that sums over them do not depend on the thread count."""
+    threads = min(threads or available_cores(), len(items))
+    if threads <= 1:
+        return [work(item) for item in items]
+    with ThreadPoolExecutor(threads, thread_name_prefix="mmseg") as pool:
+        return list(pool.map(work, items))

@@ -1,0 +1,1 @@
+"""What the mixture sees of an image."""

@@ -1,0 +1,1 @@
+"""The MM mixture: its updates and their compiled kernels."""

@@ -1,0 +1,121 @@
+"""What a fit learned, apart from the image that it learned it on."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from napari_mmseg.palette import track_colour
+from napari_mmseg.settings import Settings
+
+if TYPE_CHECKING:
+    from napari_mmseg.state import State
+
+
+@dataclass(frozen=True)
+class ClassTag:
+    """What stays with a class when its label changes."""
+
+    track: int  # its column in the history
+    colour: str  # #rrggbb
+    name: str = ""
+
+    @classmethod
+    def of_tracks(cls, tracks: Iterable[int]) -> tuple["ClassTag", ...]:
+        return tuple(cls(int(track), track_colour(int(track))) for track in tracks)
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """features = matrix @ (planes − offset), the planes being the channels or what a preset derives from them."""
+
+    offset: np.ndarray  # (P,)
+    matrix: np.ndarray  # (F, P)
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Gaussian components in feature space, and whatever else their fitter needs to label another image."""
+
+    projection: Projection
+    means: np.ndarray  # (J, F)
+    covariances: np.ndarray  # (J, F, F)
+    measured: dict[str, float] = field(default_factory=dict)  # such as the strength of smoothing that the noise needs
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Label k is `classes[k - 1]`. A class has one component, or several after a merge."""
+
+    settings: Settings
+    n_channels: int
+    classes: tuple[ClassTag, ...]
+    owners: np.ndarray  # (J,) each component's index in `classes`
+    weights: np.ndarray  # (J,) ω
+    mixture: Mixture | None  # None where the labels are regions of one image, and mean nothing in another
+
+    @classmethod
+    def of_components(
+        cls, settings: Settings, n_channels: int, tracks: Iterable[int], weights: np.ndarray, mixture: Mixture | None
+    ) -> "Model":
+        """A class per component."""
+        return cls(settings, n_channels, ClassTag.of_tracks(tracks), np.arange(len(weights)), weights, mixture)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(tag.name or f"Class {label}" for label, tag in enumerate(self.classes, 1))
+
+    @property
+    def colours(self) -> tuple[str, ...]:
+        return tuple(tag.colour for tag in self.classes)
+
+    def reordered(self, order: np.ndarray) -> "Model":
+        """`order` lists the present class indices in their new order."""
+        return replace(self, classes=tuple(self.classes[i] for i in order), owners=np.argsort(order)[self.owners])
+
+    def regrouped(self, groups: np.ndarray) -> "Model":
+        """Join the classes that share a number in `groups`. Each group keeps the tag of its heaviest class."""
+        groups = np.unique(groups, return_inverse=True)[1]
+        rising = np.argsort(np.bincount(self.owners, self.weights), kind="stable")
+        tags = {groups[index]: self.classes[index] for index in rising}
+        return replace(self, classes=tuple(tags[group] for group in range(len(tags))), owners=groups[self.owners])
+
+    def apply(
+        self,
+        image: Any,
+        channel_axis: int | None = None,
+        time_axis: int | None = None,
+        mask: Any = None,
+        spacing: Sequence[float] | None = None,
+    ) -> "State":
+        """Label another image with these classes, keeping their ids and intensity scale."""
+        from napari_mmseg.api import finish
+
+        return finish(self.iterate(image, channel_axis, time_axis, mask, spacing))
+
+    def iterate(
+        self,
+        image: Any,
+        channel_axis: int | None = None,
+        time_axis: int | None = None,
+        mask: Any = None,
+        spacing: Sequence[float] | None = None,
+    ) -> Iterator["State"]:
+        """The states of `apply`."""
+        from napari_mmseg.api import iterate_model
+
+        return iterate_model(self, image, channel_axis, time_axis, mask, spacing)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write JSON to exactly this path, atomically."""
+        from napari_mmseg.files.models import write_model
+
+        write_model(self, path)
+
+
+def load_model(path: str | PathLike[str]) -> Model:
+    from napari_mmseg.files.models import read_model
+
+    return read_model(path)

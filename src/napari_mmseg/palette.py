@@ -1,0 +1,18 @@
+"""The colour that a class starts with."""
+
+import colorsys
+
+# Any two may end up side by side, since any of the starting classes can survive.
+_DISTINCT = (
+    "#2f6fe0", "#ff8c1a", "#2eb84b", "#e8283c", "#a05cf0", "#ffe233",
+    "#22d3e0", "#ff6ec7", "#9c6230", "#b4f05a", "#0f8578", "#c9c2ff",
+)  # fmt: skip
+_GOLDEN_TURN = 0.381966
+
+
+def track_colour(track: int) -> str:
+    """A colour as #rrggbb."""
+    if track < len(_DISTINCT):
+        return _DISTINCT[track]
+    rgb = colorsys.hsv_to_rgb(track * _GOLDEN_TURN % 1, (0.45, 0.9, 0.65)[track % 3], (0.95, 0.65)[track % 2])
+    return "#" + "".join(f"{round(255 * part):02x}" for part in rgb)

@@ -1,0 +1,1 @@
+"""Starting points, the count and the class hierarchy."""

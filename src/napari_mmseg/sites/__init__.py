@@ -1,0 +1,1 @@
+"""Where the features sit and who neighbours whom."""
