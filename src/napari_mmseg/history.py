@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_mmseg.model import Model
+
 
 @dataclass(frozen=True)
 class Step:
@@ -25,6 +27,9 @@ class History:
     def extended(self, objective: float, tracks: Iterable[int], weights: Iterable[float]) -> "History":
         step = Step(float(objective), {int(t): float(w) for t, w in zip(tracks, weights, strict=True)})
         return History(self.objective_name, (*self.steps, step))
+
+    def recorded(self, objective: float, model: Model) -> "History":
+        return self.extended(objective, (tag.track for tag in model.classes), np.bincount(model.owners, model.weights))
 
     @property
     def objective(self) -> np.ndarray:

@@ -71,6 +71,17 @@ class Model:
     def colours(self) -> tuple[str, ...]:
         return tuple(tag.colour for tag in self.classes)
 
+    def gaussians(self) -> Mixture:
+        if self.mixture is None:
+            raise ValueError(f"A {self.settings.preset} model describes the regions of one image, not classes.")
+        return self.mixture
+
+    def refitted(self, components: np.ndarray, weights: np.ndarray, mixture: Mixture) -> "Model":
+        """New values for some of the components. A class that is left with none is dropped."""
+        alive, owners = np.unique(self.owners[components], return_inverse=True)
+        classes = tuple(self.classes[index] for index in alive)
+        return replace(self, classes=classes, owners=owners, weights=weights, mixture=mixture)
+
     def reordered(self, order: np.ndarray) -> "Model":
         """`order` lists the present class indices in their new order."""
         return replace(self, classes=tuple(self.classes[i] for i in order), owners=np.argsort(order)[self.owners])

@@ -1,0 +1,59 @@
+"""Channel values as features: centred, scaled and in float32, so that units and offset do not matter."""
+
+import numpy as np
+
+from napari_mmseg.model import Projection
+from napari_mmseg.sites.grid import Grid
+
+_SAMPLE = 1 << 15
+_PIECE = 1 << 18  # values converted at a time, which bounds the float64 copies
+_FAR = 1e6  # features are clipped here, so that their squares stay far from float32's limit
+_NULL = 1e-8  # a direction with less than this share of the largest variance is rounding error
+
+
+def sample_sites(inside: np.ndarray, seed: int, count: int = _SAMPLE) -> tuple[np.ndarray, ...]:
+    """Indices of at most `count` pixels inside the mask."""
+    flat = np.flatnonzero(inside)
+    if len(flat) > count:
+        flat = flat[np.sort(np.random.default_rng(seed).choice(len(flat), count, replace=False))]
+    return np.unravel_index(flat, inside.shape)
+
+
+def standardising(values: np.ndarray) -> Projection:
+    """Principal axes of the standardised (P, N) values, without those along which nothing varies."""
+    values = values.astype(np.float64)
+    offset = values[:, 0] + (values - values[:, :1]).mean(axis=1)
+    centred = values - offset[:, None]
+    spread = centred.std(axis=1)
+    if not spread.any():
+        return Projection(offset, np.full((1, len(values)), 1 / len(values)))
+    scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+    centred *= scale[:, None]
+    variances, axes = np.linalg.eigh(centred @ centred.T)
+    return Projection(offset, oriented(axes[:, variances > _NULL * variances[-1]].T[::-1]) * scale)
+
+
+def oriented(axes: np.ndarray) -> np.ndarray:
+    """Rows signed to rise with overall brightness, since an eigenvector's sign is arbitrary."""
+    return axes * np.where(axes.sum(axis=1) < 0, -1, 1)[:, None]
+
+
+def project_points(values: np.ndarray, projection: Projection) -> np.ndarray:
+    """(P, N) values to (F, N) features, in float64."""
+    centred = values - projection.offset[:, None]
+    features = projection.matrix * centred if len(values) == 1 else projection.matrix @ centred
+    return np.clip(features, -_FAR, _FAR, out=features)
+
+
+def project(planes: np.ndarray, projection: Projection, grid: Grid) -> np.ndarray:
+    """(P, *shape) planes to the grid's flat features, 0 outside."""
+    features = grid.planes(len(projection.matrix))
+    shaped, inside = grid.shaped(features), grid.shaped(grid.inside).view(bool)
+    axis = int(np.argmax(np.array(grid.shape) > 1))
+    step = max(1, _PIECE * grid.shape[axis] // planes.size)
+    for start in range(0, grid.shape[axis], step):
+        piece = (..., slice(start, start + step), *[slice(None)] * (len(grid.shape) - axis - 1))
+        with np.errstate(invalid="ignore", over="ignore"):  # of the values that are left out
+            values = project_points(planes[piece].reshape(len(planes), -1), projection)
+        np.copyto(shaped[piece], values.reshape(shaped[piece].shape), where=inside[piece], casting="same_kind")
+    return features

@@ -1,0 +1,85 @@
+"""The paper's updates that need only the sums of a sweep. The update of π is in the sweep itself."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import digamma, gammaln
+
+from napari_mmseg.mm.parameters import Moments, Parameters, Prior, Totals
+
+# Without a floor β² falls towards 0 in flat regions, the bound diverges and π stops moving.
+MIN_SCALE = 1e-3
+FREEDOM_RANGE = (0.05, 200.0)
+MIN_WEIGHT = 1e-9  # keeps a class that may not be pruned within float32's range
+_NEGLIGIBLE = 1e-9
+
+
+def centred_scatter(moments: Moments) -> tuple[np.ndarray, np.ndarray]:
+    """How far each mean moves, (K, F), and the scatter about the moved mean, (K, F, F)."""
+    shifts = moments.first / np.maximum(moments.counts, _NEGLIGIBLE)[:, None]
+    return shifts, moments.second - moments.first[:, :, None] * shifts[:, None, :]
+
+
+def update_classes(parameters: Parameters, moments: Moments, prior: Prior) -> Parameters:
+    """μ and ⟨Λ⟩⁻¹."""
+    shifts, scatter = centred_scatter(moments)
+    covariances = (prior.scatter + scatter) / (prior.freedom + moments.counts)[:, None, None]
+    return replace(parameters, means=parameters.means + shifts, covariances=covariances)
+
+
+def update_line_process(parameters: Parameters, totals: Totals) -> Parameters:
+    """β² and ν, per class and direction."""
+    nu, linked = parameters.freedoms, totals.n_edges > 0
+    mean_share, mean_log = (sums / np.maximum(totals.n_edges, 1) for sums in (totals.edge_shares, totals.edge_logs))
+    scales = np.maximum((nu + 1) * parameters.scales * mean_share, MIN_SCALE)
+    mean_u = (nu + 1) / nu * (1 - mean_share)
+    mean_log_u = digamma((nu + 1) / 2) - np.log(nu / 2) - mean_log
+    freedoms = _falling_root(
+        lambda v: np.log(v / 2) - digamma(v / 2) + mean_log_u - mean_u + 1, *FREEDOM_RANGE, halvings=24
+    )
+    return replace(
+        parameters, scales=np.where(linked, scales, parameters.scales), freedoms=np.where(linked, freedoms, nu)
+    )
+
+
+def surviving_classes(counts: np.ndarray, prior: Prior) -> np.ndarray:
+    """Indices of the classes whose ω stays positive. The largest always does."""
+    if prior.concentration >= 1:
+        return np.arange(len(counts))
+    return np.flatnonzero((counts + prior.concentration - 1 > 0) | (np.arange(len(counts)) == counts.argmax()))
+
+
+def update_global_weights(
+    parameters: Parameters, counts: np.ndarray, exposures: np.ndarray, prior: Prior
+) -> Parameters:
+    """ω = (N + α₀ − 1)/(λ + Σπ/y) for the surviving classes, with λ such that Σω = 1."""
+    numerators = np.maximum(counts + prior.concentration - 1, _NEGLIGIBLE)
+    excess = exposures - exposures.min()
+    # λ + min Σπ/y lies between the numerator of the least exposed class and the sum of all numerators.
+    shift = _falling_root(
+        lambda s: (numerators / (s + excess)).sum() - 1, numerators[excess.argmin()], numerators.sum(), halvings=36
+    )
+    weights = np.maximum(numerators / (shift + excess), MIN_WEIGHT)
+    return replace(parameters, weights=weights / weights.sum())
+
+
+def lower_bound(parameters: Parameters, totals: Totals, prior: Prior) -> float:
+    """At the parameters and local weights that the sweep read."""
+    nu = parameters.freedoms
+    log_peak = gammaln((nu + 1) / 2) - gammaln(nu / 2) - np.log(np.pi * nu * parameters.scales) / 2
+    student = totals.n_edges * log_peak - (nu + 1) / 2 * totals.edge_logs
+    precisions = np.linalg.inv(parameters.covariances)
+    wishart = prior.freedom * np.linalg.slogdet(precisions)[1].sum() - (prior.scatter * precisions).sum()
+    dirichlet = (prior.concentration - 1) * np.log(parameters.weights).sum()
+    # Each edge counts from both of its ends.
+    return float(totals.log_likelihood + 2 * (student * totals.couplings).sum() + dirichlet + wishart / 2)
+
+
+def _falling_root(function: Callable[[np.ndarray], np.ndarray], low: float, high: float, halvings: int) -> np.ndarray:
+    """Bisection on a log scale, element by element. It ends at a limit where the root lies beyond it."""
+    guess, step = np.array(np.log(low * high) / 2), np.log(high / low) / 4
+    for _ in range(halvings):
+        guess = guess + step * np.sign(function(np.exp(guess)))
+        step /= 2
+    return np.exp(guess)

@@ -1,0 +1,51 @@
+"""k-means, as a starting point."""
+
+import numpy as np
+
+from napari_mmseg.compiled import kernel
+
+_ROUNDS = 50
+
+
+def kmeans(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """At most `count` centres of (N, F) points, by rising first feature; fewer if fewer points differ."""
+    points = np.ascontiguousarray(points, np.float64)
+    centres = lloyd(points, _spread_seeds(points, count, rng))
+    return centres[np.argsort(centres[:, 0], kind="stable")]
+
+
+def lloyd(points: np.ndarray, centres: np.ndarray, rounds: int = _ROUNDS) -> np.ndarray:
+    """Move each centre to the mean of its points until none moves. Centres that lose all points are dropped."""
+    for _ in range(rounds):
+        labels = nearest(points, centres)
+        counts = np.bincount(labels, minlength=len(centres))
+        sums = np.stack([np.bincount(labels, column, len(centres)) for column in points.T], axis=1)
+        moved = sums[counts > 0] / counts[counts > 0, None]
+        if np.array_equal(moved, centres):
+            break
+        centres = moved
+    return centres
+
+
+@kernel
+def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    labels = np.zeros(len(points), np.int64)
+    for n in range(len(points)):
+        best = 1e300
+        for j in range(len(centres)):
+            distance = 0.0
+            for f in range(points.shape[1]):
+                distance += (points[n, f] - centres[j, f]) ** 2
+            if distance < best:
+                best, labels[n] = distance, j
+    return labels
+
+
+def _spread_seeds(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """k-means++"""
+    seeds = [points[rng.integers(len(points))]]
+    distances = ((points - seeds[0]) ** 2).sum(axis=1)
+    while len(seeds) < count and distances.any():
+        seeds.append(points[rng.choice(len(points), p=distances / distances.sum())])
+        distances = np.minimum(distances, ((points - seeds[-1]) ** 2).sum(axis=1))
+    return np.array(seeds)

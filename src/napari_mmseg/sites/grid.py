@@ -1,0 +1,62 @@
+"""Pixels or voxels as one flat, padded run of sites, which suits the kernels in any number of dimensions."""
+
+import math
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from napari_mmseg.compiled import map_on_threads
+
+R = TypeVar("R")
+
+# Bands do not depend on the thread count, so neither do the sums over them.
+_BAND = 1 << 16
+_CACHE_LINE = 16  # in float32
+
+
+class Grid:
+    """Site n's neighbours along direction d are n ± strides[d]. Padding at both ends makes them safe to read."""
+
+    def __init__(self, inside: np.ndarray, couplings: tuple[float, ...], threads: int | None = None) -> None:
+        self.shape = inside.shape
+        self.threads = threads
+        self.n_sites = int(np.count_nonzero(inside))
+        self.axes = tuple(axis for axis, coupling in enumerate(couplings) if coupling > 0 and self.shape[axis] > 1)
+        self.couplings = np.array([couplings[axis] for axis in self.axes], float)
+        self.strides = np.array([math.prod(self.shape[axis + 1 :]) for axis in self.axes], np.int64)
+        self._start = _whole_lines(int(self.strides.max(initial=0)))
+        self._stop = self._start + inside.size
+        # An odd number of cache lines keeps the planes of an array from evicting each other.
+        self._length = _whole_lines(self._stop + self._start) | _CACHE_LINE
+
+        self.inside = self.planes(1, np.uint8)[0]
+        self.shaped(self.inside)[...] = inside
+        self.links = self.planes(len(self.axes), np.uint8)  # 1 where a site and its next neighbour are both inside
+        for link, axis in zip(self.shaped(self.links), self.axes, strict=True):
+            along = np.moveaxis(inside, axis, 0)
+            np.moveaxis(link, axis, 0)[:-1] = along[:-1] & along[1:]
+        self.n_edges = np.array([np.count_nonzero(link) for link in self.links], float)
+
+    def planes(self, count: int, dtype: type = np.float32) -> np.ndarray:
+        """(count, padded sites) zeros."""
+        return np.zeros((count, self._length), dtype)
+
+    def shaped(self, flat: np.ndarray) -> np.ndarray:
+        """An image-shaped view of the last axis."""
+        return flat[..., self._start : self._stop].reshape(*flat.shape[:-1], *self.shape)
+
+    def flat(self, shaped: np.ndarray, dtype: type = np.float32) -> np.ndarray:
+        """A padded copy of (count, *shape) planes, 0 outside."""
+        planes = self.planes(len(shaped), dtype)
+        np.copyto(self.shaped(planes), shaped, where=self.shaped(self.inside).view(bool), casting="unsafe")
+        return planes
+
+    def over_bands(self, work: Callable[[int, int], R]) -> list[R]:
+        """`work(start, stop)` for each band of sites, in parallel."""
+        starts = range(self._start, self._stop, _BAND)
+        return map_on_threads(lambda start: work(start, min(start + _BAND, self._stop)), starts, self.threads)
+
+
+def _whole_lines(length: int) -> int:
+    return -(-length // _CACHE_LINE) * _CACHE_LINE
