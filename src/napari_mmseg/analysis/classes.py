@@ -1,0 +1,125 @@
+"""What each class holds: its size, and its mean and spread in every channel."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from napari_mmseg.image import Image, Layout
+from napari_mmseg.model import Model
+from napari_mmseg.state import State
+
+_PIECE = 1 << 20  # values converted to float64 at a time
+
+
+@dataclass(frozen=True, eq=False)
+class LabelMoments:
+    """A row per label from 1. The moments of the parts of an image add up to those of the whole."""
+
+    pixels: np.ndarray  # (K,)
+    means: np.ndarray  # (C, K); 0 where a label has no pixel
+    squares: np.ndarray  # (C, K) summed squares about the means
+
+    def __add__(self, other: "LabelMoments") -> "LabelMoments":
+        pixels = self.pixels + other.pixels
+        shift, pull = other.means - self.means, other.pixels / np.maximum(pixels, 1)
+        squares = self.squares + other.squares + shift**2 * self.pixels * pull
+        return LabelMoments(pixels, self.means + shift * pull, squares)
+
+    def columns(self, channel_names: Sequence[str] | None = None) -> dict[str, list]:
+        """The mean and standard deviation per channel; NaN for a label without pixels."""
+        pixels = np.where(self.pixels > 0, self.pixels, np.nan)
+        means, spreads = np.where(self.pixels > 0, self.means, np.nan), np.sqrt(self.squares / pixels)
+        columns = {}
+        for suffix, mean, spread in zip(_suffixes(len(means), channel_names), means, spreads, strict=True):
+            columns["mean" + suffix], columns["sd" + suffix] = mean.tolist(), spread.tolist()
+        return columns
+
+
+def label_moments(labels: np.ndarray, channels: np.ndarray, n_labels: int) -> LabelMoments:
+    """Of (C, *shape) channels under labels from 1 to `n_labels`. Label 0 is left out."""
+    axis = int(np.argmax(labels.shape))
+    n_pieces = min(labels.shape[axis], math.ceil(channels.size / _PIECE))
+    pieces = zip(np.array_split(labels, n_pieces, axis), np.array_split(channels, n_pieces, axis + 1), strict=True)
+    return reduce(add, (_piece_moments(*piece, n_labels) for piece in pieces))
+
+
+def class_table(state: State, unit: str | None = None, channel_names: Sequence[str] | None = None) -> dict[str, list]:
+    """Columns with a row per class. `unit` is that of the image's spacing. A time-lapse is summed over its frames."""
+    moments = label_moments(state.labels, state.image.channels, state.n_classes)
+    return table_of_moments(state.model, moments, state.image, unit, channel_names)
+
+
+def frame_table(state: State, unit: str | None = None, channel_names: Sequence[str] | None = None) -> dict[str, list]:
+    """The class table of each frame of a time-lapse, one below the other. Frames count from 0."""
+    axis = state.image.time_axis
+    if axis is None:
+        raise ValueError("The image has no time axis, so it has no table per frame.")
+    frames = zip(np.moveaxis(state.labels, axis, 0), np.moveaxis(state.image.channels, axis + 1, 0), strict=True)
+    table: dict[str, list] = {}
+    for frame, (labels, channels) in enumerate(frames):
+        moments = label_moments(labels, channels, state.n_classes)
+        rows = table_of_moments(state.model, moments, state.image, unit, channel_names)
+        for name, column in ({"frame": [frame] * state.n_classes} | rows).items():
+            table.setdefault(name, []).extend(column)
+    return table
+
+
+def table_of_moments(
+    model: Model,
+    moments: LabelMoments,
+    layout: Image | Layout,
+    unit: str | None = None,
+    channel_names: Sequence[str] | None = None,
+) -> dict[str, list]:
+    heading, pixel = pixel_measure(layout, unit)
+    return {
+        "label": list(range(1, len(model.classes) + 1)),
+        "name": list(model.names),
+        "colour": list(model.colours),
+        "pixels": moments.pixels.tolist(),
+        "share": (moments.pixels / max(moments.pixels.sum(), 1)).tolist(),
+        heading: (moments.pixels * pixel).tolist(),
+        "global weight": np.bincount(model.owners, model.weights).tolist(),
+    } | moments.columns(channel_names)
+
+
+def measured_axes(layout: Image | Layout) -> list[int]:
+    """The two or three axes that an area or a volume spans."""
+    spatial = [axis for axis in range(len(layout.shape)) if axis != layout.time_axis]
+    extended = [axis for axis in spatial if layout.shape[axis] > 1]
+    return extended if len(extended) >= 2 else spatial[-2:]
+
+
+def pixel_measure(layout: Image | Layout, unit: str | None) -> tuple[str, float]:
+    """A heading such as "area (µm²)", and how much of that one pixel is."""
+    axes = measured_axes(layout)
+    name, power = ("volume", "³") if len(axes) == 3 else ("area", "²")
+    return with_unit(name, unit and unit + power), math.prod(layout.spacing[axis] for axis in axes)
+
+
+def with_unit(heading: str, unit: str | None) -> str:
+    return f"{heading} ({unit})" if unit else heading
+
+
+def _piece_moments(labels: np.ndarray, channels: np.ndarray, n_labels: int) -> LabelMoments:
+    labelled = labels != 0
+    rows = labels[labelled].astype(np.intp) - 1
+    pixels = np.bincount(rows, minlength=n_labels)
+    means, squares = np.zeros((2, len(channels), n_labels))
+    for channel, mean, square in zip(channels, means, squares, strict=True):
+        values = channel[labelled].astype(np.float64)
+        mean[:] = np.bincount(rows, values, n_labels) / np.maximum(pixels, 1)
+        square[:] = np.bincount(rows, (values - mean[rows]) ** 2, n_labels)
+    return LabelMoments(pixels, means, squares)
+
+
+def _suffixes(n_channels: int, names: Sequence[str] | None) -> list[str]:
+    if n_channels == 1:
+        return [""]
+    if names is not None and len(set(names)) == n_channels:
+        return [f" {name}" for name in names]
+    return [f" channel {number}" for number in range(1, n_channels + 1)]
