@@ -16,6 +16,8 @@ R = TypeVar("R")
 
 # `kernel` may reorder sums, so that they vectorise, and assumes that no value is NaN or infinite.
 kernel = numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+# For the small steps that kernels call in their loops: it cannot allocate, and skips the atomic reference counts.
+inner_kernel = numba.njit(fastmath=True, error_model="numpy", forceinline=True, _nrt=False)
 exact_kernel = numba.njit(nogil=True, cache=True, error_model="numpy")
 
 

@@ -12,7 +12,8 @@ from napari_mmseg.selection.kmeans import kmeans
 from napari_mmseg.settings import Settings
 
 _START_SCALE, _START_FREEDOM = 0.8, 1.0
-_TOLERANCE = 1e-5  # of the bound, per site
+_BOUND_TOLERANCE = 1e-3  # per site
+_SIZE_TOLERANCE = 1e-3  # of a class's own size
 _CALM_ITERATIONS = 3
 
 
@@ -66,19 +67,24 @@ def paper_prior(points: np.ndarray, n_sites: int, n_classes: int, settings: Sett
 def ascend(
     field: Field, parameters: Parameters, prior: Prior, settings: Settings, frozen: bool = False
 ) -> Iterator[Iteration]:
-    """Iterate until the bound settles. With `frozen`, the classes and ω stay as they are."""
-    previous, calm = -np.inf, 0
+    """Iterate until the bound settles and no class is still fading. With `frozen`, the classes and ω stay as they are.
+
+    The bound is judged without its Dirichlet term, which rises without limit as ω shrinks and π makes up for it.
+    """
+    last_fit, last_sizes, calm = -np.inf, np.zeros(0), 0
     for count in range(1, settings.max_iterations + 1):
         totals = field.sweep(parameters)
         bound = updates.lower_bound(parameters, totals, prior) / field.n_sites
-        n_classes = len(parameters)
+        fit = bound - updates.dirichlet_term(parameters, prior) / field.n_sites
+        sizes = totals.moments.counts
         parameters = updates.update_line_process(parameters, totals)
         if not frozen:
             parameters = updates.update_classes(parameters, totals.moments, prior)
         if not frozen and settings.use_global_weights:
             parameters = _reweigh(field, parameters, totals, prior)
-        calm = calm + 1 if abs(bound - previous) < _TOLERANCE and len(parameters) == n_classes else 0
-        previous = bound
+        steady = len(parameters) == len(last_sizes) and np.allclose(sizes, last_sizes, _SIZE_TOLERANCE, 1e-3)
+        calm = calm + 1 if steady and fit - last_fit < _BOUND_TOLERANCE else 0
+        last_fit, last_sizes = fit, sizes
         step = Iteration(parameters, bound, None)
         if calm == _CALM_ITERATIONS:
             yield replace(step, stop_reason="converged")

@@ -1,37 +1,37 @@
-"""exp and ln in float32, as polynomials that vectorise where a call into the C library would not."""
+"""Functions on lanes. exp and ln are polynomials, where the C library would take one value at a time."""
 
-import numpy as np
-from numpy import float32, int32
+import math
 
-from napari_mmseg.compiled import kernel
+from napari_mmseg.compiled import inner_kernel
+from napari_mmseg.mm.lanes import Lanes, binary_exponent, if_above, times_power_of_two, truncate
 
-_LN2 = float32(np.log(2))
-_LOG2E = float32(1 / np.log(2))
-_MANTISSA_BITS = 23
-_ROOT_HALF_BITS = int32(0x3F3504F3)
-# Lower still, products with small weights would be denormal, which is slow on many processors.
-_LOWEST_EXPONENT = float32(-40)
+_LN2 = math.log(2)
 
 
-@kernel
-def exp_below_zero(x: float32) -> float32:
-    """exp(x) with x clipped to [−40, 0]; relative error under 1e-5."""
-    x = min(max(x, _LOWEST_EXPONENT), float32(0))
-    whole = int32(x * _LOG2E - float32(0.5))
-    r = x - float32(whole) * _LN2
-    series = float32(1 / 24) + r * float32(1 / 120)
-    series = float32(1) + r * (float32(1) + r * (float32(1 / 2) + r * (float32(1 / 6) + r * series)))
-    return series * int32((whole + 127) << _MANTISSA_BITS).view(float32)
+@inner_kernel
+def maximum(a: Lanes, b: Lanes) -> Lanes:
+    return if_above(a, b, a, b)
 
 
-@kernel
-def log_positive(x: float32) -> float32:
-    """ln(x) for a normal positive x, by the series of artanh on a mantissa in [√½, √2)."""
-    bits = float32(x).view(int32)
-    exponent = int32(int32(bits - _ROOT_HALF_BITS) >> _MANTISSA_BITS)
-    mantissa = int32(bits - (exponent << _MANTISSA_BITS)).view(float32)
-    s = (mantissa - float32(1)) / (mantissa + float32(1))
+@inner_kernel
+def minimum(a: Lanes, b: Lanes) -> Lanes:
+    return if_above(b, a, a, b)
+
+
+@inner_kernel
+def exp(x: Lanes) -> Lanes:
+    """With x clipped to [−40, 0], which keeps products with small weights normal. Relative error under 1e-5."""
+    x = minimum(maximum(x, -40), 0)
+    whole = truncate(x * (1 / _LN2) - 0.5)
+    r = x - whole * _LN2
+    return times_power_of_two(1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120))))), whole)
+
+
+@inner_kernel
+def log(x: Lanes) -> Lanes:
+    """For a normal positive x, by the series of artanh."""
+    whole = binary_exponent(x)
+    mantissa = times_power_of_two(x, 0 - whole)
+    s = (mantissa - 1) / (mantissa + 1)
     q = s * s
-    return float32(exponent) * _LN2 + s * (
-        float32(2) + q * (float32(2 / 3) + q * (float32(2 / 5) + q * float32(2 / 7)))
-    )
+    return whole * _LN2 + s * (2 + q * (2 / 3 + q * (2 / 5 + q * (2 / 7))))

@@ -5,29 +5,31 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from napari_mmseg.mm import kernels
-from napari_mmseg.mm.blocks import gaussians_of
 from napari_mmseg.mm.parameters import Moments, Parameters, Totals
+from napari_mmseg.mm.steps import Sites, gaussians_of
 from napari_mmseg.sites.grid import Grid
 from napari_mmseg.state import Maps
 
 
-def sites_of(grid: Grid, features: np.ndarray, pins: np.ndarray | None = None) -> kernels.Sites:
+def sites_of(grid: Grid, features: np.ndarray, pins: np.ndarray | None = None) -> Sites:
     """`features` are flat planes of the grid; `pins` is image-shaped."""
     flat_pins = grid.planes(1, np.uint8) if pins is None else grid.flat(pins[None], np.uint8)
-    return kernels.Sites(features, grid.inside, flat_pins[0], grid.links, grid.strides)
+    return Sites(features, grid.inside, flat_pins[0], grid.links, grid.strides)
 
 
-def moments_of(sums: np.ndarray) -> Moments:
-    """Unpack what `blocks.add_moments` gathers."""
-    lower = sums[:, 1:, 1:]
-    return Moments(sums[:, 0, 0], sums[:, 1:, 0], lower + np.tril(lower, -1).swapaxes(1, 2))
+def moments_of(sums: np.ndarray, n_features: int) -> Moments:
+    """Unpack what `steps.add_moments` gathers."""
+    rows, columns = np.tril_indices(n_features + 1)
+    full = np.empty((len(sums) // len(rows), n_features + 1, n_features + 1))
+    full[:, rows, columns] = full[:, columns, rows] = sums.reshape(len(full), -1)
+    return Moments(full[:, 0, 0], full[:, 1:, 0], full[:, 1:, 1:])
 
 
 class GridField:
     """A sweep reads one copy of π and writes the other, so bands can run in any order."""
 
     def __init__(
-        self, grid: Grid, sites: kernels.Sites, local: np.ndarray, moves: bool = True, spare: np.ndarray | None = None
+        self, grid: Grid, sites: Sites, local: np.ndarray, moves: bool = True, spare: np.ndarray | None = None
     ) -> None:
         self.grid, self.sites, self.local, self.moves = grid, sites, local, moves
         self.n_sites = grid.n_sites
@@ -46,11 +48,19 @@ class GridField:
             self.moves,
         )
         bands = self.grid.over_bands(lambda start, stop: kernels.sweep(*arguments, start, stop))
-        log_likelihood, moments, exposures, edges = (np.sum(part, axis=0) for part in zip(*bands, strict=True))
+        log_likelihood, moments, exposures, shares, logs = (np.sum(part, axis=0) for part in zip(*bands, strict=True))
         if self.moves:
             self.local, self._spare = self._spare, self.local
         n_edges = self.grid.n_edges * self.moves
-        return Totals(log_likelihood, moments_of(moments), exposures, edges[0], edges[1], n_edges, self.grid.couplings)
+        return Totals(
+            log_likelihood,
+            moments_of(moments, len(self.sites.features)),
+            exposures,
+            shares.reshape(nu.shape),
+            logs.reshape(nu.shape),
+            n_edges,
+            self.grid.couplings,
+        )
 
     def keep(self, classes: np.ndarray) -> None:
         for row, kept in enumerate(classes):
@@ -67,7 +77,7 @@ class GridField:
 @dataclass(eq=False)
 class GridMaps(Maps):
     grid: Grid
-    sites: kernels.Sites
+    sites: Sites
     local: np.ndarray
     parameters: Parameters
     light: np.ndarray | None = None

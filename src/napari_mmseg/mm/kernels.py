@@ -1,23 +1,15 @@
-"""Whole passes over a band of a grid's sites, put together from the block steps."""
-
-from typing import NamedTuple
+"""Whole passes over a band of a grid's sites."""
 
 import numpy as np
-from numpy import float32
 
-from napari_mmseg.compiled import kernel
-from napari_mmseg.mm import blocks
-from napari_mmseg.mm.blocks import BLOCK, ONE, ZERO, Gaussians
+from napari_mmseg.compiled import inner_kernel, kernel
+from napari_mmseg.mm import steps
+from napari_mmseg.mm.fast_math import log, maximum
+from napari_mmseg.mm.lanes import WIDTH, Lanes, any_above, if_above, load, prefetch, spread, store, total
+from napari_mmseg.mm.steps import AHEAD, RUN, Gaussians, Sites, add, drain, scratch
 
-
-class Sites(NamedTuple):
-    """A grid and what is observed on it."""
-
-    features: np.ndarray  # (F, sites)
-    inside: np.ndarray  # (sites,)
-    pins: np.ndarray  # (sites,) 0, or 1 + the class that a site must take
-    links: np.ndarray  # (D, sites)
-    strides: np.ndarray  # (D,)
+# ln(1 + t) is taken of a product of this many terms. The floors on β² and ν keep it in range.
+_FACTORS = 8
 
 
 @kernel
@@ -32,39 +24,84 @@ def sweep(
     moves_local: bool,
     start: int,
     stop: int,
-) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[float, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Steps 1, 2, 5 and 6, and the sums for the others. `sharpness` is 1/(νβ²) and `stiffness` the top ⟨u⟩/β²."""
     n_classes, n_features = gaussians.means.shape
-    z, work = np.empty((n_classes, BLOCK), float32), np.empty((3, BLOCK), float32)
+    n_moments, n_edges = n_classes * steps.n_moments(n_features), sharpness.size
+    z, products = scratch(n_classes), scratch(n_edges)
+    products[:] = 1
+    run_moments, run_exposures = scratch(n_moments), scratch(n_classes)
+    run_shares, run_logs = scratch(n_edges), scratch(n_edges)
+    moments, exposures, shares, logs = np.zeros(n_moments), np.zeros(n_classes), np.zeros(n_edges), np.zeros(n_edges)
     log_likelihood = 0.0
-    moments = np.zeros((n_classes, n_features + 1, n_features + 1))
-    exposures = np.zeros(n_classes)
-    edges = np.zeros((2, n_classes, len(sites.strides)))
-    for at in range(start, stop, BLOCK):
-        size = min(BLOCK, stop - at)
-        if not blocks.any_set(sites.inside, at, size):
-            continue
-        log_likelihood += blocks.posterior(sites.features, gaussians, local, weights, sites.inside, at, size, z, work)
-        blocks.pin(sites.pins, at, size, z)
-        blocks.add_moments(sites.features, gaussians.means, at, size, z, moments)
-        for j in range(n_classes):
-            pi, inverse_y, exposure = local[j, at:], work[0], ZERO
-            for i in range(size):
-                exposure += pi[i] * inverse_y[i]
-            exposures[j] += exposure
+    for run in range(start, stop, RUN):
+        run_likelihood, factors = spread(0), 0
+        for at in range(run, min(run + RUN, stop), WIDTH):
+            inside = load(sites.inside, at)
+            if not any_above(inside, 0):
+                continue
+            normaliser, inverse_y, likelihood = steps.posterior(sites, gaussians, local, weights, at, z)
+            run_likelihood += likelihood
+            excess, support = spread(-1), spread(0)
+            for j in range(n_classes):
+                pi, share = load(local, (j, at)), load(z, j) * normaliser
+                steps.add_moments(sites.features, gaussians.means, j, at, share, run_moments)
+                add(run_exposures, j, pi * inverse_y)
+                if moves_local:
+                    prefetch(next_local, (j, at + AHEAD))
+                    a, b = _neighbours(sites, sharpness, stiffness, local, j, at, run_shares, products)
+                    root = steps.positive_root(a, b - weights[j] * np.float32(0.5) * inverse_y, share)
+                    store(z, j, root)
+                    excess = if_above(pi, 0, excess + root, excess)
+                    support = if_above(pi, 0, support + 1, support)
             if moves_local:
-                blocks.fill(work[1], size, ZERO)
-                blocks.fill(work[2], size, ZERO)
-                for d, stride in enumerate(sites.strides):
-                    shares, logs = blocks.add_neighbours(
-                        local[j], sites.links[d], stride, sharpness[j, d], stiffness[j, d], at, size, work
-                    )
-                    edges[0, j, d] += shares
-                    edges[1, j, d] += logs
-                blocks.solve_local_weight(z[j], weights[j], size, work)
-        if moves_local:
-            blocks.project(z, sites.inside, at, size, next_local, work)
-    return log_likelihood, moments, exposures, edges
+                # Any set of classes gives a cut that is not too high, and the last support is usually the right one.
+                steps.project(z, excess / maximum(support, 1), inside, at, next_local)
+                factors += 1
+                if factors % _FACTORS == 0:
+                    _take_logs(products, run_logs)
+        _take_logs(products, run_logs)
+        log_likelihood += total(run_likelihood)
+        drain(run_moments, moments)
+        drain(run_exposures, exposures)
+        drain(run_shares, shares)
+        drain(run_logs, logs)
+    return log_likelihood, moments, exposures, shares, logs
+
+
+@inner_kernel
+def _neighbours(
+    sites: Sites,
+    sharpness: np.ndarray,
+    stiffness: np.ndarray,
+    local: np.ndarray,
+    j: int,
+    at: int,
+    shares: np.ndarray,
+    products: np.ndarray,
+) -> tuple[Lanes, Lanes]:
+    """Step 2. Returns Σ⟨u⟩/β² and Σ⟨u⟩πᵏ/β², and gathers t/(1 + t) and 1 + t over the forward edges."""
+    pi, pull, target = load(local, (j, at)), spread(0), spread(0)
+    for d in range(len(sites.strides)):
+        stride, edge = sites.strides[d], j * len(sites.strides) + d
+        prefetch(local, (j, at + stride + AHEAD))
+        ahead, behind = load(local, (j, at + stride)), load(local, (j, at - stride))
+        on_ahead, on_behind = load(sites.links, (d, at)), load(sites.links, (d, at - stride))
+        t = on_ahead * sharpness[j, d] * ((pi - ahead) * (pi - ahead))
+        u_ahead = on_ahead / (1 + t)
+        u_behind = on_behind / (1 + sharpness[j, d] * ((pi - behind) * (pi - behind)))
+        pull += stiffness[j, d] * (u_ahead + u_behind)
+        target += stiffness[j, d] * (u_ahead * ahead + u_behind * behind)
+        add(shares, edge, t * u_ahead)
+        store(products, edge, load(products, edge) * (1 + t))
+    return pull, target
+
+
+@inner_kernel
+def _take_logs(products: np.ndarray, logs: np.ndarray) -> None:
+    for edge in range(len(products)):
+        add(logs, edge, log(load(products, edge)))
+        store(products, edge, spread(1))
 
 
 @kernel
@@ -79,45 +116,31 @@ def classify(
     stop: int,
 ) -> None:
     """Writes each site's likeliest class, from 1, and ⟨z⟩ if `posterior` has any planes."""
-    z, work = np.empty((len(weights), BLOCK), float32), np.empty((3, BLOCK), float32)
-    for at in range(start, stop, BLOCK):
-        size = min(BLOCK, stop - at)
-        if not blocks.any_set(sites.inside, at, size):
-            continue
-        blocks.posterior(sites.features, gaussians, local, weights, sites.inside, at, size, z, work)
-        blocks.pin(sites.pins, at, size, z)
-        top, best, block = work[0], work[1], labels[at:]
-        blocks.fill(top, size, ZERO)
-        blocks.fill(best, size, ZERO)
-        for j in range(len(weights)):
-            row, label = z[j], float32(j + 1)
-            for i in range(size):
-                best[i] = label if row[i] > top[i] else best[i]
-                top[i] = max(top[i], row[i])
-        for i in range(size):
-            block[i] = np.uint8(best[i])
-        for j in range(len(posterior)):
-            row, out = z[j], posterior[j, at:]
-            for i in range(size):
-                out[i] = row[i]
+    z = scratch(len(weights))
+    for at in range(start, stop, WIDTH):
+        if any_above(load(sites.inside, at), 0):
+            normaliser = steps.posterior(sites, gaussians, local, weights, at, z)[0]
+            top, best = spread(0), spread(0)
+            for j in range(len(weights)):
+                share = load(z, j) * normaliser
+                top, best = maximum(top, share), if_above(share, top, j + 1, best)
+                if len(posterior):
+                    store(posterior, (j, at), share)
+            store(labels, at, best)
 
 
 @kernel
 def mark_edges(
     sites: Sites, sharpness: np.ndarray, local: np.ndarray, strength: np.ndarray, start: int, stop: int
 ) -> None:
-    """Writes 1 − ⟨u⟩/(the top of ⟨u⟩) = t/(1 + t) at each site's sharpest edge, into zeros."""
-    for at in range(start, stop, BLOCK):
-        size, top = min(BLOCK, stop - at), strength[at:]
-        for j in range(len(local)):
-            for d, stride in enumerate(sites.strides):
-                here, ahead, behind = local[j, at:], local[j, at + stride :], local[j, at - stride :]
-                link_ahead, link_behind, factor = sites.links[d, at:], sites.links[d, at - stride :], sharpness[j, d]
-                for i in range(size):
-                    step = max(
-                        float32(link_ahead[i]) * abs(here[i] - ahead[i]),
-                        float32(link_behind[i]) * abs(here[i] - behind[i]),
-                    )
-                    top[i] = max(top[i], factor * step * step)
-        for i in range(size):
-            top[i] = top[i] / (ONE + top[i])
+    """Writes 1 − ⟨u⟩/(the top of ⟨u⟩) = t/(1 + t) at each site's sharpest edge."""
+    for at in range(start, stop, WIDTH):
+        t = spread(0)
+        for d, stride in enumerate(sites.strides):
+            on_ahead, on_behind = load(sites.links, (d, at)), load(sites.links, (d, at - stride))
+            for j in range(len(local)):
+                pi = load(local, (j, at))
+                ahead = on_ahead * (pi - load(local, (j, at + stride)))
+                behind = on_behind * (pi - load(local, (j, at - stride)))
+                t = maximum(t, sharpness[j, d] * maximum(ahead * ahead, behind * behind))
+        store(strength, at, t / (1 + t))

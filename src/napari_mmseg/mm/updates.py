@@ -64,6 +64,10 @@ def update_global_weights(
     return replace(parameters, weights=weights / weights.sum())
 
 
+def dirichlet_term(parameters: Parameters, prior: Prior) -> float:
+    return float((prior.concentration - 1) * np.log(parameters.weights).sum())
+
+
 def lower_bound(parameters: Parameters, totals: Totals, prior: Prior) -> float:
     """At the parameters and local weights that the sweep read."""
     nu = parameters.freedoms
@@ -71,7 +75,7 @@ def lower_bound(parameters: Parameters, totals: Totals, prior: Prior) -> float:
     student = totals.n_edges * log_peak - (nu + 1) / 2 * totals.edge_logs
     precisions = np.linalg.inv(parameters.covariances)
     wishart = prior.freedom * np.linalg.slogdet(precisions)[1].sum() - (prior.scatter * precisions).sum()
-    dirichlet = (prior.concentration - 1) * np.log(parameters.weights).sum()
+    dirichlet = dirichlet_term(parameters, prior)
     # Each edge counts from both of its ends.
     return float(totals.log_likelihood + 2 * (student * totals.couplings).sum() + dirichlet + wishart / 2)
 

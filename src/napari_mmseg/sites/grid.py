@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from napari_mmseg.compiled import map_on_threads
+from napari_mmseg.mm.lanes import WIDTH
 
 R = TypeVar("R")
 
@@ -28,7 +29,7 @@ class Grid:
         self._start = _whole_lines(int(self.strides.max(initial=0)))
         self._stop = self._start + inside.size
         # An odd number of cache lines keeps the planes of an array from evicting each other.
-        self._length = _whole_lines(self._stop + self._start) | _CACHE_LINE
+        self._length = _whole_lines(self._stop + self._start + WIDTH) | _CACHE_LINE
 
         self.inside = self.planes(1, np.uint8)[0]
         self.shaped(self.inside)[...] = inside
@@ -39,8 +40,11 @@ class Grid:
         self.n_edges = np.array([np.count_nonzero(link) for link in self.links], float)
 
     def planes(self, count: int, dtype: type = np.float32) -> np.ndarray:
-        """(count, padded sites) zeros."""
-        return np.zeros((count, self._length), dtype)
+        """(count, padded sites) zeros, starting on a cache line."""
+        size = count * self._length * np.dtype(dtype).itemsize
+        raw = np.zeros(size + 64, np.uint8)
+        skip = -raw.ctypes.data % 64
+        return raw[skip : skip + size].view(dtype).reshape(count, self._length)
 
     def shaped(self, flat: np.ndarray) -> np.ndarray:
         """An image-shaped view of the last axis."""
@@ -53,7 +57,7 @@ class Grid:
         return planes
 
     def over_bands(self, work: Callable[[int, int], R]) -> list[R]:
-        """`work(start, stop)` for each band of sites, in parallel."""
+        """`work(start, stop)` for each band of sites, in parallel. It may overrun the last band by one vector."""
         starts = range(self._start, self._stop, _BAND)
         return map_on_threads(lambda start: work(start, min(start + _BAND, self._stop)), starts, self.threads)
 

@@ -1,0 +1,155 @@
+"""The steps of a sweep, each on the WIDTH sites that begin at `at`.
+
+`z` is scratch, (K, WIDTH). Sums gather per lane in float32 for one run of sites, and are then added up in float64.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from napari_mmseg.compiled import inner_kernel, kernel
+from napari_mmseg.mm.fast_math import exp, log, maximum, minimum
+from napari_mmseg.mm.lanes import WIDTH, Lanes, any_above, if_above, load, spread, sqrt, store, total
+
+RUN = 32 * WIDTH
+AHEAD = 4 * WIDTH  # how far to prefetch
+LOWEST = -1e30
+TINY = 1e-30
+_SMALLEST_WEIGHT = 1e-9
+
+
+class Sites(NamedTuple):
+    """A grid and what is observed on it."""
+
+    features: np.ndarray  # (F, sites)
+    inside: np.ndarray  # (sites,)
+    pins: np.ndarray  # (sites,) 0, or 1 + the class that a site must take
+    links: np.ndarray  # (D, sites)
+    strides: np.ndarray  # (D,)
+
+
+class Gaussians(NamedTuple):
+    """ln N(x) = log_peaks − |whitening (x − means)|², in float32."""
+
+    means: np.ndarray  # (K, F)
+    whitening: np.ndarray  # (K, F, F), lower triangular
+    log_peaks: np.ndarray  # (K,)
+
+
+def gaussians_of(means: np.ndarray, covariances: np.ndarray) -> Gaussians:
+    roots = np.linalg.cholesky(covariances)
+    log_peaks = -np.log(np.sqrt(2 * np.pi) * np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1)
+    parts = means, np.linalg.inv(roots) / np.sqrt(2), log_peaks
+    return Gaussians(*(np.ascontiguousarray(part, np.float32) for part in parts))
+
+
+@kernel
+def scratch(rows: int) -> np.ndarray:
+    """(rows, WIDTH) zeros that start on a cache line, since a vector across two lines costs double."""
+    raw = np.zeros(rows * WIDTH + 16, np.float32)
+    skip = -np.int64(raw.ctypes.data) % 64 // 4
+    return raw[skip : skip + rows * WIDTH].reshape(rows, WIDTH)
+
+
+@inner_kernel
+def add(partial: np.ndarray, row: Any, x: Lanes) -> None:
+    store(partial, row, load(partial, row) + x)
+
+
+@inner_kernel
+def drain(partial: np.ndarray, sums: np.ndarray) -> None:
+    for row in range(len(partial)):
+        sums[row] += total(load(partial, row))
+        store(partial, row, spread(0))
+
+
+@inner_kernel
+def log_density(features: np.ndarray, gaussians: Gaussians, j: int, at: int) -> Lanes:
+    means, whitening = gaussians.means, gaussians.whitening
+    first = load(features, (0, at)) - means[j, 0]
+    white = whitening[j, 0, 0] * first
+    density = gaussians.log_peaks[j] - white * white
+    for f in range(1, len(features)):
+        white = whitening[j, f, 0] * first
+        for g in range(1, f + 1):
+            white += whitening[j, f, g] * (load(features, (g, at)) - means[j, g])
+        density -= white * white
+    return density
+
+
+@inner_kernel
+def posterior(
+    sites: Sites, gaussians: Gaussians, local: np.ndarray, weights: np.ndarray, at: int, z: np.ndarray
+) -> tuple[Lanes, Lanes, Lanes]:
+    """Steps 1 and 5. Returns the factor that turns `z` into ⟨z⟩, 1/y, and the log-likelihood."""
+    y, top, evidence = spread(TINY), spread(LOWEST), spread(TINY)
+    for j in range(len(weights)):
+        pi, density = load(local, (j, at)), log_density(sites.features, gaussians, j, at)
+        store(z, j, density)
+        # A class that π rules out must not set the scale, or all the others could underflow.
+        top = if_above(pi, 0, maximum(top, density), top)
+        y += weights[j] * pi
+    for j in range(len(weights)):
+        joint = weights[j] * load(local, (j, at)) * exp(load(z, j) - top)
+        store(z, j, joint)
+        evidence += joint
+    inverse_y, inside = minimum(1 / y, 1e15), load(sites.inside, at)
+    return pin(sites.pins, at, z, inside / evidence), inverse_y, inside * (log(evidence * inverse_y) + top)
+
+
+@inner_kernel
+def pin(pins: np.ndarray, at: int, z: np.ndarray, factor: Lanes) -> Lanes:
+    """Gives pinned sites wholly to their class, and returns the factor that now normalises `z`."""
+    pinned = load(pins, at)
+    if any_above(pinned, 0):
+        for j in range(len(z)):
+            miss = pinned - (j + 1)
+            store(z, j, if_above(pinned, 0, if_above(miss * miss, 0, 0, 1), load(z, j)))
+    return if_above(pinned, 0, 1, factor)
+
+
+@inner_kernel
+def n_moments(n_features: int) -> int:
+    return (n_features + 1) * (n_features + 2) // 2
+
+
+@inner_kernel
+def add_moments(features: np.ndarray, means: np.ndarray, j: int, at: int, share: Lanes, partial: np.ndarray) -> None:
+    """Adds the lower triangle of ⟨z⟩ v vᵀ, with v = (1, x − μ), to class j's rows."""
+    row = j * n_moments(len(features))
+    first = load(features, (0, at)) - means[j, 0]
+    add(partial, row, share)
+    add(partial, row + 1, share * first)
+    add(partial, row + 2, share * first * first)
+    row += 3
+    for f in range(1, len(features)):
+        weighted = share * (load(features, (f, at)) - means[j, f])
+        add(partial, row, weighted)
+        for g in range(f + 1):
+            add(partial, row + 1 + g, weighted * (load(features, (g, at)) - means[j, g]))
+        row += f + 2
+
+
+@inner_kernel
+def positive_root(a: Lanes, b: Lanes, share: Lanes) -> Lanes:
+    """Step 6: of −aπ² + bπ + ⟨z⟩/2, in whichever form does not cancel."""
+    root = sqrt(b * b + (a + a) * share)
+    return if_above(b, 0, b + root, share) / if_above(b, 0, a + a, maximum(root - b, TINY))
+
+
+@inner_kernel
+def project(rows: np.ndarray, cut: Lanes, inside: Lanes, at: int, out: np.ndarray) -> None:
+    """Michelot's Euclidean projection onto the simplex: raise a cut that is too low until it no longer moves."""
+    for _ in range(len(rows)):
+        excess, count, lowest_kept = spread(-1), spread(0), spread(-LOWEST)
+        for j in range(len(rows)):
+            value = load(rows, j)
+            excess = if_above(value, cut, excess + value, excess)
+            count = if_above(value, cut, count + 1, count)
+            lowest_kept = if_above(value, cut, minimum(lowest_kept, value), lowest_kept)
+        cut = excess / maximum(count, 1)
+        if not any_above(inside * (cut - lowest_kept), 0):
+            break
+    for j in range(len(rows)):
+        value = inside * (load(rows, j) - cut)
+        store(out, (j, at), if_above(value, _SMALLEST_WEIGHT, value, 0))
