@@ -1,0 +1,91 @@
+"""What a batch does with each file."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from napari_mmseg.api import iterate, iterate_model
+from napari_mmseg.batch.ledger import fingerprint
+from napari_mmseg.files.read import ImageFile, is_zarr, read_image, read_labels
+from napari_mmseg.model import Model
+from napari_mmseg.settings import Settings
+from napari_mmseg.state import State
+
+LabelFormat = Literal["tif", "nii", "zarr"]
+_ENDINGS = {"tif": ".tif", "nii": ".nii.gz", "zarr": ".ome.zarr"}
+
+
+@dataclass(frozen=True)
+class Job:
+    """The fields are the options of `mmseg segment`."""
+
+    settings: Settings = field(default_factory=Settings)
+    axes: str | None = None
+    series: int | None = None
+    spacing: tuple[float, ...] | None = None
+    unit: str | None = None
+    mask: Path | None = None
+    shared: bool = False
+    model: Path | None = None
+    save_model: Path | None = None
+    format: LabelFormat | None = None
+    posterior: bool = False
+    overlay: bool = False
+    tiled: bool = False
+    overwrite: bool = False
+
+    def __post_init__(self) -> None:
+        if self.model is not None and (self.shared or self.save_model is not None):
+            raise ValueError("--model applies a model that exists, so it goes with neither --shared nor --save-model.")
+        if self.model is not None and self.settings != Settings(threads=self.settings.threads):
+            raise ValueError("--model brings its own preset and settings. Leave those options out.")
+        if self.spacing is not None and not all(0 < step < np.inf for step in self.spacing):
+            raise ValueError(f"--spacing must be positive numbers, not {', '.join(map(str, self.spacing))}.")
+        for path in (self.mask, self.model):
+            if path is not None and not path.exists():
+                raise ValueError(f"There is no file {path}.")
+
+    def recipe(self) -> dict[str, Any]:
+        """All that decides a result, besides the image. Options that are unset are left out."""
+        recipe: dict[str, Any] = {name: getattr(self, name) for name in ("axes", "series", "spacing", "unit")}
+        recipe |= {name: path and fingerprint(path) for name, path in (("mask", self.mask), ("model", self.model))}
+        if self.model is None:
+            recipe |= self.settings.overrides() | {"preset": self.settings.preset, "threads": None}
+        return {name: value for name, value in recipe.items() if value is not None}
+
+    def label_ending(self, path: Path) -> str:
+        own = "zarr" if is_zarr(path) else "nii" if path.name.lower().endswith((".nii", ".nii.gz")) else "tif"
+        return _ENDINGS[self.format or own]
+
+    def open(self, path: Path, n_channels: int | None = None) -> ImageFile:
+        """`n_channels` is that of the model to be applied: to an RGB one, a picture that is all grey is still RGB."""
+        image = read_image(path, self.axes, self.series, keep_rgb=n_channels == 3)
+        image = replace(image, calibration=image.calibration.with_spacing(self.spacing, self.unit))
+        if self.unit and image.spacing is None:
+            raise ValueError("The file states no pixel size, so --unit needs --spacing.")
+        return image if self.mask is None else replace(image, mask=_masked(image, self.mask))
+
+    def states(self, image: ImageFile, model: Model | None) -> Iterator[State]:
+        if model is None:
+            return iterate(image.data, **image.arguments, tiled=self.tiled, **self.settings.model_dump())
+        model = replace(model, settings=model.settings.changed(threads=self.settings.threads))
+        return iterate_model(model, image.data, **image.arguments, tiled=self.tiled)
+
+
+def _masked(image: ImageFile, path: Path) -> Any:
+    """One frame's mask serves every frame."""
+    axes = image.calibration.axes
+    shape = tuple(size for size, letter in zip(image.data.shape, image.axes, strict=True) if letter != "C")
+    try:
+        given = read_labels(path, axes)
+    except ValueError as error:
+        raise ValueError(f"The mask {path}: {error}") from error
+    frame = tuple(1 if letter == "T" else size for size, letter in zip(shape, axes, strict=True))
+    for fitting in (shape, frame):
+        if given.shape == tuple(size for size in fitting if size > 1):
+            mask = np.broadcast_to(((given != 0) & (given == given)).reshape(fitting), shape)
+            return mask if image.mask is None else mask & image.mask
+    raise ValueError(f"The mask has shape {given.shape}, but the image without its channels has {shape}.")

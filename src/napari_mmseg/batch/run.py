@@ -1,0 +1,171 @@
+"""Segment files one after another, going on past those that fail and those that are done."""
+
+import errno
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Literal
+
+from napari_mmseg.analysis.classes import class_table, frame_table
+from napari_mmseg.batch.inputs import Protected, find_images, is_folder, result_names
+from napari_mmseg.batch.job import Job
+from napari_mmseg.batch.ledger import Claim, fingerprint
+from napari_mmseg.batch.summary import Summary
+from napari_mmseg.files.read import ImageFile
+from napari_mmseg.files.tables import write_csv
+from napari_mmseg.files.write import write_overlay, write_posterior
+from napari_mmseg.model import load_model
+from napari_mmseg.scale.export import export_labels
+from napari_mmseg.settings import Settings
+from napari_mmseg.state import State
+
+SHARED_MODEL = "shared.model.json"
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+
+Report = Callable[[str, float | None], None]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    path: Path
+    status: Literal["done", "skipped", "failed"]
+    message: str
+
+
+@dataclass(frozen=True)
+class Progress:
+    name: str
+    files_done: int
+    n_files: int
+    activity: str
+    fraction: float | None  # of the activity, where its end is known
+
+
+def segment_files(
+    paths: Sequence[str | PathLike[str]],
+    folder: str | PathLike[str],
+    job: Job | None = None,
+    on_progress: Callable[[Progress], None] = lambda progress: None,
+) -> Iterator[Outcome]:
+    """An outcome per image, as it is done. What would fail for all of them, a full disk included, is raised."""
+    job, folder, given = job or Job(), Path(folder), [Path(path) for path in paths]
+    images = find_images(given)
+    if job.save_model is not None and len(images) > 1 and not job.shared:
+        raise ValueError("--save-model saves one model, so with several images it needs --shared.")
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"The output {folder} must be a folder, but it is a file.")
+    protected = Protected(path for path in (*images, job.mask, job.model) if path is not None)
+    protected.check([folder])
+    summary = Summary(folder, wanted=len(images) > 1 or any(map(is_folder, given)))
+    summary.check(job.overwrite)
+
+    def report(name: str, files_done: int, activity: str, fraction: float | None) -> None:
+        on_progress(Progress(name, files_done, len(images), activity, fraction))
+
+    if job.shared:
+        job = _with_shared_model(images, folder, job, protected, partial(report, "shared model", 0))
+    worker = _Worker(folder, job, protected)
+    failures = {}
+    for index, (path, name) in enumerate(zip(images, result_names(images), strict=True)):
+        name += "" if job.series is None else f".series{job.series}"
+        try:
+            outcome = worker.process(path, name, partial(report, path.name, index))
+        except Exception as error:  # whatever a decoder raises halfway through one file must not end the batch
+            if isinstance(error, OSError) and error.errno in _DISK_FULL:
+                raise OSError(f"The disk of {folder} is full. Make room and run again to go on from here.") from error
+            outcome = Outcome(path, "failed", describe(error))
+            failures[name] = path.name, outcome.message
+        yield outcome
+    summary.write(failures)
+
+
+def describe(error: BaseException) -> str:
+    """One line for users."""
+    if isinstance(error, MemoryError):
+        text = "The memory ran out. Give a lower --memory, so that the image is done in tiles."
+    elif isinstance(error, OSError) and error.strerror:
+        text = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+    else:
+        text = str(error) if isinstance(error, ValueError | OSError) else f"{type(error).__name__}: {error}"
+    return " ".join(text.split())
+
+
+class _Worker:
+    def __init__(self, folder: Path, job: Job, protected: Protected) -> None:
+        self.folder, self.job, self.protected = folder, job, protected
+        self.model = None if job.model is None else load_model(job.model)
+        self.recipe = job.recipe()
+
+    def process(self, path: Path, name: str, report: Report) -> Outcome:
+        report("reading", None)
+        if not path.exists():
+            raise ValueError("There is no such file.")
+        job, folder = self.job, self.folder
+        outputs = {
+            "labels": folder / f"{name}.labels{job.label_ending(path)}",
+            "classes": folder / f"{name}.classes.csv",
+        }
+        outputs |= {kind: folder / f"{name}.{kind}.tif" for kind in ("posterior", "overlay") if getattr(job, kind)}
+        outputs |= {} if job.save_model is None else {"model": job.save_model}
+        frames = folder / f"{name}.frames.csv"
+        claim = Claim(folder, name, path, fingerprint(path), self.recipe)
+        if claim.is_done([*outputs.values(), *([frames] if claim.has(frames) else [])]):
+            return Outcome(path, "skipped", "done already, from the same data with the same settings")
+        image = job.open(path, None if self.model is None else self.model.n_channels)
+        outputs |= {} if image.time_axis is None else {"frames": frames}
+        _prepare(claim, list(outputs.values()), job, self.protected)
+        for state in job.states(image, self.model):
+            report(getattr(state, "activity", "") or f"iteration {state.iteration}", getattr(state, "progress", None))
+        with claim.publishing(list(outputs.values())) as temporaries:
+            claim.new.table = _write(dict(zip(outputs, temporaries, strict=True)), state, image, report)
+        count = f"{state.n_classes} class{'es' * (state.n_classes != 1)}"
+        return Outcome(path, "done", f"{count}, in {outputs['labels']}")
+
+
+def _write(paths: dict[str, Path], state: State, image: ImageFile, report: Report) -> dict[str, list]:
+    """Returns the class table. The labels go last of the maps, as they take longest and the others may be refused."""
+    if "model" in paths:
+        state.model.save(paths["model"])
+    if "posterior" in paths:
+        write_posterior(paths["posterior"], state, image.calibration)
+    if "overlay" in paths:
+        write_overlay(paths["overlay"], state, image.calibration)
+    report("labelling", 0)
+    for fraction in export_labels(paths["labels"], state, image.calibration):
+        report("labelling", fraction)
+    if "frames" in paths:
+        write_csv(paths["frames"], frame_table(state, image.unit, image.channel_names))
+    table = class_table(state, image.unit, image.channel_names)
+    write_csv(paths["classes"], table)
+    return table
+
+
+def _with_shared_model(images: Sequence[Path], folder: Path, job: Job, protected: Protected, report: Report) -> Job:
+    """The job of applying the shared model, which is fitted unless it is there from an interrupted run."""
+    from napari_mmseg.batch.shared import fit_shared
+
+    path = job.save_model or folder / SHARED_MODEL
+    marks = sorted(fingerprint(image) for image in images if image.exists())
+    claim = Claim(folder, SHARED_MODEL, None, hashlib.sha256("".join(marks).encode()).hexdigest(), job.recipe())
+    if not claim.is_done([path]):
+        _prepare(claim, [path], job, protected)
+        model = fit_shared(images, job, report)
+        with claim.publishing([path]) as (temporary,):
+            replace(model, settings=model.settings.changed(threads=None)).save(temporary)
+    plain = Settings(threads=job.settings.threads)
+    return replace(job, shared=False, save_model=None, model=path, settings=plain)
+
+
+def _prepare(claim: Claim, outputs: list[Path], job: Job, protected: Protected) -> None:
+    """Refuse now whatever would be refused after the fit."""
+    protected.check(outputs)
+    claim.check(outputs, job.overwrite)
+    claim.folder.mkdir(parents=True, exist_ok=True)
+    for output in outputs:
+        if not output.parent.is_dir():
+            raise ValueError(f"Cannot write {output}: there is no folder {output.parent}.")
+        if output.is_dir() and not claim.has(output) and not (output / "labels" / "mmseg").is_dir():
+            raise ValueError(f"Cannot write {output}: a folder has that name.")

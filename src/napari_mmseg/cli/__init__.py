@@ -1,0 +1,43 @@
+"""The `mmseg` command."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from napari_mmseg.batch.run import describe
+from napari_mmseg.cli.segment import segment
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(segment)
+
+
+@app.callback(invoke_without_command=True)
+def _top(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
+) -> None:
+    """Segment images into their classes, with no training, threshold or class count to give."""
+    if version:
+        from importlib.metadata import version as version_of
+
+        typer.echo(f"napari-mmseg {version_of('napari-mmseg')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        typer.echo(context.get_help())
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Returns the exit status. What a user can put right is one line, not a traceback."""
+    # The decoders' remarks on files that they read correctly are of no use to users.
+    for name in ("imagecodecs", "nibabel"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    try:
+        return app(arguments, prog_name="mmseg", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        message, status = " ".join(error.format_message().split()), error.exit_code
+    except (ValueError, OSError, MemoryError) as error:
+        message, status = describe(error), 1
+    print(f"mmseg: {message}", file=sys.stderr)
+    return status

@@ -1,0 +1,89 @@
+"""What each axis of a file is: as the file states, or as the user does. Nothing is guessed."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from napari_mmseg.files.stored import UNKNOWN, Stored, UnknownAxes
+
+_SPACE = "ZYX"
+_MIN_OPAQUE_SHARE = 0.25
+
+
+def with_axes(stored: Stored, given: str | None) -> Stored:
+    """With a letter for every axis, and without those of length 1."""
+    if given is not None and len(given) == len(stored.axes):
+        return _squeezed(_renamed(stored, given.upper()))
+    stored = _squeezed(stored)
+    if given is not None:
+        return _renamed(stored, given.upper())
+    shape = stored.data.shape
+    if UNKNOWN in stored.axes or len(set(stored.axes)) < len(shape):
+        problem = (
+            f"The file does not say whether the axes of its shape {shape} are depth (Z), time (T) or channels (C)."
+        )
+        raise UnknownAxes(problem, _suggestions(stored.axes, shape))
+    if stored.alpha_is_a_guess and not _looks_like_alpha(stored):
+        problem = f"The file calls the last of the samples in its shape {shape} alpha, but they look like data."
+        raise UnknownAxes(problem, [*_suggestions(stored.axes.replace("S", UNKNOWN), shape), stored.axes])
+    return stored
+
+
+def _squeezed(stored: Stored) -> Stored:
+    shape, axes = stored.data.shape, stored.axes
+    if len(shape) < 2:
+        raise ValueError(f"The image needs 2 or 3 spatial axes, but its shape is {shape}.")
+    # A NIfTI file's affine is for all three of its spatial axes.
+    needed = "YX" if stored.calibration.nifti_header is None else _SPACE
+    kept = [size != 1 or letter in needed for size, letter in zip(shape, axes, strict=True)]
+    if sum(kept) < 2:
+        kept[-2:] = True, True
+    index = tuple(slice(None) if keep else 0 for keep in kept)
+    axes = "".join(letter for letter, keep in zip(axes, kept, strict=True) if keep)
+    return replace(
+        stored,
+        data=stored.data[index],
+        axes="YX" if axes == 2 * UNKNOWN else axes,
+        levels=tuple(level[index] for level in stored.levels),
+    )
+
+
+def _renamed(stored: Stored, axes: str) -> Stored:
+    shape = stored.data.shape
+    if len(axes) != len(shape) or len(set(axes)) < len(axes) or not set("YX") <= set(axes) <= set("TZCYXS"):
+        raise ValueError(
+            f"--axes {axes} does not fit the shape {shape}. "
+            f"Give {len(shape)} different letters: Y, X, and any of T (time), Z (depth) and C (channels)."
+        )
+    if "S" in stored.axes and axes[stored.axes.index("S")] != "S":
+        is_rgb = stored.colour == "rgb" and stored.axes.endswith("S") and axes.endswith("C")
+        stored = replace(stored, colour="rgb" if is_rgb else "plain", alpha=None)
+    # A pixel size stays with its axis while that is spatial, and with its letter if the axis had none.
+    moves = {old: new for old, new in zip(stored.axes, axes, strict=True) if old in _SPACE and new in _SPACE}
+    steps = {letter: step for letter, step in stored.calibration.steps.items() if letter not in moves}
+    steps |= {new: stored.calibration.steps[old] for old, new in moves.items() if old in stored.calibration.steps}
+    return replace(stored, axes=axes, calibration=replace(stored.calibration, steps=steps))
+
+
+def _suggestions(axes: str, shape: tuple[int, ...]) -> list[str]:
+    if set(axes) == {UNKNOWN}:
+        # A short last axis is hardly X.
+        last = "C" if len(axes) > 2 and shape[-1] < min(shape[-3:-1]) / 4 else ""
+        axes = (UNKNOWN * len(axes) + "YX" + last)[-len(axes) :]
+    free = [letter for letter in "TZC" if letter not in axes]
+    if axes.count(UNKNOWN) == 1:
+        likeliest = "CZT" if axes.endswith(UNKNOWN) else "ZTC"
+        return [axes.replace(UNKNOWN, letter) for letter in likeliest if letter in free] or ["TZCYX"]
+    for letter in free[-axes.count(UNKNOWN) :]:
+        axes = axes.replace(UNKNOWN, letter, 1)
+    return ["TZCYX" if UNKNOWN in axes else axes]
+
+
+def _looks_like_alpha(stored: Stored) -> bool:
+    """Real alpha is opaque over a fair part of what is visible. A fourth fluorescence channel is not."""
+    alpha = np.take(stored.data, stored.alpha or 0, stored.axes.index("S"))
+    if not isinstance(alpha, np.ndarray):
+        alpha = np.asarray(alpha.blocks[tuple(count // 2 for count in alpha.numblocks)])
+    opaque = np.iinfo(alpha.dtype).max if alpha.dtype.kind in "iu" else 1
+    visible = alpha[alpha != 0]
+    return bool(np.isin(visible, (255, opaque)).sum() >= _MIN_OPAQUE_SHARE * visible.size or np.ptp(alpha) == 0)

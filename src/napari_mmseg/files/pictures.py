@@ -1,0 +1,58 @@
+"""PNG, JPEG, GIF, BMP and WebP."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+from PIL import ExifTags, Image, ImageSequence
+
+from napari_mmseg.files.calibration import Calibration
+from napari_mmseg.files.stored import MAX_DEFLATE_RATIO, Stored, check_claim, check_piece, pick_series
+
+# By EXIF orientation: whether to mirror left and right, and then how many quarter turns to the left.
+_UPRIGHT = {2: (True, 0), 3: (False, 2), 4: (True, 2), 5: (True, 1), 6: (False, 3), 7: (True, 3), 8: (False, 1)}
+_MAX_PIXELS_PER_BYTE = {"PNG": 8 * MAX_DEFLATE_RATIO, "JPEG": 1024}
+
+
+def read_stored(path: Path, series: int | None, keep_indices: bool = False) -> Stored:
+    pick_series(1, series)
+    with _own_size_limit(), Image.open(path) as picture:
+        shape = (picture.height, picture.width)
+        if picture.format in _MAX_PIXELS_PER_BYTE:
+            check_claim(shape, shape[0] * shape[1], path.stat().st_size * _MAX_PIXELS_PER_BYTE[picture.format])
+        # The further images in a camera's MPO file are previews and depth maps.
+        n_frames = 1 if picture.format == "MPO" else getattr(picture, "n_frames", 1)
+        check_piece(n_frames * shape[0] * shape[1] * 4)
+        if n_frames > 1:
+            data = np.stack([np.asarray(frame.convert("RGBA")) for frame in ImageSequence.Iterator(picture)])
+            return Stored(data, "TYXS", Calibration(""), "rgb", alpha=3)
+        data = np.array(picture) if keep_indices else _samples(picture, path)
+        mirror, turns = _UPRIGHT.get(picture.getexif().get(ExifTags.Base.Orientation, 1), (False, 0))
+    data = np.rot90(data[:, ::-1] if mirror else data, turns)
+    if data.ndim == 2:
+        return Stored(data, "YX", Calibration(""))
+    n_samples = data.shape[2]
+    alpha = n_samples - 1 if n_samples % 2 == 0 else None
+    return Stored(data, "YXS", Calibration(""), "rgb" if n_samples > 2 else "plain", alpha=alpha)
+
+
+def _samples(picture: Image.Image, path: Path) -> np.ndarray:
+    """Grey or RGB, and then alpha if there is any."""
+    if picture.format == "PNG":
+        # Pillow would cut 16-bit colour down to 8 bits.
+        return imagecodecs.png_decode(path.read_bytes())
+    if picture.has_transparency_data:
+        return np.array(picture.convert("RGBA"))
+    return np.array(picture.convert("RGB") if picture.mode == "P" or len(picture.getbands()) > 1 else picture)
+
+
+@contextmanager
+def _own_size_limit() -> Iterator[None]:
+    """Pillow's fixed limit refuses real scans that fit in memory."""
+    limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+    try:
+        yield
+    finally:
+        Image.MAX_IMAGE_PIXELS = limit

@@ -1,0 +1,151 @@
+"""An image file in, with its axes, pixel size and mask settled."""
+
+import re
+from dataclasses import dataclass, replace
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from napari_mmseg.files.axes import with_axes
+from napari_mmseg.files.calibration import Calibration
+from napari_mmseg.files.samples import channels_of, is_grey
+from napari_mmseg.files.stored import UNKNOWN, Refusal, Stored
+from napari_mmseg.image import check_layout
+from napari_mmseg.scale.limits import check_size
+
+# Each reader's module is imported on demand, since most of a short run would go on loading their libraries.
+_READERS = {
+    "tiff_read": (".tif", ".tiff", ".btf", ".tf8", ".lsm", ".stk", ".svs", ".qptiff"),
+    "pictures": (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".webp"),
+    "nifti": (".nii", ".nii.gz"),
+    "zarr_read": (".zarr",),
+}
+SUFFIXES = tuple(suffix for suffixes in _READERS.values() for suffix in suffixes)
+_ENDING = re.compile(rf"(?<=.)(\.ome)?({'|'.join(map(re.escape, SUFFIXES))})$", re.IGNORECASE)
+
+
+@dataclass(frozen=True, eq=False)
+class ImageFile:
+    name: str
+    data: Any  # NumPy; dask if the file is large or a Zarr
+    axes: str  # a letter of TZCYX per axis of data
+    calibration: Calibration  # of the labels, which have no C
+    mask: Any  # None, or false where alpha is 0 or the file declares no data; it has no C
+    rgb: bool  # the channels are red, green and blue, and come last
+    channel_names: tuple[str, ...] | None
+    levels: tuple[Any, ...]  # coarser copies of data
+
+    @property
+    def channel_axis(self) -> int | None:
+        return self.axes.index("C") if "C" in self.axes else None
+
+    @property
+    def time_axis(self) -> int | None:
+        return self.axes.index("T") if "T" in self.axes else None
+
+    @property
+    def spacing(self) -> tuple[float, ...] | None:
+        return self.calibration.spacing
+
+    @property
+    def unit(self) -> str | None:
+        return self.calibration.unit if self.spacing else None
+
+    @property
+    def affine(self) -> np.ndarray | None:
+        """A NIfTI file's own, from its first three indices to the world."""
+        header = self.calibration.nifti_header
+        return None if header is None else header.get_best_affine()
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What `segment` and `Model.apply` need to know beside the data."""
+        return {name: getattr(self, name) for name in ("channel_axis", "time_axis", "mask", "spacing")}
+
+
+def read_image(
+    path: str | PathLike[str], axes: str | None = None, series: int | None = None, keep_rgb: bool = False
+) -> ImageFile:
+    """Read a file as it describes itself, or as `axes` does, in letters of TZCYX. Axes of length 1 are dropped.
+
+    Grey that is stored as RGB becomes one channel, unless `keep_rgb` is set.
+    """
+    stored = with_axes(_read(Path(path), series), axes)
+    data, letters, mask = channels_of(stored)
+    levels = tuple(channels_of(replace(stored, data=level))[0] for level in stored.levels)
+    is_colour = stored.colour in ("rgb", "cmyk") or stored.palette is not None
+    rgb = is_colour and letters.endswith("C") and data.shape[-1] == 3
+    if rgb and not keep_rgb and is_grey(data, mask, stored.palette):
+        data, levels, letters, rgb = data[..., 0], tuple(level[..., 0] for level in levels), letters[:-1], False
+    names = stored.channel_names
+    is_named = "C" in letters and len(names) == data.shape[letters.index("C")] and all(names)
+    calibration = replace(stored.calibration, axes=letters.replace("C", ""))
+    names_or_none = names if is_named else ("red", "green", "blue") if rgb else None
+    image = ImageFile(image_name(path), data, letters, calibration, mask, rgb, names_or_none, levels)
+    check_layout(data.shape, data.dtype, image.channel_axis, image.time_axis)
+    check_size(data.shape, image.channel_axis)
+    return image
+
+
+def read_labels(path: str | PathLike[str], axes: str = "") -> Any:
+    """The ids in a label or mask file: a palette's indices, or a number per colour with black as 0.
+
+    Axes of length 1 are dropped. The others come in the order of `axes`, if the file names them and that has them all.
+    """
+    stored = _read(Path(path), None, keep_indices=True)
+    labels, letters = stored.data, stored.axes
+    if "S" in letters:
+        samples = np.moveaxis(np.asarray(labels), letters.index("S"), -1)
+        labels, letters = _numbered_colours(samples), letters.replace("S", "")
+    letters = "".join(letter for letter, size in zip(letters, labels.shape, strict=True) if size > 1)
+    labels = labels.squeeze()
+    if UNKNOWN not in letters and set(letters) <= set(axes):
+        labels = labels.transpose([letters.index(letter) for letter in axes if letter in letters])
+    return labels
+
+
+def image_name(path: str | PathLike[str]) -> str:
+    """The file's name without its format's ending."""
+    return _ENDING.sub("", Path(path).absolute().name)
+
+
+def is_zarr(path: Path) -> bool:
+    return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
+
+
+def is_image(path: Path) -> bool:
+    return path.name.lower().endswith(SUFFIXES) or is_zarr(path)
+
+
+def _numbered_colours(samples: np.ndarray) -> np.ndarray:
+    if samples.shape[-1] in (2, 4):
+        samples = samples[..., :-1] * (samples[..., -1:] != 0)
+    if (samples == samples[..., :1]).all():
+        return samples[..., 0]
+    colours, ids = np.unique(samples.reshape(-1, samples.shape[-1]), axis=0, return_inverse=True)
+    return ids.reshape(samples.shape[:-1]) + int(colours[0].any())
+
+
+def _read(path: Path, series: int | None, keep_indices: bool = False) -> Stored:
+    reader = _reader(path)
+    try:
+        return reader.read_stored(path, series, keep_indices)
+    except Refusal:
+        raise
+    except Exception as error:  # each decoder has its own for a damaged file, down to IndexError and struct.error
+        raise ValueError(f"The file cannot be read: {str(error).rstrip('.') or type(error).__name__}.") from error
+
+
+def _reader(path: Path) -> ModuleType:
+    if not path.exists():
+        raise ValueError(f"There is no file {path}.")
+    for module, suffixes in _READERS.items():
+        if is_zarr(path) if module == "zarr_read" else path.name.lower().endswith(suffixes):
+            return import_module(f"{__package__}.{module}")
+    if path.is_dir():
+        raise ValueError(f"The folder {path} is not a Zarr image: it has no zarr.json, .zgroup or .zarray.")
+    raise ValueError(f"The format of {path.name} is not supported. Save it as TIFF, PNG, JPEG, NIfTI or OME-Zarr.")

@@ -1,0 +1,105 @@
+"""TIFF out, in ImageJ's dialect, which keeps the axes, the pixel size and the colours."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from napari_mmseg.files.calibration import TIMES, Calibration
+from napari_mmseg.files.pieces import planes, squares
+from napari_mmseg.palette import track_colour
+
+_MAX_STRIPPED_PLANE = 2**28  # pixels; larger planes go in tiles, which ImageJ opens through Bio-Formats alone
+_TILE_SIDE = 512
+_MAX_CLASSIC_BYTES = 2**32 - 2**25
+_NO_DATA_IS_ZERO = (42113, "s", 0, "0", True)
+
+
+def write_labels(path: Path, labels: Any, calibration: Calibration, colours: np.ndarray) -> None:
+    """`colours` is (classes, 3). Labels beyond it get colours of their own."""
+    top = int(labels.max()) if labels.dtype.itemsize > 1 else 255
+    if top > 2**24:
+        raise ValueError(f"ImageJ's TIFF holds labels up to {2**24:,}, not {top:,}. Save them as .zarr.")
+    stack = calibration.arranged(labels, "TZYX").astype(
+        "u1" if top < 2**8 else "u2" if top < 2**16 else "f4", copy=False
+    )
+    table = _colour_table(colours)
+    options: dict[str, Any] = {"photometric": "palette", "colormap": table.astype(np.uint16) * 257}
+    metadata: dict[str, Any] = {}
+    if top >= 2**8:
+        # ImageJ spreads 256 colours over the display range. A wider one would show label 1 as black.
+        options, metadata = {"photometric": "minisblack"}, {"LUTs": [table], "min": 0.0, "max": 255.0}
+    if math.prod(stack.shape[-2:]) > _MAX_STRIPPED_PLANE:
+        pieces, options["tile"] = squares(stack, _TILE_SIDE), (_TILE_SIDE, _TILE_SIDE)
+    else:
+        pieces = planes(stack)
+    if calibration.geotiff_tags:
+        options["extratags"] = (*calibration.geotiff_tags, _NO_DATA_IS_ZERO)
+    _write(path, pieces, stack, "TZYX", calibration, metadata, **options)
+
+
+def write_channels(
+    path: Path, maps: np.ndarray, calibration: Calibration, colours: np.ndarray, names: Sequence[str]
+) -> None:
+    """(channels, *shape) values from 0 to 1, as a composite with each channel in its colour."""
+    stack = np.stack([calibration.arranged(plane, "TZYX") for plane in maps], axis=2)
+    ramps = [np.outer(colour, np.linspace(0, 1, 256)).round().astype(np.uint8) for colour in colours]
+    metadata = {"mode": "composite", "LUTs": ramps, "Ranges": (0.0, 1.0) * len(maps), "min": 0.0, "max": 1.0}
+    metadata["Labels"] = list(names) * (stack.shape[0] * stack.shape[1])
+    _write(path, stack, stack, "TZCYX", calibration, metadata, extratags=calibration.geotiff_tags)
+
+
+def write_rgb(path: Path, rgb: np.ndarray, calibration: Calibration) -> None:
+    stack = np.stack([calibration.arranged(plane, "TZYX") for plane in np.moveaxis(rgb, -1, 0)], axis=-1)
+    _write(path, stack, stack, "TZYXS", calibration, {}, photometric="rgb", extratags=calibration.geotiff_tags)
+
+
+def rgb_of(colours: Sequence[str]) -> np.ndarray:
+    """(n, 3) uint8 from #rrggbb."""
+    return np.array([list(bytes.fromhex(colour[1:7])) for colour in colours], np.uint8).reshape(-1, 3)
+
+
+def _colour_table(colours: np.ndarray) -> np.ndarray:
+    """(3, 256), with black for label 0."""
+    table = rgb_of(["#000000", *map(track_colour, range(255))])
+    table[1 : len(colours) + 1] = colours[:255]
+    return table.T
+
+
+def _write(
+    path: Path, data: Any, like: Any, axes: str, calibration: Calibration, metadata: dict[str, Any], **options: Any
+) -> None:
+    steps = calibration.steps
+    # A TIFF's resolution is a ratio of 32-bit numbers.
+    if all(2**-31 < steps.get(letter, 0) < 2**31 for letter in "XY"):
+        options |= {"resolution": (1 / steps["X"], 1 / steps["Y"]), "resolutionunit": "none"}
+        metadata["unit"] = _escaped(calibration.unit or "pixel")
+        if "Z" in steps:
+            metadata["spacing"] = steps["Z"]
+        metadata |= {f"{key.lower()}origin": -at / steps[key] for key, at in calibration.origin.items() if at}
+    if "T" in steps and "T" in calibration.axes:
+        unit = calibration.time_unit or "frame"
+        metadata |= {"finterval": steps["T"], "tunit": _escaped(TIMES[unit][1] if unit in TIMES else unit)}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*nonconformant BigTIFF ImageJ")
+        tifffile.imwrite(
+            path,
+            data,
+            shape=like.shape,
+            dtype=like.dtype,
+            imagej=True,
+            bigtiff=like.nbytes > _MAX_CLASSIC_BYTES,
+            compression="zlib",
+            compressionargs={"level": 1},
+            metadata={"axes": axes} | metadata,
+            **options,
+        )
+
+
+def _escaped(text: str) -> str:
+    """ImageJ's description is lines of ASCII."""
+    return "micron" if text == "µm" else "".join(c if " " <= c <= "~" else f"\\u{ord(c):04X}" for c in text)

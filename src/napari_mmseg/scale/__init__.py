@@ -1,0 +1,1 @@
+"""Images beyond memory: the limits, a sample to fit on, and tiles to label."""

@@ -1,0 +1,51 @@
+"""Boxes in an array, as a slice per axis."""
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import product
+
+Region = tuple[slice, ...]
+
+
+def cover(shape: Sequence[int], piece: Sequence[int]) -> list[Region]:
+    """Pieces side by side, cut off at the far edges."""
+    return subdivide(tuple(slice(0, size) for size in shape), piece)
+
+
+def subdivide(region: Region, piece: Sequence[int]) -> list[Region]:
+    parts = (
+        [slice(start, min(start + side, part.stop)) for start in range(part.start, part.stop, side)]
+        for part, side in zip(region, piece, strict=True)
+    )
+    return list(product(*parts))
+
+
+def shape_of(region: Region) -> tuple[int, ...]:
+    return tuple(part.stop - part.start for part in region)
+
+
+def relative(region: Region, outer: Region) -> Region:
+    """The region's place in an array that holds `outer`."""
+    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(region, outer, strict=True))
+
+
+def grown(
+    piece: Sequence[int],
+    shape: Sequence[int],
+    most: float,
+    axes: Iterable[int] | None = None,
+    like: Sequence[int] | None = None,
+) -> tuple[int, ...]:
+    """Double the shortest of `axes` while the piece stays within `most` pixels and within `shape`.
+
+    Axes along which the piece is shorter than `like` go first.
+    """
+    sides = [min(side, size) for side, size in zip(piece, shape, strict=True)]
+    free = list(range(len(shape)) if axes is None else axes)[::-1]
+    while free := [axis for axis in free if sides[axis] < shape[axis]]:
+        axis = min(free, key=lambda a: (like is None or sides[a] >= like[a], sides[a]))
+        side = min(2 * sides[axis], shape[axis])
+        if math.prod(sides) // sides[axis] * side > most:
+            break
+        sides[axis] = side
+    return tuple(sides)
