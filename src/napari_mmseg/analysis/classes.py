@@ -5,12 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from napari_mmseg.image import Image, Layout
 from napari_mmseg.model import Model
 from napari_mmseg.state import State
+
+if TYPE_CHECKING:
+    from napari_mmseg.scale.state import TiledState
 
 _PIECE = 1 << 20  # values converted to float64 at a time
 
@@ -49,19 +53,15 @@ def label_moments(labels: np.ndarray, channels: np.ndarray, n_labels: int) -> La
 
 def class_table(state: State, unit: str | None = None, channel_names: Sequence[str] | None = None) -> dict[str, list]:
     """Columns with a row per class. `unit` is that of the image's spacing. A time-lapse is summed over its frames."""
-    moments = label_moments(state.labels, state.image.channels, state.n_classes)
-    return table_of_moments(state.model, moments, state.image, unit, channel_names)
+    return table_of_moments(state.model, reduce(add, _frame_moments(state)), state.image, unit, channel_names)
 
 
 def frame_table(state: State, unit: str | None = None, channel_names: Sequence[str] | None = None) -> dict[str, list]:
     """The class table of each frame of a time-lapse, one below the other. Frames count from 0."""
-    axis = state.image.time_axis
-    if axis is None:
+    if state.image.time_axis is None:
         raise ValueError("The image has no time axis, so it has no table per frame.")
-    frames = zip(np.moveaxis(state.labels, axis, 0), np.moveaxis(state.image.channels, axis + 1, 0), strict=True)
     table: dict[str, list] = {}
-    for frame, (labels, channels) in enumerate(frames):
-        moments = label_moments(labels, channels, state.n_classes)
+    for frame, moments in enumerate(_frame_moments(state)):
         rows = table_of_moments(state.model, moments, state.image, unit, channel_names)
         for name, column in ({"frame": [frame] * state.n_classes} | rows).items():
             table.setdefault(name, []).extend(column)
@@ -103,6 +103,17 @@ def pixel_measure(layout: Image | Layout, unit: str | None) -> tuple[str, float]
 
 def with_unit(heading: str, unit: str | None) -> str:
     return f"{heading} ({unit})" if unit else heading
+
+
+def _frame_moments(state: State) -> list[LabelMoments]:
+    """An image without a time axis has one frame."""
+    image, axis = state.image, state.image.time_axis
+    if not isinstance(image.inside, np.ndarray):
+        return cast("TiledState", state).frame_moments
+    if axis is None:
+        return [label_moments(state.labels, image.channels, state.n_classes)]
+    frames = zip(np.moveaxis(state.labels, axis, 0), np.moveaxis(image.channels, axis + 1, 0), strict=True)
+    return [label_moments(labels, channels, state.n_classes) for labels, channels in frames]
 
 
 def _piece_moments(labels: np.ndarray, channels: np.ndarray, n_labels: int) -> LabelMoments:

@@ -1,0 +1,47 @@
+"""A moment of a fit as pictures of a byte a value, which outlive its state."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from napari_mmseg.analysis.soft_maps import SoftMaps
+from napari_mmseg.history import History
+from napari_mmseg.model import Model
+from napari_mmseg.state import State
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    model: Model
+    history: History
+    # By the names of the state's maps. Local weights are RGB; edge strength and uncertainty are in percent.
+    pictures: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def iteration(self) -> int:
+        return len(self.history)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(picture.nbytes for picture in self.pictures.values())
+
+
+def frame_of(state: State, maps: SoftMaps | None = None, muted: Collection[int] = ()) -> Frame:
+    """The maps that the state's model has. The classes whose tracks are `muted` are left out of the local weights."""
+    maps = maps or SoftMaps.of(state)
+    colours = ["#000000" if tag.track in muted else tag.colour for tag in state.model.classes]
+    shading = state.shading
+    pictures = {
+        "labels": maps.labels,
+        "local_weights": maps.blended_weights(colours),
+        "edge_strength": _percent(maps.edge_strength),
+        "uncertainty": _percent(maps.uncertainty()),
+        "shading": None if shading is None else np.array(shading, np.float32),
+    }
+    return Frame(state.model, state.history, {name: found for name, found in pictures.items() if found is not None})
+
+
+def _percent(shares: np.ndarray | None) -> np.ndarray | None:
+    return None if shares is None else (shares * np.float32(100) + np.float32(0.5)).astype(np.uint8)
