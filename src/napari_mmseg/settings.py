@@ -11,7 +11,7 @@ MAX_CLASSES = 255  # labels are one byte
 PRESET_VALUES: dict[str, dict[str, Any]] = {
     "mm-paper": {"max_classes": 7, "max_iterations": 300},
     "mm-paper-superpixels": {"max_classes": 15, "max_iterations": 300},
-    "byy": {"max_classes": 20, "max_iterations": 500},
+    "byy": {"max_classes": 20, "max_iterations": 500, "n_superpixels": 600},
 }
 
 _COMMON = ("n_classes", "max_classes", "seed", "threads")
@@ -19,11 +19,11 @@ _MIXTURE = (*_COMMON, "epsilon", "use_local_weights", "use_global_weights", "max
 # The settings that have an effect under each preset.
 PRESET_SETTINGS: dict[str, tuple[str, ...]] = {
     "default": (*_MIXTURE, "smoothness", "correct_shading"),
-    "texture": (*_MIXTURE, "smoothness"),
-    "photo": _COMMON,
+    "texture": (*_MIXTURE, "smoothness", "texture_scale"),
+    "photo": ("n_classes", "seed"),
     "mm-paper": _MIXTURE,
-    "mm-paper-superpixels": _MIXTURE,
-    "byy": (*_COMMON, "max_iterations"),
+    "mm-paper-superpixels": (*_MIXTURE, "n_superpixels"),
+    "byy": (*_COMMON, "max_iterations", "n_superpixels"),
 }
 
 
@@ -66,6 +66,22 @@ class Settings(BaseModel):
         le=1e6,
         title="Keep classes (ε)",
         description="Higher keeps more classes, lower keeps only the main ones.",
+    )
+    texture_scale: float | None = Field(
+        default=None,
+        ge=1,
+        le=256,
+        title="Texture scale",
+        description="The radius, in pixels, of the patch that shows what a texture looks like. Raise it for coarse "
+        "patterns, lower it for small regions. Leave it unset to have it found.",
+    )
+    n_superpixels: int = Field(
+        default=200,
+        ge=1,
+        le=20_000,
+        title="Superpixels",
+        description="About how many small patches of one colour each frame is cut into. A patch takes one class, "
+        "so more of them keep finer detail.",
     )
     correct_shading: bool = Field(
         default=True,

@@ -1,0 +1,136 @@
+"""Batch harmony learning with a Dirichlet-Normal-Wishart prior. N points, F features, K components.
+
+docs/photographs.md derives the rules.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from napari_mmseg.selection.kmeans import kmeans, nearest
+
+CLUSTER_FREEDOM = 20.0  # ν for points that really are Gaussian clusters
+_MEAN_PRIOR = 0.01  # β
+_LEAST_SHARE = 0.005
+_FAR = 3.0  # times the radius that holds all but the least share of the points
+_TOLERANCE = 1e-5  # of the harmony per point
+_CALM_ROUNDS = 5
+_START_POINTS = 2000
+
+_upper_triangle = cache(np.triu_indices)
+
+
+@dataclass(frozen=True, eq=False)
+class Components:
+    tracks: np.ndarray  # (K,) each one's number at the start
+    weights: np.ndarray  # (K,) α
+    means: np.ndarray  # (K, F)
+    covariances: np.ndarray  # (K, F, F)
+
+    def log_joint(self, terms: np.ndarray) -> np.ndarray:
+        """(K, N) h = ln α + ln N(x), from the `quadratic_terms` of the points."""
+        precisions = np.linalg.inv(self.covariances)
+        pulls = np.einsum("kfg,kg->kf", precisions, self.means)
+        spread = np.linalg.slogdet(2 * np.pi * self.covariances)[1] + (pulls * self.means).sum(axis=1)
+        rows, columns = _upper_triangle(self.means.shape[1])
+        squares = precisions[:, rows, columns] * np.where(rows == columns, -0.5, -1)
+        return np.column_stack([np.log(self.weights) - spread / 2, pulls, squares]) @ terms
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """Each component gets ν imaginary points as wide as the whole data."""
+
+    mean: np.ndarray  # m
+    covariance: np.ndarray  # C
+    freedom: float  # ν
+
+    @classmethod
+    def of_points(cls, points: np.ndarray, freedom: float) -> "Prior":
+        covariance = np.atleast_2d(np.cov(points, rowvar=False, bias=True))
+        ridge = 1e-6 * np.trace(covariance) / len(covariance) or 1.0
+        return cls(points.mean(axis=0), covariance + ridge * np.eye(len(covariance)), freedom)
+
+    def log_density(self, components: Components) -> float:
+        precisions, offsets = np.linalg.inv(components.covariances), components.means - self.mean
+        widths = np.linalg.slogdet(components.covariances)[1].sum() + (precisions * self.covariance).sum()
+        return -(self.freedom * widths + _MEAN_PRIOR * np.einsum("kf,kfg,kg->", offsets, precisions, offsets)) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Round:
+    components: Components
+    harmony: float  # per point
+    stop_reason: str | None
+
+
+def without_outliers(points: np.ndarray) -> np.ndarray:
+    """Far points that are too few to be a component would only widen C, and with it every component."""
+    distances = np.linalg.norm(points - np.median(points, axis=0), axis=1)
+    radius = np.quantile(distances, 1 - _LEAST_SHARE, method="lower")
+    return points[distances <= _FAR * radius] if radius else points
+
+
+def starting_shares(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """(K, N): 1 for the nearest of at most `count` k-means centres."""
+    points = np.ascontiguousarray(points, np.float64)
+    owners = nearest(points, kmeans(points[rng.permutation(len(points))[:_START_POINTS]], count, rng))
+    return (np.unique(owners)[:, None] == owners).astype(float)
+
+
+def learn(
+    points: np.ndarray, shares: np.ndarray, freedom: float = CLUSTER_FREEDOM, max_rounds: int = 500, drops: bool = True
+) -> Iterator[Round]:
+    """From (N, F) points and their (K, N) starting shares. Without `drops`, the count stays."""
+    prior, terms, tracks = Prior.of_points(points, freedom), quadratic_terms(points.T), np.arange(len(shares))
+    least = max(points.shape[1] + 1, _LEAST_SHARE * len(points))
+    last_fit, calm = -np.inf, 0
+    for count in range(1, max_rounds + 1):
+        sums = shares @ terms.T
+        kept = (sums[:, 0] >= min(least, sums[:, 0].max())) | (not drops)
+        tracks = tracks[kept]
+        components = update(sums[kept], prior, tracks)
+        fits, shares = compete(components.log_joint(terms))
+        fit = fits.mean()
+        calm = calm + 1 if abs(fit - last_fit) < _TOLERANCE and kept.all() else 0
+        last_fit = fit
+        reason = "converged" if calm == _CALM_ROUNDS else "reached the iteration limit" if count == max_rounds else None
+        yield Round(components, fit + prior.log_density(components) / len(points), reason)
+        if reason:
+            return
+
+
+def quadratic_terms(features: np.ndarray) -> np.ndarray:
+    """(F, N) to rows of 1, x and the upper triangle of xxᵀ, which make each step of a round one matrix product."""
+    size, features = len(features), features.astype(np.float64, order="C")
+    return np.vstack([np.ones(features.shape[1]), features, *(features[f] * features[f:] for f in range(size))])
+
+
+def update(sums: np.ndarray, prior: Prior, tracks: np.ndarray) -> Components:
+    """α, μ and Σ from the sums of the quadratic terms, weighted by each component's shares."""
+    size = len(prior.mean)
+    counts, first = np.maximum(sums[:, 0], 1e-9), sums[:, 1 : size + 1]
+    second, (rows, columns) = np.empty((len(sums), size, size)), _upper_triangle(size)
+    second[:, rows, columns] = second[:, columns, rows] = sums[:, size + 1 :]
+    # The prior on the mean acts as β more points at m.
+    pooled = counts + _MEAN_PRIOR
+    means = (first + _MEAN_PRIOR * prior.mean) / pooled[:, None]
+    second += _MEAN_PRIOR * np.outer(prior.mean, prior.mean)
+    scatter = second - pooled[:, None, None] * means[:, :, None] * means[:, None, :]
+    covariances = (scatter + prior.freedom * prior.covariance) / (counts + prior.freedom)[:, None, None]
+    return Components(tracks, counts / counts.sum(), means, covariances)
+
+
+def compete(log_joint: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Σ p h per point, and the next shares: the slope g of the harmony, without its negative part."""
+    p = posterior(log_joint)
+    fits = np.einsum("kn,kn->n", p, log_joint)
+    slopes = np.maximum(p * (log_joint + (1 - fits)), 0)
+    return fits, slopes / slopes.sum(axis=0)
+
+
+def posterior(log_joint: np.ndarray) -> np.ndarray:
+    p = np.exp(np.maximum(log_joint - log_joint.max(axis=0), -60))  # smaller numbers are slow, and count for nothing
+    return p / p.sum(axis=0)

@@ -1,0 +1,93 @@
+"""From the mixture to labels: one component per superpixel, then the clean-up of small regions."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from napari_mmseg.byy.harmony import Components, posterior, quadratic_terms
+from napari_mmseg.sites.borders import connected_groups
+from napari_mmseg.sites.canvas import PICTURE_PIXELS
+from napari_mmseg.sites.superpixels import Superpixels, Tiling
+from napari_mmseg.state import Maps
+
+_SMALLEST_REGION = 1000 / PICTURE_PIXELS  # of a frame's pixels inside the mask
+_PIECE = 1 << 12
+
+
+@dataclass(eq=False)
+class VotedMaps(Maps):
+    """A component per Gaussian."""
+
+    superpixels: Superpixels
+    features: list[np.ndarray]  # per frame, (F, pixels inside)
+    mixture: Components
+    keeps_all: bool  # no component may be left without a superpixel
+
+    @cached_property
+    def votes(self) -> np.ndarray:
+        """(K, sites): the mean of p over each superpixel."""
+        frames = zip(self.superpixels.tilings, self.features, strict=True)
+        return np.hstack([tiling.sums(_posterior(rows, self.mixture)) / tiling.areas for tiling, rows in frames])
+
+    @cached_property
+    def winners(self) -> np.ndarray:
+        """(sites,) components from 0."""
+        firsts = np.split(self.votes.argmax(axis=0), self.superpixels.firsts[1:])
+        winners = np.concatenate(list(map(_cleaned, self.superpixels.tilings, self.features, firsts)))
+        return _seat_losers(winners, self.votes) if self.keeps_all else winners
+
+    def compute_components(self) -> np.ndarray:
+        return self.superpixels.painted(self.winners + 1, np.uint8)
+
+    def posterior(self) -> np.ndarray:
+        return self.superpixels.painted(self.votes)
+
+
+def regions_of(labels: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """A number from 0 for each run of touching sites with one label."""
+    return connected_groups(pairs[labels[pairs[:, 0]] == labels[pairs[:, 1]]], len(labels))
+
+
+def clean_up(labels: np.ndarray, pairs: np.ndarray, areas: np.ndarray, sums: np.ndarray, least: float) -> np.ndarray:
+    """While the smallest region is under `least`, it takes the label of the neighbour with the nearest mean feature.
+
+    `sums` is (F, sites).
+    """
+    regions = regions_of(labels, pairs)
+    of_regions = np.empty(regions.max() + 1, int)
+    of_regions[regions] = labels
+    sizes, totals = np.bincount(regions, areas), np.array([np.bincount(regions, row) for row in sums]).T
+    waiting = sizes.copy()
+    while waiting[smallest := waiting.argmin()] < least:
+        waiting[smallest] = np.inf
+        ends = regions[pairs]
+        neighbours = np.setdiff1d(ends[(ends == smallest).any(axis=1)], smallest)
+        if len(neighbours):
+            offsets = totals[neighbours] / sizes[neighbours, None] - totals[smallest] / sizes[smallest]
+            host = neighbours[(offsets**2).sum(axis=1).argmin()]
+            # Taking the host's label also joins it to every other neighbour that has that label.
+            joined = np.append(neighbours[of_regions[neighbours] == of_regions[host]], smallest)
+            regions[np.isin(regions, joined)] = host
+            sizes[host], totals[host], waiting[joined] = sizes[joined].sum(), totals[joined].sum(axis=0), np.inf
+            waiting[host] = sizes[host]
+    return of_regions[regions]
+
+
+def _cleaned(tiling: Tiling, features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    least = _SMALLEST_REGION * tiling.areas.sum()
+    return clean_up(labels, tiling.pairs, tiling.areas, tiling.sums(features), least)
+
+
+def _seat_losers(winners: np.ndarray, votes: np.ndarray) -> np.ndarray:
+    """A component that won nothing gets the superpixel where it came closest, if its owner has another."""
+    for loser in np.setdiff1d(np.arange(len(votes)), winners):
+        spare = np.bincount(winners)[winners] > 1
+        if spare.any():
+            winners[np.where(spare, votes[loser], -1).argmax()] = loser
+    return winners
+
+
+def _posterior(features: np.ndarray, mixture: Components) -> np.ndarray:
+    pieces = (features[:, start : start + _PIECE] for start in range(0, features.shape[1], _PIECE))
+    return np.hstack([posterior(mixture.log_joint(quadratic_terms(piece))) for piece in pieces])

@@ -1,0 +1,94 @@
+"""The regions of a photograph: watershed superpixels, merged by colour, texture and the borders between them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit
+
+from napari_mmseg.features.colour import Exposure
+from napari_mmseg.history import History
+from napari_mmseg.image import Image
+from napari_mmseg.model import Model
+from napari_mmseg.regions.evidence import measure
+from napari_mmseg.regions.merging import merge_all
+from napari_mmseg.regions.tree import Tree, reconnected
+from napari_mmseg.settings import Settings
+from napari_mmseg.sites.borders import border_map, find_borders
+from napari_mmseg.sites.canvas import Canvas, as_frames, assembled, canvases
+from napari_mmseg.state import Hierarchy, Maps, State
+
+_SHOWN_LEVELS = 12
+
+
+@dataclass(eq=False)
+class RegionMaps(Maps):
+    finest: np.ndarray  # uint8, from 1; 0 outside
+    tree: Tree
+
+    def compute_components(self) -> np.ndarray:
+        return self.finest
+
+    def edge_strength(self) -> np.ndarray:
+        """The probability that a border is real, at the level where it goes."""
+        borders = find_borders(self.finest, self.finest > 0)
+        return border_map(borders, expit(self.tree.parting_odds()[*(borders.ends - 1).T]), self.finest.shape)
+
+
+def fit(image: Image, settings: Settings, strokes: np.ndarray | None) -> Iterator[State]:
+    _refuse(strokes)
+    n_frames, depth = as_frames(image.inside, image).shape[:2]
+    if n_frames > 1 or depth > 1:
+        raise ValueError(
+            f"The preset photo takes one flat picture, not shape {image.shape}. If an axis holds colours, name it as "
+            "channel_axis. For a volume or a time series, use default, byy or mm-paper-superpixels."
+        )
+    return _run(image, settings)
+
+
+def resume(start: State, strokes: np.ndarray | None) -> Iterator[State]:
+    _refuse(strokes)
+    return iter([replace(start, stop_reason="regions need no refining")])
+
+
+def apply(image: Image, model: Model) -> Iterator[State]:
+    raise ValueError(
+        "A photo model describes the regions of one image. For classes that carry over, use byy or default."
+    )
+
+
+def _run(image: Image, settings: Settings) -> Iterator[State]:
+    (canvas,) = canvases(Exposure.of_image(image).levels(image), image, enlarge=True)
+    tree = _grow_tree(canvas, image, settings.seed)
+    maps = RegionMaps(assembled([canvas], [(tree.regions + 1).astype(np.uint8)], image), tree)
+    shares = np.bincount(maps.finest[image.inside])[1:] / np.count_nonzero(image.inside)
+    finest = Model.of_components(settings, len(image.channels), range(tree.n_regions), shares, None)
+    # Each unlikely border that goes lowers the criterion, and each likely one raises it.
+    criterion = np.append(0, np.cumsum(tree.odds))[::-1]
+    wanted = min(settings.n_classes or tree.n_likely, tree.n_regions)
+    hierarchy = Hierarchy(maps, finest, tree.merges, criterion, tree.n_likely)
+    history = History("log-odds of the merges")
+    for count in np.unique(np.geomspace(wanted, tree.n_regions, _SHOWN_LEVELS).round().astype(int))[::-1]:
+        model = finest.regrouped(hierarchy.groups(count))
+        history = history.recorded(-criterion[count - 1], model)
+        yield State(image, maps, model, history, _stop_reason(settings, wanted) if count == wanted else None, hierarchy)
+
+
+def _grow_tree(canvas: Canvas, image: Image, seed: int) -> Tree:
+    superpixels, graph = measure(canvas, seed)
+    tree = Tree(superpixels[None], *merge_all(graph)).pruned()
+    inside = as_frames(image.inside, image)[0, *canvas.box]
+    if canvas.is_resampled or not inside.all():
+        return reconnected(replace(tree, regions=canvas.lifted(tree.regions)), inside)
+    return tree
+
+
+def _stop_reason(settings: Settings, count: int) -> str:
+    if settings.n_classes is None:
+        return "only likely borders are left"
+    return "reached the given count" if count == settings.n_classes else "the picture has no more regions"
+
+
+def _refuse(strokes: np.ndarray | None) -> None:
+    if strokes is not None:
+        raise ValueError("The preset photo finds regions, not classes, and takes no strokes. Use default or texture.")
