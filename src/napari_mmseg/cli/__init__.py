@@ -9,8 +9,10 @@ import typer
 
 from napari_mmseg.batch.run import describe
 from napari_mmseg.cli.segment import segment
+from napari_mmseg.cli.view import view
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(view)
 app.command()(segment)
 
 

@@ -14,12 +14,29 @@ from typing import Any
 import numpy as np
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage, TiffPageSeries
 
-from napari_mmseg.files.stored import UNKNOWN, Refusal, Stored, check_claim, is_small, lazy_array, pick_series
+from napari_mmseg.files.stored import (
+    MAX_DEFLATE_RATIO,
+    UNKNOWN,
+    Refusal,
+    Stored,
+    check_claim,
+    is_small,
+    lazy_array,
+    pick_series,
+)
 from napari_mmseg.files.tiff_calibration import read_calibration, read_channel_names
 
 _LETTERS = dict(zip("TZCYXS", "TZCYXS", strict=True)) | {"E": "C"}  # E is wavelength
+_JPEG = (COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
 _SIDE_PICTURES = ("thumbnail", "label", "macro", "overview", "map")
 _SIGNS_OF_LOSS = re.compile(r"corrupted|invalid (page )?offset|incorrect Strip|failed to (read|reshape)|missing data")
+_MAX_RATIOS: dict[int, int] = {
+    COMPRESSION.NONE: 1,
+    COMPRESSION.PACKBITS: 64,
+    COMPRESSION.LZW: 4096,
+    COMPRESSION.DEFLATE: MAX_DEFLATE_RATIO,
+    COMPRESSION.ADOBE_DEFLATE: MAX_DEFLATE_RATIO,
+}
 _NO_DATA_TAG = 42113
 _MAX_RAMP_STEP = 8 / 255  # between neighbours in a display look-up table, on average
 
@@ -47,7 +64,7 @@ def _meaning(file: TiffFile, image: TiffPageSeries) -> dict[str, Any]:
     """The fields of `Stored` that say what the samples are."""
     page = image.keyframe
     meaning: dict[str, Any] = {}
-    if page.photometric == PHOTOMETRIC.RGB or (page.photometric == PHOTOMETRIC.YCBCR and page.compression in (6, 7)):
+    if page.photometric == PHOTOMETRIC.RGB or (page.photometric == PHOTOMETRIC.YCBCR and page.compression in _JPEG):
         meaning["colour"] = "rgb"
     elif page.photometric == PHOTOMETRIC.SEPARATED and page.samplesperpixel - len(page.extrasamples) == 4:
         meaning["colour"] = "cmyk"
@@ -79,9 +96,9 @@ def _check_complete(image: TiffPageSeries) -> None:
     if page.dtype is None or not page.shape:
         raise Refusal("The file's samples are of a kind that cannot be decoded.")
     check_claim(image.shape, math.prod(page.chunked), len(page.dataoffsets))
-    if page.compression == COMPRESSION.NONE and all(page.databytecounts):
+    if page.compression in _MAX_RATIOS and all(page.databytecounts):
         stored_bits = page.size * np.min(page.bitspersample) / (2 if page.is_subsampled else 1)
-        check_claim(image.shape, stored_bits / 8, page.parent.filehandle.size)
+        check_claim(image.shape, stored_bits / 8, page.parent.filehandle.size * _MAX_RATIOS[page.compression])
     if image.dataoffset is not None:
         check_claim(image.shape, image.dataoffset + image.nbytes, page.parent.filehandle.size)
         return

@@ -16,6 +16,7 @@ from napari_mmseg.palette import track_colour
 _MAX_STRIPPED_PLANE = 2**28  # pixels; larger planes go in tiles, which ImageJ opens through Bio-Formats alone
 _TILE_SIDE = 512
 _MAX_CLASSIC_BYTES = 2**32 - 2**25
+_COLOUR_MAP_TAG = 320
 _NO_DATA_IS_ZERO = (42113, "s", 0, "0", True)
 
 
@@ -27,19 +28,20 @@ def write_labels(path: Path, labels: Any, calibration: Calibration, colours: np.
     stack = calibration.arranged(labels, "TZYX").astype(
         "u1" if top < 2**8 else "u2" if top < 2**16 else "f4", copy=False
     )
-    table = _colour_table(colours)
-    options: dict[str, Any] = {"photometric": "palette", "colormap": table.astype(np.uint16) * 257}
-    metadata: dict[str, Any] = {}
+    table = _colour_table(colours).astype(np.uint16) * 257
+    options: dict[str, Any] = {"photometric": "palette", "colormap": table}
+    # tifffile turns "hyperstack" off beside a palette, which leaves one slider for Z and T. It lets this spelling by.
+    metadata: dict[str, Any] = {"Hyperstack": True} if min(stack.shape[:2]) > 1 else {}
+    tags = [*calibration.geotiff_tags, _NO_DATA_IS_ZERO] if calibration.geotiff_tags else []
     if top >= 2**8:
         # ImageJ spreads 256 colours over the display range. A wider one would show label 1 as black.
-        options, metadata = {"photometric": "minisblack"}, {"LUTs": [table], "min": 0.0, "max": 255.0}
+        options, metadata = {"photometric": "minisblack"}, {"min": 0.0, "max": 255.0}
+        tags.append((_COLOUR_MAP_TAG, "H", table.size, table.ravel().tolist(), True))
     if math.prod(stack.shape[-2:]) > _MAX_STRIPPED_PLANE:
         pieces, options["tile"] = squares(stack, _TILE_SIDE), (_TILE_SIDE, _TILE_SIDE)
     else:
         pieces = planes(stack)
-    if calibration.geotiff_tags:
-        options["extratags"] = (*calibration.geotiff_tags, _NO_DATA_IS_ZERO)
-    _write(path, pieces, stack, "TZYX", calibration, metadata, **options)
+    _write(path, pieces, stack, "TZYX", calibration, metadata, extratags=tags, **options)
 
 
 def write_channels(

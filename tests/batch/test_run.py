@@ -1,0 +1,191 @@
+import csv
+import errno
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from file_samples import save_ome_zarr, save_stripes, stripes
+from PIL import Image
+
+from napari_mmseg import Settings
+from napari_mmseg.batch import Job, segment_files
+
+THREE = Settings(n_classes=3)
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_with_two_images(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_stripes(Path("in/a.tif"))
+    save_stripes(Path("in/b.tif"), seed=1)
+
+
+def run(*paths, to="out", settings=THREE, **options):
+    return list(segment_files(paths or ["in"], to, Job(settings, **options)))
+
+
+def statuses(*paths, **options):
+    return [outcome.status for outcome in run(*paths, **options)]
+
+
+def rows(path):
+    with Path(path).open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def contents(folder="out"):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
+
+
+def test_a_bad_file_is_reported_and_the_rest_go_into_one_summary():
+    Path("in/=bad.tif").write_text("not an image")
+    Path("in/notes.txt").touch()
+    Path("in/._a.tif").touch()
+    assert statuses() == ["failed", "done", "done"]
+    assert np.array_equal(tifffile.imread("out/a.labels.tif"), stripes()[1])
+    summary = rows("out/summary.csv")
+    assert [row["file"] for row in summary] == ["a.tif"] * 3 + ["b.tif"] * 3 + ["'=bad.tif"]
+    assert [row["pixels"] for row in summary[:3]] == [row["pixels"] for row in rows("out/a.classes.csv")]
+    assert "cannot be read" in summary[-1]["error"]
+
+
+def test_a_rerun_skips_what_is_done_and_redoes_what_is_missing():
+    run()
+    before = contents()
+    Path("out/b.classes.csv").unlink()
+    assert statuses(settings=THREE.changed(threads=1)) == ["skipped", "done"]
+    assert contents() == before
+
+
+@pytest.mark.parametrize("change", ["settings", "input", "labels", "record"])
+def test_a_result_that_does_not_match_is_kept_until_overwrite(change):
+    run("in/a.tif")
+    settings = Settings(n_classes=2) if change == "settings" else THREE
+    if change in ("input", "labels"):
+        save_stripes(Path("in/a.tif" if change == "input" else "out/a.labels.tif"), seed=5)
+    if change == "record":
+        Path("out/.mmseg/a.json").write_text("{")
+    before = contents()
+    (outcome,) = run("in/a.tif", settings=settings)
+    assert outcome.status == "failed"
+    assert "--overwrite" in outcome.message
+    assert contents() == before
+    assert statuses("in/a.tif", settings=settings, overwrite=True) == ["done"]
+    assert statuses("in/a.tif", settings=settings) == ["skipped"]
+
+
+def test_overwriting_leaves_no_overlay_of_the_old_result():
+    run("in/a.tif", overlay=True)
+    run("in/a.tif", settings=Settings(n_classes=2), overwrite=True)
+    assert sorted(contents()) == ["a.classes.csv", "a.labels.tif"]
+
+
+def test_files_of_one_name_get_a_result_each():
+    save_stripes(Path("other/A.tif"), seed=2)
+    Image.fromarray(stripes(seed=3)[0]).save("in/b.png")
+    assert statuses("in", "other", "in/a.tif") == ["done"] * 4
+    names = sorted(name.removesuffix(".labels.tif") for name in contents() if name.endswith(".tif"))
+    assert names == ["b_png", "b_tif", "in_a", "other_A"]
+
+
+def test_the_result_of_a_same_named_file_is_never_overwritten():
+    run("in/a.tif")
+    before = contents()
+    save_stripes(Path("other/a.tif"), seed=2)
+    (outcome,) = run("other/a.tif", overwrite=True)
+    assert "another file of this name" in outcome.message
+    assert contents() == before
+
+
+def test_inputs_that_have_moved_are_still_done():
+    run()
+    shutil.move("in", "moved")
+    assert statuses("moved") == ["skipped"] * 2
+
+
+def test_an_input_is_never_overwritten():
+    save_stripes(Path("in/a.labels.tif"))
+    before = Path("in/a.labels.tif").read_bytes()
+    outcomes = {outcome.path.name: outcome for outcome in run(to="in", overwrite=True)}
+    assert "would change an input" in outcomes["a.tif"].message
+    assert Path("in/a.labels.tif").read_bytes() == before
+    assert statuses("in/b.tif", save_model=Path("in/b.tif"), overwrite=True) == ["failed"]
+
+
+def test_results_beside_their_inputs_are_not_taken_for_inputs():
+    run(to="in")
+    assert statuses(to="in") == ["skipped"] * 2
+
+
+def test_a_summary_of_the_users_own_is_kept():
+    Path("out").mkdir()
+    Path("out/summary.csv").write_text("mine")
+    with pytest.raises(ValueError, match="--overwrite"):
+        run()
+    assert contents() == {"summary.csv": b"mine"}
+
+
+def test_a_shared_model_keeps_ids_where_a_class_is_absent():
+    truth = save_stripes(Path("in/c.tif"), levels=(120, 200))
+    Path("in/bad.tif").touch()
+    assert statuses(shared=True) == ["done", "done", "failed", "done"]
+    assert np.array_equal(tifffile.imread("out/c.labels.tif"), truth + 1)
+    assert statuses(shared=True) == ["skipped", "skipped", "failed", "skipped"]
+    save_stripes(Path("in/d.tif"), seed=4)
+    later = statuses(settings=Settings(), model=Path("out/shared.model.json"))
+    assert later == ["skipped", "skipped", "failed", "skipped", "done"]
+
+
+def test_a_saved_model_applies_to_another_image():
+    run("in/a.tif", save_model=Path("model.json"))
+    truth = save_stripes(Path("in/c.tif"), levels=(200,))
+    run("in/c.tif", settings=Settings(), model=Path("model.json"))
+    assert np.array_equal(tifffile.imread("out/c.labels.tif"), 3 * truth)
+    with pytest.raises(ValueError, match="--shared"):
+        run(save_model=Path("model.json"))
+
+
+@pytest.mark.parametrize("tiled", [False, True])
+def test_a_time_lapse_has_one_set_of_ids_and_a_table_per_frame(tiled):
+    frames, truths = zip(stripes(), stripes(levels=(120, 200)), strict=True)
+    tifffile.imwrite("movie.tif", np.stack(frames), imagej=True, metadata={"axes": "TYX"})
+    mask = np.ones(frames[0].shape, bool)
+    mask[:8] = False
+    Image.fromarray(mask).save("mask.png")
+    assert statuses("movie.tif", mask=Path("mask.png"), spacing=(0.5,), unit="um", tiled=tiled) == ["done"]
+    assert np.array_equal(tifffile.imread("out/movie.labels.tif"), np.stack([truths[0], truths[1] + 1]) * mask)
+    assert [float(row["area (µm²)"]) for row in rows("out/movie.frames.csv")] == [220, 210, 210, 0, 320, 320]
+
+
+def test_nothing_is_written_inside_a_zarr_input():
+    save_ome_zarr("image.zarr", [stripes()[0]], "yx", [1, 1])
+    with pytest.raises(ValueError, match="would change an input"):
+        run("image.zarr", to="image.zarr/results")
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("error", [Killed(), OSError(errno.ENOSPC, "No space left on device")])
+@pytest.mark.parametrize("step", range(8))
+def test_an_overwrite_that_stops_at_any_move_is_finished_by_a_rerun(monkeypatch, step, error):
+    run(to="whole")
+    run(settings=Settings(n_classes=2))
+    old, whole = contents(), contents("whole")
+    moves, replace = iter(range(99)), os.replace
+
+    def failing(source, target):
+        if ".partial-" not in str(target) and next(moves) >= step:
+            raise error
+        replace(source, target)
+
+    with monkeypatch.context() as patch, pytest.raises(type(error)):
+        patch.setattr(os, "replace", failing)
+        run(overwrite=True)
+    assert all(content in (old[name], whole[name]) for name, content in contents().items())
+    assert "failed" not in statuses(overwrite=True)
+    assert contents() == whole

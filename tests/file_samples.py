@@ -1,0 +1,36 @@
+"""Small images and files that the tests of reading, writing and batches share."""
+
+import numpy as np
+import tifffile
+import zarr
+
+
+def stripes(shape=(48, 64), levels=(40, 120, 200), noise=4, seed=0):
+    """A uint8 image of bands along its last axis, and their labels."""
+    truth = np.broadcast_to(np.arange(shape[-1]) * len(levels) // shape[-1], shape)
+    image = np.take(levels, truth) + np.random.default_rng(seed).normal(0, noise, shape)
+    return image.round().clip(1, 255).astype(np.uint8), (truth + 1).astype(np.uint8)
+
+
+def save_stripes(path, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    image, truth = stripes(**options)
+    tifffile.imwrite(path, image)
+    return truth
+
+
+def save_ome_zarr(path, levels, axes, scale, zarr_format=3, chunks="auto", translation=None):
+    """Each level after the first is half the size in Y and X."""
+    kinds = {"t": {"type": "time", "unit": "second"}, "c": {"type": "channel"}}
+    described = [{"name": name} | kinds.get(name, {"type": "space", "unit": "micrometer"}) for name in axes]
+    group, datasets = zarr.create_group(path, zarr_format=zarr_format), []
+    for index, level in enumerate(levels):
+        group.create_array(f"s{index}", data=level, chunks=chunks)
+        steps = [step * 2**index if name in "yx" else step for name, step in zip(axes, scale, strict=True)]
+        moves = [{"type": "translation", "translation": translation}] if translation else []
+        datasets.append({"path": f"s{index}", "coordinateTransformations": [{"type": "scale", "scale": steps}, *moves]})
+    multiscale = {"axes": described, "datasets": datasets}
+    if zarr_format == 3:
+        group.attrs["ome"] = {"version": "0.5", "multiscales": [multiscale]}
+    else:
+        group.attrs["multiscales"] = [multiscale | {"version": "0.4"}]
