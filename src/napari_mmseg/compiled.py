@@ -14,10 +14,12 @@ import numba
 T = TypeVar("T")
 R = TypeVar("R")
 
-# `kernel` may reorder sums, so that they vectorise, and assumes that no value is NaN or infinite.
-kernel = numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+# `kernel` may reorder sums, so that they vectorise, and assumes that no value is NaN or infinite. It divides exactly,
+# which is faster here than the refined reciprocal that the flag arcp would bring.
+_FAST = {"nnan", "ninf", "nsz", "contract", "reassoc"}
+kernel = numba.njit(nogil=True, cache=True, fastmath=_FAST, error_model="numpy")
 # For the small steps that kernels call in their loops: it cannot allocate, and skips the atomic reference counts.
-inner_kernel = numba.njit(fastmath=True, error_model="numpy", forceinline=True, _nrt=False)
+inner_kernel = numba.njit(fastmath=_FAST, error_model="numpy", forceinline=True, _nrt=False)
 exact_kernel = numba.njit(nogil=True, cache=True, error_model="numpy")
 
 

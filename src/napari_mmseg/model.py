@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from napari_mmseg.features.shading import Shading
 from napari_mmseg.palette import track_colour
 from napari_mmseg.settings import Settings
 
@@ -43,6 +44,7 @@ class Mixture:
     means: np.ndarray  # (J, F)
     covariances: np.ndarray  # (J, F, F)
     measured: dict[str, float] = field(default_factory=dict)  # such as the strength of smoothing that the noise needs
+    shading: Shading | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,9 @@ _SAMPLE = 1 << 15
 _PIECE = 1 << 18  # values converted at a time, which bounds the float64 copies
 _FAR = 1e6  # features are clipped here, so that their squares stay far from float32's limit
 _NULL = 1e-8  # a direction with less than this share of the largest variance is rounding error
+_FEW_FEATURES, MAX_FEATURES = 4, 11
+_MINOR = 2e-3  # beyond the first few, axes with less than this share of the variance are dropped
+_CLEANEST = 0.01  # no axis counts as having less noise than this share of its variance
 
 
 def sample_sites(inside: np.ndarray, seed: int, count: int = _SAMPLE) -> tuple[np.ndarray, ...]:
@@ -31,6 +34,26 @@ def standardising(values: np.ndarray) -> Projection:
     centred *= scale[:, None]
     variances, axes = np.linalg.eigh(centred @ centred.T)
     return Projection(offset, oriented(axes[:, variances > _NULL * variances[-1]].T[::-1]) * scale)
+
+
+def balancing(values: np.ndarray, differences: np.ndarray) -> Projection:
+    """The main axes of (P, N) values, scaled by how much neighbours differ along them, to a total variance of 1.
+
+    So a channel counts by the structure that it shows, whatever its units, and a noisy one counts little.
+    """
+    standard = standardising(values)
+    matrix, points = standard.matrix, project_points(values, standard)
+    variances = points.var(axis=1)
+    if not variances.any():
+        return standard
+    kept = np.clip(np.count_nonzero(variances > _MINOR * variances.sum()), _FEW_FEATURES, MAX_FEATURES)
+    matrix, points = matrix[:kept], points[:kept]
+    steps = matrix @ differences
+    covariance = points @ points.T / points.shape[1]
+    noise = steps @ steps.T / max(2 * steps.shape[1], 1) + _CLEANEST * covariance
+    whitening = np.linalg.inv(np.linalg.cholesky(noise))
+    variances, axes = np.linalg.eigh(whitening @ covariance @ whitening.T)
+    return Projection(standard.offset, oriented(axes.T[::-1] @ whitening @ matrix) / np.sqrt(variances.sum()))
 
 
 def oriented(axes: np.ndarray) -> np.ndarray:

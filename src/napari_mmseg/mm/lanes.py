@@ -20,7 +20,7 @@ Lanes = Any  # exists only inside kernels
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _INTS = ir.VectorType(ir.IntType(32), WIDTH)
 _BYTES = ir.VectorType(ir.IntType(8), WIDTH)
-_FAST = ("nnan", "ninf", "nsz", "arcp", "contract")
+_FAST = ("nnan", "ninf", "nsz", "contract")
 _MANTISSA_BITS = 23
 _ROOT_HALF_BITS = 0x3F3504F3
 
@@ -52,7 +52,9 @@ def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments, fastmath=("fast",))
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, kind, name), arguments, fastmath=("reassoc", "nnan")
+    )
 
 
 def _define_operator(functions: tuple[Callable[..., Any], ...], instruction: str) -> None:

@@ -14,16 +14,24 @@ def kmeans(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarr
     return centres[np.argsort(centres[:, 0], kind="stable")]
 
 
-def lloyd(points: np.ndarray, centres: np.ndarray, rounds: int = _ROUNDS) -> np.ndarray:
-    """Move each centre to the mean of its points until none moves. Centres that lose all points are dropped."""
-    for _ in range(rounds):
+@kernel
+def lloyd(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Move each centre to the mean of its points until none moves. A centre without points stays."""
+    centres, previous = centres.copy(), np.full(len(points), -1)
+    for _ in range(_ROUNDS):
         labels = nearest(points, centres)
-        counts = np.bincount(labels, minlength=len(centres))
-        sums = np.stack([np.bincount(labels, column, len(centres)) for column in points.T], axis=1)
-        moved = sums[counts > 0] / counts[counts > 0, None]
-        if np.array_equal(moved, centres):
+        sums, counts, changes = np.zeros(centres.shape), np.zeros(len(centres)), 0
+        for n, label in enumerate(labels):
+            changes += label != previous[n]
+            counts[label] += 1
+            for f in range(points.shape[1]):
+                sums[label, f] += points[n, f]
+        if changes == 0:
             break
-        centres = moved
+        for j in range(len(centres)):
+            for f in range(points.shape[1] if counts[j] else 0):
+                centres[j, f] = sums[j, f] / counts[j]
+        previous = labels
     return centres
 
 

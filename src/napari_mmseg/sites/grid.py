@@ -1,5 +1,6 @@
 """Pixels or voxels as one flat, padded run of sites, which suits the kernels in any number of dimensions."""
 
+import copy
 import math
 from collections.abc import Callable
 from typing import TypeVar
@@ -17,27 +18,53 @@ _CACHE_LINE = 16  # in float32
 
 
 class Grid:
-    """Site n's neighbours along direction d are n ± strides[d]. Padding at both ends makes them safe to read."""
+    """Site n's neighbours along direction d are n ± strides[d]. Padding at both ends makes them safe to read.
 
-    def __init__(self, inside: np.ndarray, couplings: tuple[float, ...], threads: int | None = None) -> None:
+    With a `reach` above 1, neighbours are that many pixels apart along the finest axes.
+    """
+
+    def __init__(
+        self, inside: np.ndarray, couplings: tuple[float, ...], threads: int | None = None, reach: int = 1
+    ) -> None:
         self.shape = inside.shape
         self.threads = threads
         self.n_sites = int(np.count_nonzero(inside))
         self.axes = tuple(axis for axis, coupling in enumerate(couplings) if coupling > 0 and self.shape[axis] > 1)
         self.couplings = np.array([couplings[axis] for axis in self.axes], float)
-        self.strides = np.array([math.prod(self.shape[axis + 1 :]) for axis in self.axes], np.int64)
-        self._start = _whole_lines(int(self.strides.max(initial=0)))
+        self._steps = np.array([math.prod(self.shape[axis + 1 :]) for axis in self.axes], np.int64)
+        self._start = _whole_lines(reach * int(self._steps.max(initial=0)))
         self._stop = self._start + inside.size
         # An odd number of cache lines keeps the planes of an array from evicting each other.
         self._length = _whole_lines(self._stop + self._start + WIDTH) | _CACHE_LINE
 
         self.inside = self.planes(1, np.uint8)[0]
         self.shaped(self.inside)[...] = inside
+        self._link(reach)
+
+    def _link(self, reach: int) -> None:
+        gaps = reaches(reach, self.couplings)
+        self.strides = self._steps * gaps
         self.links = self.planes(len(self.axes), np.uint8)  # 1 where a site and its next neighbour are both inside
-        for link, axis in zip(self.shaped(self.links), self.axes, strict=True):
-            along = np.moveaxis(inside, axis, 0)
-            np.moveaxis(link, axis, 0)[:-1] = along[:-1] & along[1:]
+        for link, axis, gap in zip(self.shaped(self.links), self.axes, gaps, strict=True):
+            along = np.moveaxis(self.shaped(self.inside), axis, 0)
+            np.bitwise_and(along[:-gap], along[gap:], out=np.moveaxis(link, axis, 0)[:-gap])
         self.n_edges = np.array([np.count_nonzero(link) for link in self.links], float)
+
+    def adjacent(self) -> "Grid":
+        """The same layout, with a reach of 1."""
+        if np.array_equal(self.strides, self._steps):
+            return self
+        grid = copy.copy(self)
+        grid._link(1)
+        return grid
+
+    def within(self, labels: np.ndarray) -> "Grid":
+        """The same layout, with no link between sites whose flat labels differ."""
+        grid = copy.copy(self)
+        grid.links = self.links.copy()
+        for link, stride in zip(grid.links, self.strides, strict=True):
+            link[:-stride] &= labels[:-stride] == labels[stride:]
+        return grid
 
     def planes(self, count: int, dtype: type = np.float32) -> np.ndarray:
         """(count, padded sites) zeros, starting on a cache line."""
@@ -60,6 +87,11 @@ class Grid:
         """`work(start, stop)` for each band of sites, in parallel. It may overrun the last band by one vector."""
         starts = range(self._start, self._stop, _BAND)
         return map_on_threads(lambda start: work(start, min(start + _BAND, self._stop)), starts, self.threads)
+
+
+def reaches(reach: int, couplings: tuple[float, ...] | np.ndarray) -> np.ndarray:
+    """A distance in pixels of the finest axis, in whole pixels along each axis."""
+    return np.maximum(np.round(reach * np.asarray(couplings)), 1).astype(np.int64)
 
 
 def _whole_lines(length: int) -> int:
