@@ -1,0 +1,37 @@
+"""Results with labels of the test's choosing."""
+
+import numpy as np
+
+from napari_mmseg import Model, Settings, State
+from napari_mmseg.history import History
+from napari_mmseg.image import check_image
+from napari_mmseg.state import Maps
+
+
+class GivenMaps(Maps):
+    def __init__(self, labels, soft):
+        self.labels, self.soft = labels, soft
+
+    def compute_components(self):
+        return self.labels
+
+    def posterior(self):
+        return self.soft
+
+    def local_weights(self):
+        return self.soft
+
+
+def state_with(labels, image=None, soft=None, n_classes=None, **axes):
+    """Label 0 is outside. `soft` serves as both the posterior and the local weights."""
+    labels = np.asarray(labels, np.uint8)
+    checked = check_image(labels if image is None else image, mask=labels > 0, **axes)
+    count = n_classes or int(labels.max())
+    model = Model.of_components(Settings(), len(checked.channels), range(count), np.full(count, 1 / count), None)
+    return State(checked, GivenMaps(labels, soft), model, History(), keeps_ids=True)
+
+
+def balls(shape, centres, radius, spacing=1):
+    """Label 2 on label 1."""
+    positions = np.moveaxis(np.indices(shape), 0, -1) * np.asarray(spacing)
+    return 1 + np.any([np.linalg.norm(positions - centre, axis=-1) <= radius for centre in centres], axis=0)

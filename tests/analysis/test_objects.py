@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+from analysis.made_up import balls, state_with
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+from skimage.measure import regionprops_table
+
+from napari_mmseg.analysis.objects import find_objects, object_table
+
+
+def blobs(shape, seed):
+    return 1 + (ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=shape), 2) > 0.03)
+
+
+@pytest.mark.parametrize(("shape", "spacing"), [((60, 70), (0.5, 2)), ((16, 30, 30), (3, 1, 1))])
+def test_measurements_match_scikit_image(shape, spacing):
+    image = np.random.default_rng(1).normal(size=shape)
+    state = state_with(blobs(shape, 0), image, spacing=spacing)
+    objects = find_objects(state, 2)
+    np.testing.assert_array_equal(objects, ndimage.label(state.labels == 2)[0])
+    table = object_table(state, objects)
+    names = ("area", "equivalent_diameter_area", "intensity_mean", "centroid", "axis_major_length")
+    expected = regionprops_table(objects, image, names, spacing=spacing)
+    assert table["area" if len(shape) == 2 else "volume"] == pytest.approx(expected["area"])
+    assert table["diameter"] == pytest.approx(expected["equivalent_diameter_area"])
+    assert table["mean"] == pytest.approx(expected["intensity_mean"])
+    assert table["x"] == pytest.approx(expected[f"centroid-{len(shape) - 1}"])
+    largest = np.argmax(table["pixels"])
+    assert table["length"][largest] == pytest.approx(expected["axis_major_length"][largest], rel=0.01)
+
+
+@pytest.mark.parametrize("radius", [6, 15, 60])
+def test_touching_discs_are_split_at_any_size_and_an_oval_is_not(radius):
+    centres = radius * np.array([[2, 2], [2, 3.6], [3.4, 4.4]])
+    state = state_with(balls((6 * radius, 6 * radius), centres, radius))
+    assert find_objects(state, 2).max() == 1
+    table = object_table(state, find_objects(state, 2, split_touching=True))
+    np.testing.assert_allclose(np.transpose([table["y"], table["x"]]), centres, atol=0.15 * radius)
+    oval = state_with(balls((3 * radius, 8 * radius), [(1.5 * radius, 1.3 * radius)], radius, (1, 1 / 3)))
+    assert find_objects(oval, 2, split_touching=True).max() == 1
+
+
+def test_touching_balls_are_split_across_thick_slices():
+    state = state_with(balls((16, 30, 30), [(13, 15, 15), (31, 15, 15)], 11, (3, 1, 1)), spacing=(3, 1, 1))
+    assert find_objects(state, 2).max() == 1
+    assert find_objects(state, 2, split_touching=True).max() == 2
+
+
+@given(st.integers(0, 999))
+def test_splitting_neither_loses_pixels_nor_joins_pieces(seed):
+    state = state_with(1 + (np.random.default_rng(seed).random((20, 20)) < seed / 999), n_classes=2)
+    whole, split = find_objects(state, 2), find_objects(state, 2, split_touching=True)
+    np.testing.assert_array_equal(split > 0, whole > 0)
+    assert np.unique(np.stack([whole, split]).reshape(2, -1)[:, split.ravel() > 0], axis=1).shape[1] == split.max()
+
+
+def test_filters():
+    labels = np.ones((12, 24), int)
+    labels[:2, :2] = labels[4:9, 4:9] = labels[4:6, 12:14] = labels[4:7, 19:22] = 2
+    labels[6, 6], labels[:, 22] = 1, 0
+    state = state_with(labels, spacing=(2, 1))
+
+    def areas(**options):
+        return object_table(state, find_objects(state, 2, **options))["area"]
+
+    assert areas() == [8, 48, 8, 18]
+    assert areas(fill_holes=True) == [8, 50, 8, 18]
+    assert areas(min_size=18) == [48, 18]
+    assert areas(min_size=9, max_size=18) == [18]
+    assert areas(drop_border=True) == [48, 8]
+    assert areas(min_size=99) == []
+    for options, words in [({"label": 3}, "classes 1 to 2"), ({"label": 2, "min_size": 2, "max_size": 1}, "below")]:
+        with pytest.raises(ValueError, match=words):
+            find_objects(state, **options)
+
+
+@pytest.mark.parametrize("split_touching", [False, True])
+def test_frames_have_objects_of_their_own(split_touching):
+    state = state_with([balls((20, 20), [(10, 10)], 5)] * 3, time_axis=0)
+    table = object_table(state, find_objects(state, 2, split_touching, drop_border=True))
+    assert (table["frame"], table["area"]) == ([0, 1, 2], [81] * 3)

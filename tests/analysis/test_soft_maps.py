@@ -1,0 +1,41 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from analysis.made_up import state_with
+
+from napari_mmseg.analysis.frames import frame_of
+from napari_mmseg.analysis.soft_maps import SoftMaps, uncertainty
+
+
+@pytest.fixture
+def state():
+    """Three components in two classes, and one pixel outside."""
+    soft = np.moveaxis(np.random.default_rng(0).dirichlet([1, 1, 1], (5, 6)), -1, 0).astype(np.float32)
+    labels = soft.argmax(axis=0) + 1
+    labels[0, 0] = soft[:, 0, 0] = 0
+    three = state_with(labels, soft=soft)
+    return replace(three, fitted=three.fitted.regrouped(np.array([0, 1, 0])))
+
+
+def test_uncertainty_is_what_the_own_class_lacks(state):
+    own = np.take_along_axis(state.posterior, np.maximum(state.labels, 1)[None] - 1, 0)[0]
+    np.testing.assert_allclose(uncertainty(state), (1 - own) * (state.labels > 0), atol=1e-6)
+    with pytest.raises(ValueError, match="no posterior"):
+        uncertainty(state_with(np.ones((2, 2))))
+
+
+def test_a_reading_is_per_class(state):
+    reading = SoftMaps.of(state).at((2, 3))
+    assert (reading.label, reading.edge_strength) == (state.labels[2, 3], None)
+    np.testing.assert_allclose(reading.posterior, state.posterior[:, 2, 3], rtol=1e-6)
+
+
+def test_a_frame_mixes_the_colours_of_the_classes_that_are_not_muted(state):
+    tints = np.array([list(bytes.fromhex(colour[1:])) for colour in state.model.colours])
+    pictures = frame_of(state).pictures
+    assert set(pictures) == {"labels", "local_weights", "uncertainty"}
+    np.testing.assert_allclose(pictures["local_weights"], np.moveaxis(state.local_weights, 0, -1) @ tints, atol=0.51)
+    np.testing.assert_allclose(pictures["uncertainty"], 100 * uncertainty(state), atol=0.51)
+    alone = frame_of(state, muted=[state.model.classes[0].track]).pictures["local_weights"]
+    np.testing.assert_allclose(alone, state.local_weights[1, ..., None] * tints[1], atol=0.51)
