@@ -1,7 +1,9 @@
 """What a fit learned, apart from the image that it learned it on."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import count
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +16,8 @@ from napari_mmseg.settings import Settings
 if TYPE_CHECKING:
     from napari_mmseg.state import State
 
+_MAX_TRACKS = 1 << 16
+
 
 @dataclass(frozen=True)
 class ClassTag:
@@ -22,6 +26,14 @@ class ClassTag:
     track: int  # its column in the history
     colour: str  # #rrggbb
     name: str = ""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.track, int | np.integer) or not 0 <= self.track < _MAX_TRACKS:
+            raise ValueError(f"A class's track must be a small whole number, not {self.track!r}.")
+        if not isinstance(self.colour, str) or not re.fullmatch("#[0-9a-fA-F]{6}", self.colour):
+            raise ValueError(f"A class's colour must be written as #rrggbb, not {self.colour!r}.")
+        if not isinstance(self.name, str):
+            raise ValueError(f"A class's name must be text, not {self.name!r}.")
 
     @classmethod
     def of_tracks(cls, tracks: Iterable[int]) -> tuple["ClassTag", ...]:
@@ -94,6 +106,18 @@ class Model:
         rising = np.argsort(np.bincount(self.owners, self.weights), kind="stable")
         tags = {groups[index]: self.classes[index] for index in rising}
         return replace(self, classes=tuple(tags[group] for group in range(len(tags))), owners=groups[self.owners])
+
+    def parted(self, components: np.ndarray) -> "Model":
+        """Make a new, last class of some of one class's components."""
+        owners = self.owners.copy()
+        owners[components] = len(self.classes)
+        return replace(self, classes=(*self.classes, *self.spare_tags(1)), owners=owners)
+
+    def spare_tags(self, n_tags: int) -> tuple[ClassTag, ...]:
+        """For new classes: the first tracks, and so colours, that are not in use."""
+        used = {tag.track for tag in self.classes}
+        free = (track for track in count() if track not in used)
+        return ClassTag.of_tracks(next(free) for _ in range(n_tags))
 
     def apply(
         self,

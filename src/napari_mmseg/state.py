@@ -65,6 +65,9 @@ class Hierarchy:
             groups[groups == groups[joined]] = groups[kept]
         return groups
 
+    def level(self, n_classes: int) -> tuple[Maps, Model]:
+        return self.maps, self.model.regrouped(self.groups(n_classes))
+
 
 @dataclass(frozen=True, eq=False)
 class State:
@@ -141,7 +144,8 @@ class State:
         levels = self.hierarchy
         if not isinstance(n_classes, int | np.integer) or not 1 <= n_classes <= levels.max_classes:
             raise ValueError(f"The hierarchy has from 1 to {levels.max_classes} classes, not {n_classes}.")
-        return replace(self, maps=levels.maps, fitted=levels.model.regrouped(levels.groups(n_classes)))
+        maps, model = levels.level(int(n_classes))
+        return replace(self, maps=maps, fitted=model)
 
     def _per_class(self, per_component: np.ndarray | None) -> np.ndarray | None:
         if per_component is None:
