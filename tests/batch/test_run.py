@@ -91,6 +91,38 @@ def test_files_of_one_name_get_a_result_each():
     assert names == ["b_png", "b_tif", "in_a", "other_A"]
 
 
+def test_a_result_keeps_its_name_when_a_namesake_joins_the_batch():
+    run()
+    Image.fromarray(stripes(seed=3)[0]).save("in/b.png")
+    assert statuses() == ["skipped", "done", "skipped"]
+    assert statuses("in/b.png") == ["skipped"]
+    assert sorted(row["result"] for row in rows("out/summary.csv")[::3]) == ["a", "b", "b_png"]
+
+
+def test_a_mask_among_the_images_is_not_one_of_them():
+    Image.fromarray(stripes()[1] > 0).save("in/roi.png")
+    assert statuses(mask=Path("in/roi.png")) == ["done"] * 2
+
+
+def test_a_folder_of_masks_has_one_for_each_name():
+    Path("masks").mkdir()
+    truth = stripes()[1]
+    masks = {name: np.arange(48)[:, None] * (truth > 0) > top for name, top in (("a", 5), ("b", 9))}
+    Image.fromarray(masks["a"]).save("masks/a.png")
+    assert statuses(mask=Path("masks")) == ["done", "failed"]
+    tifffile.imwrite("masks/b.tif", masks["b"])
+    assert statuses(mask=Path("masks")) == ["skipped", "done"]
+    assert all(np.array_equal(tifffile.imread(f"out/{name}.labels.tif"), truth * masks[name]) for name in masks)
+
+
+def test_a_shared_model_is_not_applied_to_another_bit_depth():
+    tifffile.imwrite("in/c.tif", stripes()[0].astype(np.uint16) * 257)
+    for first_two in ("done", "skipped"):
+        *fine, other = run(shared=True)
+        assert [outcome.status for outcome in fine] == [first_two] * 2
+        assert "16-bit, but most of the images are 8-bit" in other.message
+
+
 def test_the_result_of_a_same_named_file_is_never_overwritten():
     run("in/a.tif")
     before = contents()

@@ -82,9 +82,10 @@ def test_alpha_0_is_masked_and_hides_the_colour_under_it(tmp_path, name):
     assert np.array_equal(image.mask, rgba[..., 3] > 0)
 
 
-def test_a_fourth_channel_that_its_writer_called_alpha_is_questioned(tmp_path):
+@pytest.mark.parametrize("metadata", [{}, None])
+def test_a_fourth_channel_that_its_writer_called_alpha_is_questioned(tmp_path, metadata):
     channels = np.moveaxis(STACK[0, :4, 0], 0, -1)
-    tifffile.imwrite(tmp_path / "a.tif", channels, photometric="rgb")
+    tifffile.imwrite(tmp_path / "a.tif", channels, photometric="rgb", metadata=metadata)
     with pytest.raises(UnknownAxes, match="--axes YXC"):
         read_image(tmp_path / "a.tif")
     assert np.array_equal(read_image(tmp_path / "a.tif", "YXC").data, channels)
@@ -99,6 +100,32 @@ def test_the_declared_no_data_value_is_masked(tmp_path, dtype, text):
     data[3] = float(text)
     tifffile.imwrite(tmp_path / "a.tif", data, extratags=[(42113, "s", 0, text, True)])
     assert np.flatnonzero(~read_image(tmp_path / "a.tif").mask.all(axis=1)).tolist() == [3]
+
+
+def test_a_geotiffs_own_mask_and_a_zarrs_fill_value_are_masked(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as file:
+        file.write(GREY, metadata=None)
+        file.write(GREY != 40, metadata=None, subfiletype=4, photometric="mask")
+    zarr.create_array(tmp_path / "a.zarr", data=GREY, attributes={"_FillValue": 40})
+    for name in ("a.tif", "a.zarr"):
+        assert np.array_equal(np.asarray(read_image(tmp_path / name).mask), GREY != 40)
+
+
+def test_an_image_that_is_all_transparent_is_refused(tmp_path):
+    Image.fromarray(np.dstack([RGB, 0 * OPAQUE])).save(tmp_path / "a.png")
+    with pytest.raises(ValueError, match="transparent"):
+        read_image(tmp_path / "a.png")
+
+
+def test_booleans_come_back_as_they_were_saved(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", TRUTH == 1)
+    assert np.array_equal(read_image(tmp_path / "a.tif").data, TRUTH == 1)
+
+
+def test_lab_colours_do_not_jump_at_grey(tmp_path):
+    signed = np.array([[[50, -1, 1], [50, 0, 0], [50, 1, -1]]] * 2, np.int8)
+    tifffile.imwrite(tmp_path / "a.tif", signed.view(np.uint8), photometric="cielab")
+    assert read_image(tmp_path / "a.tif").data[0].tolist() == [[50, 127, 129], [50, 128, 128], [50, 129, 127]]
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
@@ -157,6 +184,36 @@ def test_ome_zarr_is_lazy_calibrated_and_loses_its_axes_of_length_1(tmp_path, za
     assert [level.shape for level in image.levels] == [(5, 20, 24)]
 
 
+def test_ome_zarr_0_6_has_its_axes_in_a_coordinate_system(tmp_path):
+    group = zarr.create_group(tmp_path / "a.zarr")
+    group.create_array("0", data=GREY)
+    moves = [{"type": "scale", "scale": [2, 3]}, {"type": "translation", "translation": [10, 20]}]
+    transform = {"type": "sequence", "input": {"path": "0"}, "output": {"name": "stage"}, "transformations": moves}
+    system = {"name": "stage", "axes": [{"name": name, "type": "space", "unit": "nanometer"} for name in "yx"]}
+    multiscale = {"coordinateSystems": [system], "datasets": [{"path": "0", "coordinateTransformations": [transform]}]}
+    group.attrs["ome"] = {"version": "0.6", "multiscales": [multiscale]}
+    image = read_image(tmp_path / "a.zarr")
+    assert (image.axes, image.spacing, image.unit, image.calibration.origin) == ("YX", (2, 3), "nm", {"Y": 10, "X": 20})
+
+
+def test_a_zarr_that_cannot_be_seen_any_more_is_not_read_as_zeros(tmp_path):
+    zarr.create_array(tmp_path / "a.zarr", data=GREY)
+    data = read_image(tmp_path / "a.zarr").data
+    (tmp_path / "a.zarr").rename(tmp_path / "elsewhere")
+    with pytest.raises(FileNotFoundError, match="cannot see"):
+        data.compute()
+
+
+def test_a_large_nifti_is_read_in_pieces_unless_it_is_packed(tmp_path, monkeypatch):
+    monkeypatch.setenv("MMSEG_MEMORY", "30KB")
+    volume = STACK[0, :, 0].T
+    for name in ("a.nii", "a.nii.gz"):
+        nibabel.Nifti1Image(volume, None).to_filename(tmp_path / name)
+    assert np.array_equal(read_image(tmp_path / "a.nii").data[3:, :, 2].compute(), volume[3:, :, 2])
+    with pytest.raises(ValueError, match="gunzip"):
+        read_image(tmp_path / "a.nii.gz")
+
+
 @pytest.mark.parametrize(
     "options", [{"byteorder": ">"}, {"compression": "lzw"}, {"tile": (16, 16), "compression": "zlib"}]
 )
@@ -174,6 +231,20 @@ def test_axes_that_a_file_does_not_name_are_asked_for(tmp_path):
     assert read_image(tmp_path / "a.tif", "tyx").time_axis == 0
     with pytest.raises(ValueError, match="3 different letters"):
         read_image(tmp_path / "a.tif", "ZZX")
+
+
+def test_a_cube_of_spectra_is_offered_its_channels_last(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.dstack([GREY] * 100))
+    with pytest.raises(UnknownAxes, match="--axes YXC"):
+        read_image(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("memory", ["1GB", "50KB"])
+def test_planes_that_were_appended_are_one_stack(tmp_path, monkeypatch, memory):
+    monkeypatch.setenv("MMSEG_MEMORY", memory)
+    for plane in STACK[0, :, 0]:
+        tifffile.imwrite(tmp_path / "a.tif", plane, append=True)
+    assert np.array_equal(np.asarray(read_image(tmp_path / "a.tif", "TYX").data), STACK[0, :, 0])
 
 
 def test_one_of_several_series_is_asked_for_but_a_thumbnail_is_none(tmp_path):

@@ -48,13 +48,16 @@ def test_a_huge_plane_is_written_in_tiles(tmp_path, monkeypatch):
     assert np.array_equal(tifffile.imread(tmp_path / "a.tif"), labels)
 
 
-def test_nifti_keeps_both_of_its_affines_and_not_the_scaling(tmp_path):
+@pytest.mark.parametrize("spacing", [None, [7]])
+def test_nifti_keeps_both_of_its_affines_and_not_the_scaling(tmp_path, spacing):
     oblique = np.array([[0, -2, 0.1, 5], [3, 0, 0, -7], [0, 0.1, 4, 9], [0, 0, 0, 1]])
     source = nibabel.Nifti1Image(LABELS[0].astype(np.int16), oblique)
     source.set_qform(np.diag([3, 2, 4, 1]), "scanner")
     source.header.set_slope_inter(2, 1)
     source.to_filename(tmp_path / "in.nii")
-    write_labels(tmp_path / "out.nii.gz", LABELS[0], read_image(tmp_path / "in.nii").calibration)
+    write_labels(
+        tmp_path / "out.nii.gz", LABELS[0], read_image(tmp_path / "in.nii").calibration.with_spacing(spacing, None)
+    )
     written = nibabel.load(tmp_path / "out.nii.gz")
     assert np.array_equal(written.dataobj, LABELS[0])
     assert np.allclose(written.get_sform(), oblique)

@@ -11,11 +11,13 @@ from napari_mmseg.batch.ledger import read_records
 from napari_mmseg.files.read import image_name, is_image, is_zarr
 
 
-def find_images(paths: Sequence[Path]) -> list[Path]:
-    """A folder stands for the images directly in it. The results of earlier runs on these images are left out."""
+def find_images(paths: Sequence[Path], mask: Path | None) -> list[Path]:
+    """A folder stands for the images directly in it, less the mask and the results of earlier runs on them."""
     found: dict[Path, Path] = {}
     for path in paths:
-        for image in _images_in(path) if is_folder(path) else [path]:
+        for image in images_in(path) if is_folder(path) else [path]:
+            if image != path and mask is not None and _located(image) == _located(mask):
+                continue
             found.setdefault(_located(image), image)
     results = {
         Path(os.path.normpath(folder / output))
@@ -34,16 +36,26 @@ def is_folder(path: Path) -> bool:
     return path.is_dir() and not is_zarr(path)
 
 
-def result_names(images: Sequence[Path]) -> list[str]:
-    """Files that would share a name are told apart by their folders, or else by their endings."""
+def result_names(images: Sequence[Path], folder: Path, series: int | None) -> list[str]:
+    """Files that would share a name are told apart by their folders, or else by their endings.
+
+    A file that has a result in the folder keeps that name, whatever else the batch holds this time.
+    """
+    earlier = {
+        Path(os.path.normpath(folder.resolve() / record.source)): name
+        for name, record in read_records(folder).items()
+        if record.recipe.get("series") == series
+    }
     groups = defaultdict(list)
     for image in images:
         groups[image_name(image).casefold()].append(image)
     names: dict[Path, str] = {}
     for group in groups.values():
         names |= dict(zip(group, _told_apart([_located(image) for image in group]), strict=True))
-    taken: set[str] = set()
-    for image in images:
+    kept = {image: earlier[_located(image)] for image in images if _located(image) in earlier}
+    names = {image: name if series is None else f"{name}.series{series}" for image, name in names.items()} | kept
+    taken = {name.casefold() for name in kept.values()}
+    for image in (image for image in images if image not in kept):
         while names[image].casefold() in taken:
             names[image] += "_"
         taken.add(names[image].casefold())
@@ -63,7 +75,7 @@ class Protected:
                 raise ValueError(f"Writing {output} would change an input. Choose another place for the output.")
 
 
-def _images_in(folder: Path) -> list[Path]:
+def images_in(folder: Path) -> list[Path]:
     def in_natural_order(path: Path) -> list[str]:
         return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", path.name)]
 

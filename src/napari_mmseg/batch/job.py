@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from napari_mmseg.api import iterate, iterate_model
+from napari_mmseg.batch.inputs import images_in, is_folder
 from napari_mmseg.batch.ledger import fingerprint
-from napari_mmseg.files.read import ImageFile, is_zarr, read_image, read_labels
+from napari_mmseg.files.masks import read_mask
+from napari_mmseg.files.read import ImageFile, image_name, is_zarr, read_image
 from napari_mmseg.model import Model
 from napari_mmseg.settings import Settings
 from napari_mmseg.state import State
@@ -48,10 +51,24 @@ class Job:
             if path is not None and not path.exists():
                 raise ValueError(f"There is no file {path}.")
 
-    def recipe(self) -> dict[str, Any]:
-        """All that decides a result, besides the image. Options that are unset are left out."""
+    @cached_property
+    def masks(self) -> list[Path]:
+        return [] if self.mask is None else images_in(self.mask) if is_folder(self.mask) else [self.mask]
+
+    def mask_for(self, path: Path) -> Path | None:
+        """In a folder of masks, that of the image's name."""
+        if self.mask is None or not is_folder(self.mask):
+            return self.mask
+        named = [mask for mask in self.masks if image_name(mask) == image_name(path)]
+        if len(named) != 1:
+            raise ValueError(f"{self.mask} must hold one mask named {image_name(path)}, but it has {len(named)}.")
+        return named[0]
+
+    def recipe(self, path: Path | None = None) -> dict[str, Any]:
+        """All that decides the result of this image, or of them all, besides their pixels. What is unset is left out."""
         recipe: dict[str, Any] = {name: getattr(self, name) for name in ("axes", "series", "spacing", "unit")}
-        recipe |= {name: path and fingerprint(path) for name, path in (("mask", self.mask), ("model", self.model))}
+        files = {"mask": self.mask if path is None else self.mask_for(path), "model": self.model}
+        recipe |= {name: file and fingerprint(file) for name, file in files.items()}
         if self.model is None:
             recipe |= self.settings.overrides() | {"preset": self.settings.preset, "threads": None}
         return {name: value for name, value in recipe.items() if value is not None}
@@ -66,26 +83,11 @@ class Job:
         image = replace(image, calibration=image.calibration.with_spacing(self.spacing, self.unit))
         if self.unit and image.spacing is None:
             raise ValueError("The file states no pixel size, so --unit needs --spacing.")
-        return image if self.mask is None else replace(image, mask=_masked(image, self.mask))
+        mask = self.mask_for(path)
+        return image if mask is None else replace(image, mask=read_mask(mask, image))
 
     def states(self, image: ImageFile, model: Model | None) -> Iterator[State]:
         if model is None:
             return iterate(image.data, **image.arguments, tiled=self.tiled, **self.settings.model_dump())
         model = replace(model, settings=model.settings.changed(threads=self.settings.threads))
         return iterate_model(model, image.data, **image.arguments, tiled=self.tiled)
-
-
-def _masked(image: ImageFile, path: Path) -> Any:
-    """One frame's mask serves every frame."""
-    axes = image.calibration.axes
-    shape = tuple(size for size, letter in zip(image.data.shape, image.axes, strict=True) if letter != "C")
-    try:
-        given = read_labels(path, axes)
-    except ValueError as error:
-        raise ValueError(f"The mask {path}: {error}") from error
-    frame = tuple(1 if letter == "T" else size for size, letter in zip(shape, axes, strict=True))
-    for fitting in (shape, frame):
-        if given.shape == tuple(size for size in fitting if size > 1):
-            mask = np.broadcast_to(((given != 0) & (given == given)).reshape(fitting), shape)
-            return mask if image.mask is None else mask & image.mask
-    raise ValueError(f"The mask has shape {given.shape}, but the image without its channels has {shape}.")

@@ -25,6 +25,7 @@ class Record:
     recipe: dict[str, Any] = field(default_factory=dict)
     outputs: dict[str, str] = field(default_factory=dict)  # fingerprints by path
     replaced: list[str] = field(default_factory=list)  # fingerprints of what the outputs took the place of
+    sample_type: str = ""  # of the images that a shared model was fitted on
     table: dict[str, list] = field(default_factory=dict)
 
 

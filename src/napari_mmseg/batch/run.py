@@ -52,12 +52,12 @@ def segment_files(
 ) -> Iterator[Outcome]:
     """An outcome per image, as it is done. What would fail for all of them, a full disk included, is raised."""
     job, folder, given = job or Job(), Path(folder), [Path(path) for path in paths]
-    images = find_images(given)
+    images = find_images(given, job.mask)
     if job.save_model is not None and len(images) > 1 and not job.shared:
         raise ValueError("--save-model saves one model, so with several images it needs --shared.")
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"The output {folder} must be a folder, but it is a file.")
-    protected = Protected(path for path in (*images, job.mask, job.model) if path is not None)
+    protected = Protected(path for path in (*images, *job.masks, job.model) if path is not None)
     protected.check([folder])
     summary = Summary(folder, wanted=len(images) > 1 or any(map(is_folder, given)))
     summary.check(job.overwrite)
@@ -65,12 +65,12 @@ def segment_files(
     def report(name: str, files_done: int, activity: str, fraction: float | None) -> None:
         on_progress(Progress(name, files_done, len(images), activity, fraction))
 
+    sample_type = None
     if job.shared:
-        job = _with_shared_model(images, folder, job, protected, partial(report, "shared model", 0))
-    worker = _Worker(folder, job, protected)
+        job, sample_type = _with_shared_model(images, folder, job, protected, partial(report, "shared model", 0))
+    worker = _Worker(folder, job, protected, sample_type)
     failures = {}
-    for index, (path, name) in enumerate(zip(images, result_names(images), strict=True)):
-        name += "" if job.series is None else f".series{job.series}"
+    for index, (path, name) in enumerate(zip(images, result_names(images, folder, job.series), strict=True)):
         try:
             outcome = worker.process(path, name, partial(report, path.name, index))
         except Exception as error:  # whatever a decoder raises halfway through one file must not end the batch
@@ -94,10 +94,10 @@ def describe(error: BaseException) -> str:
 
 
 class _Worker:
-    def __init__(self, folder: Path, job: Job, protected: Protected) -> None:
-        self.folder, self.job, self.protected = folder, job, protected
+    def __init__(self, folder: Path, job: Job, protected: Protected, sample_type: str | None) -> None:
+        """`sample_type` is that of the images that a shared model was fitted on."""
+        self.folder, self.job, self.protected, self.sample_type = folder, job, protected, sample_type
         self.model = None if job.model is None else load_model(job.model)
-        self.recipe = job.recipe()
 
     def process(self, path: Path, name: str, report: Report) -> Outcome:
         report("reading", None)
@@ -111,10 +111,15 @@ class _Worker:
         outputs |= {kind: folder / f"{name}.{kind}.tif" for kind in ("posterior", "overlay") if getattr(job, kind)}
         outputs |= {} if job.save_model is None else {"model": job.save_model}
         frames = folder / f"{name}.frames.csv"
-        claim = Claim(folder, name, path, fingerprint(path), self.recipe)
+        claim = Claim(folder, name, path, fingerprint(path), job.recipe(path))
         if claim.is_done([*outputs.values(), *([frames] if claim.has(frames) else [])]):
             return Outcome(path, "skipped", "done already, from the same data with the same settings")
         image = job.open(path, None if self.model is None else self.model.n_channels)
+        if self.sample_type not in (None, image.sample_type):
+            raise ValueError(
+                f"It is {image.sample_type}, but most of the images are {self.sample_type}, so its values may be on "
+                f"another scale. If they are not, apply the shared model with --model {job.model}."
+            )
         outputs |= {} if image.time_axis is None else {"frames": frames}
         _prepare(claim, list(outputs.values()), job, self.protected)
         for state in job.states(image, self.model):
@@ -122,7 +127,7 @@ class _Worker:
         with claim.publishing(list(outputs.values())) as temporaries:
             claim.new.table = _write(dict(zip(outputs, temporaries, strict=True)), state, image, report)
         count = f"{state.n_classes} class{'es' * (state.n_classes != 1)}"
-        return Outcome(path, "done", f"{count}, in {outputs['labels']}")
+        return Outcome(path, "done", f"{count} in {image.outline}, saved as {outputs['labels']}")
 
 
 def _write(paths: dict[str, Path], state: State, image: ImageFile, report: Report) -> dict[str, list]:
@@ -143,8 +148,10 @@ def _write(paths: dict[str, Path], state: State, image: ImageFile, report: Repor
     return table
 
 
-def _with_shared_model(images: Sequence[Path], folder: Path, job: Job, protected: Protected, report: Report) -> Job:
-    """The job of applying the shared model, which is fitted unless it is there from an interrupted run."""
+def _with_shared_model(
+    images: Sequence[Path], folder: Path, job: Job, protected: Protected, report: Report
+) -> tuple[Job, str]:
+    """The job of applying the shared model, and its images' sample type. An interrupted run's model is used again."""
     from napari_mmseg.batch.shared import fit_shared
 
     path = job.save_model or folder / SHARED_MODEL
@@ -152,11 +159,12 @@ def _with_shared_model(images: Sequence[Path], folder: Path, job: Job, protected
     claim = Claim(folder, SHARED_MODEL, None, hashlib.sha256("".join(marks).encode()).hexdigest(), job.recipe())
     if not claim.is_done([path]):
         _prepare(claim, [path], job, protected)
-        model = fit_shared(images, job, report)
+        model, claim.new.sample_type = fit_shared(images, job, report)
         with claim.publishing([path]) as (temporary,):
-            replace(model, settings=model.settings.changed(threads=None)).save(temporary)
+            model.save(temporary)
     plain = Settings(threads=job.settings.threads)
-    return replace(job, shared=False, save_model=None, model=path, settings=plain)
+    sample_type = claim.new.sample_type or (claim.old or claim.new).sample_type
+    return replace(job, shared=False, save_model=None, model=path, settings=plain), sample_type
 
 
 def _prepare(claim: Claim, outputs: list[Path], job: Job, protected: Protected) -> None:

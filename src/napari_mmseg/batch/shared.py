@@ -13,21 +13,25 @@ from napari_mmseg.scale.route import FITTING, SURVEYING, fit_sample
 from napari_mmseg.scale.source import Source, open_source
 
 
-def fit_shared(images: Sequence[Path], job: Job, report: Callable[[str, float | None], None]) -> Model:
-    """Files that cannot be read, or that differ from most in channels or dimensions, are left out of the fit."""
-    forms: dict[Path, tuple[int, int]] = {}
+def fit_shared(images: Sequence[Path], job: Job, report: Callable[[str, float | None], None]) -> tuple[Model, str]:
+    """The model, and the sample type of its images.
+
+    Files that cannot be read, or that differ from most in channels, dimensions or sample type, are left out of the fit.
+    """
+    forms: dict[Path, tuple[int, int, str]] = {}
     for index, path in enumerate(images):
         report("reading", index / len(images))
         with suppress(ValueError, OSError):
-            source = _open(job, path)
-            forms[path] = source.layout.n_channels, len(source.spatial_axes)
+            image = job.open(path)
+            source = open_source(image.data, **image.arguments)
+            forms[path] = source.layout.n_channels, len(source.spatial_axes), image.sample_type
     if not forms:
         _open(job, images[0])  # for its error
     ((usual, _),) = Counter(forms.values()).most_common(1)
     sources = _Sources(job, [path for path, form in forms.items() if form == usual])
     for state, fraction in fit_sample(sources, job.settings):  # noqa: B007
         report(FITTING if fraction is None else SURVEYING, fraction)
-    return state.model
+    return state.model, usual[2]
 
 
 class _Sources(Sequence[Source]):

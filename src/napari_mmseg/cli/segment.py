@@ -30,10 +30,14 @@ def segment(
     ] = None,
     series: Annotated[int | None, _option("Which image, from 0, of a file that holds several.")] = None,
     spacing: Annotated[
-        str | None, _option("The pixel size, in place of the file's: one number, or such as 2,0.5,0.5 for ZYX.")
+        str | None,
+        _option("The pixel size, in place of the file's: one number, or one per axis, as 2,0.5,0.5 for ZYX."),
     ] = None,
     unit: Annotated[str | None, _option("The unit of the pixel size, such as um.")] = None,
-    mask: Annotated[Path | None, _option("An image that is 0 wherever pixels are to be left out.")] = None,
+    mask: Annotated[
+        Path | None,
+        _option("An image that is 0 wherever pixels are to be left out, or a folder of them, named as the images are."),
+    ] = None,
     format: Annotated[
         LabelFormat | None, _option("Of the labels. NIfTI and Zarr stay so if unset; the rest become TIFF.")
     ] = None,

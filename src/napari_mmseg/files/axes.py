@@ -66,10 +66,12 @@ def _renamed(stored: Stored, axes: str) -> Stored:
 
 
 def _suggestions(axes: str, shape: tuple[int, ...]) -> list[str]:
+    if UNKNOWN not in axes and len(set(axes)) == len(axes):
+        return [axes]
     if set(axes) == {UNKNOWN}:
         # A short last axis is hardly X.
-        last = "C" if len(axes) > 2 and shape[-1] < min(shape[-3:-1]) / 4 else ""
-        axes = (UNKNOWN * len(axes) + "YX" + last)[-len(axes) :]
+        planes, cubes = (_suggestions(end.rjust(len(axes), UNKNOWN), shape) for end in ("YX", "YXC"))
+        return cubes + planes if shape[-1] < min(shape[-3:-1]) / 4 else planes + cubes
     free = [letter for letter in "TZC" if letter not in axes]
     if axes.count(UNKNOWN) == 1:
         likeliest = "CZT" if axes.endswith(UNKNOWN) else "ZTC"

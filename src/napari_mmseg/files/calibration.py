@@ -77,7 +77,10 @@ class Calibration:
         if len(spacing) not in (1, len(letters)):
             raise ValueError(f"--spacing needs one number, or {len(letters)} for the axes {letters}.")
         steps = dict(self.steps) | dict(zip(letters, np.resize(spacing, len(letters)).tolist(), strict=True))
-        return Calibration(self.axes, steps, unit_symbol(unit) or self.unit, self.time_unit, {}, None, (), None)
+        # A NIfTI file's labels keep its affine, or they would no longer lie on it.
+        return replace(
+            self, steps=steps, unit=unit_symbol(unit) or self.unit, origin={}, geotiff_tags=(), zarr_layout=None
+        )
 
     def arranged(self, array: Any, order: str) -> Any:
         """The array with exactly the axes of `order`, those that it lacks having length 1."""

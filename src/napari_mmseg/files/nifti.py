@@ -37,8 +37,8 @@ def read_stored(path: Path, series: int | None, keep_indices: bool = False) -> S
     if not isinstance(image, nibabel.Nifti1Image):
         raise Refusal("The file holds no volume.")
     header, proxy, shape = image.header, cast(Any, image.dataobj), tuple(map(int, image.shape))
-    n_bytes, ratio = math.prod(shape) * proxy.dtype.itemsize, MAX_DEFLATE_RATIO if path.suffix.lower() == ".gz" else 1
-    check_claim(shape, proxy.offset + n_bytes, path.stat().st_size * ratio)
+    n_bytes, is_packed = math.prod(shape) * proxy.dtype.itemsize, path.suffix.lower() == ".gz"
+    check_claim(shape, proxy.offset + n_bytes, path.stat().st_size * (MAX_DEFLATE_RATIO if is_packed else 1))
     axes = "XYZTC".ljust(len(shape), UNKNOWN)[: len(shape)]
     space, time = header.get_xyzt_units()
     zooms = {letter: float(str(zoom)) for letter, zoom in zip(axes, header.get_zooms(), strict=True)}
@@ -50,11 +50,12 @@ def read_stored(path: Path, series: int | None, keep_indices: bool = False) -> S
         colours = structured_to_unstructured(np.asarray(proxy))
         return Stored(colours, axes + "S", calibration, "rgb", alpha=3 if colours.shape[-1] == 4 else None)
     scaled = _ScaledVolume(proxy)
-    if is_small(shape, scaled.dtype):
+    if is_packed:
+        # For every piece, gzip would start again from the first byte.
+        check_piece(math.prod(shape) * scaled.dtype.itemsize, "Unpack it to .nii with gunzip")
+    if is_packed or is_small(shape, scaled.dtype):
         return Stored(scaled[...], axes, calibration)
-    # A compressed file is read from its start for every piece, so pieces are few and thick.
-    pieces = (*shape[:2], 16, *(1 for _ in shape[3:]))[: len(shape)]
-    return Stored(lazy_array(scaled, axes, pieces), axes, calibration)
+    return Stored(lazy_array(scaled, axes, [*shape[:2], *(1 for _ in shape[2:])]), axes, calibration)
 
 
 class _ScaledVolume:

@@ -13,6 +13,7 @@ from napari_mmseg.files.stored import MAX_DEFLATE_RATIO, Stored, check_claim, ch
 
 # By EXIF orientation: whether to mirror left and right, and then how many quarter turns to the left.
 _UPRIGHT = {2: (True, 0), 3: (False, 2), 4: (True, 2), 5: (True, 1), 6: (False, 3), 7: (True, 3), 8: (False, 1)}
+_PNG_BIT_DEPTH = 24  # its place in the file
 _MAX_PIXELS_PER_BYTE = {"PNG": 8 * MAX_DEFLATE_RATIO, "JPEG": 1024}
 
 
@@ -40,9 +41,9 @@ def read_stored(path: Path, series: int | None, keep_indices: bool = False) -> S
 
 def _samples(picture: Image.Image, path: Path) -> np.ndarray:
     """Grey or RGB, and then alpha if there is any."""
-    if picture.format == "PNG":
+    if picture.format == "PNG" and (stored := path.read_bytes())[_PNG_BIT_DEPTH] == 16:
         # Pillow would cut 16-bit colour down to 8 bits.
-        return imagecodecs.png_decode(path.read_bytes())
+        return imagecodecs.png_decode(stored)
     if picture.has_transparency_data:
         return np.array(picture.convert("RGBA"))
     return np.array(picture.convert("RGB") if picture.mode == "P" or len(picture.getbands()) > 1 else picture)

@@ -62,6 +62,18 @@ class ImageFile:
         return None if header is None else header.get_best_affine()
 
     @property
+    def sample_type(self) -> str:
+        dtype = self.data.dtype
+        return "floating-point" if dtype.kind == "f" else "1-bit" if dtype.kind == "b" else f"{8 * dtype.itemsize}-bit"
+
+    @property
+    def outline(self) -> str:
+        """How the file was read, such as "ZYX 6×263×263 at 3×0.085×0.085 µm"."""
+        sizes = f"{self.axes} {'×'.join(map(str, self.data.shape))}"
+        steps = "×".join(f"{step:.3g}" for step in self.spacing or ())
+        return f"{sizes} at {steps} {self.unit}" if self.unit else sizes
+
+    @property
     def arguments(self) -> dict[str, Any]:
         """What `segment` and `Model.apply` need to know beside the data."""
         return {name: getattr(self, name) for name in ("channel_axis", "time_axis", "mask", "spacing")}
@@ -74,9 +86,11 @@ def read_image(
 
     Grey that is stored as RGB becomes one channel, unless `keep_rgb` is set.
     """
-    stored = with_axes(_read(Path(path), series), axes)
+    stored = with_axes(read_stored(Path(path), series), axes)
     data, letters, mask = channels_of(stored)
-    levels = tuple(channels_of(replace(stored, data=level))[0] for level in stored.levels)
+    if isinstance(mask, np.ndarray) and not mask.any():
+        raise ValueError("The image has no usable pixel: the file marks every one as transparent or as no data.")
+    levels = tuple(channels_of(replace(stored, data=level, valid=None))[0] for level in stored.levels)
     is_colour = stored.colour in ("rgb", "cmyk") or stored.palette is not None
     rgb = is_colour and letters.endswith("C") and data.shape[-1] == 3
     if rgb and not keep_rgb and is_grey(data, mask, stored.palette):
@@ -92,20 +106,22 @@ def read_image(
 
 
 def read_labels(path: str | PathLike[str], axes: str = "") -> Any:
-    """The ids in a label or mask file: a palette's indices, or a number per colour with black as 0.
-
-    Axes of length 1 are dropped. The others come in the order of `axes`, if the file names them and that has them all.
-    """
-    stored = _read(Path(path), None, keep_indices=True)
+    """The ids in a label file: a palette's indices, or a number per colour with black as 0. See `in_order`."""
+    stored = read_stored(Path(path), None, keep_indices=True)
     labels, letters = stored.data, stored.axes
     if "S" in letters:
         samples = np.moveaxis(np.asarray(labels), letters.index("S"), -1)
         labels, letters = _numbered_colours(samples), letters.replace("S", "")
-    letters = "".join(letter for letter, size in zip(letters, labels.shape, strict=True) if size > 1)
-    labels = labels.squeeze()
+    return in_order(labels, letters, axes)
+
+
+def in_order(array: Any, letters: str, axes: str) -> Any:
+    """Without axes of length 1, and with the others in the order of `axes` if that has all of `letters`."""
+    letters = "".join(letter for letter, size in zip(letters, array.shape, strict=True) if size > 1)
+    array = array.squeeze()
     if UNKNOWN not in letters and set(letters) <= set(axes):
-        labels = labels.transpose([letters.index(letter) for letter in axes if letter in letters])
-    return labels
+        array = array.transpose([letters.index(letter) for letter in axes if letter in letters])
+    return array
 
 
 def image_name(path: str | PathLike[str]) -> str:
@@ -130,7 +146,8 @@ def _numbered_colours(samples: np.ndarray) -> np.ndarray:
     return ids.reshape(samples.shape[:-1]) + int(colours[0].any())
 
 
-def _read(path: Path, series: int | None, keep_indices: bool = False) -> Stored:
+def read_stored(path: Path, series: int | None, keep_indices: bool = False) -> Stored:
+    """With `keep_indices`, the numbers in the file, whatever colours it shows them in."""
     reader = _reader(path)
     try:
         return reader.read_stored(path, series, keep_indices)

@@ -11,9 +11,10 @@ def channels_of(stored: Stored) -> tuple[Any, str, Any]:
     """The measured values, their axes, and a mask or None."""
     data = np.moveaxis(stored.data, stored.axes.index("S"), -1) if "S" in stored.axes else stored.data[..., None]
     axes = stored.axes.replace("S", "")
-    valid = None
+    valid = stored.valid
     if stored.alpha is not None:
-        valid = data[..., stored.alpha] != 0
+        visible = data[..., stored.alpha] != 0
+        valid = visible if valid is None else valid & visible
         before, after = data[..., : stored.alpha], data[..., stored.alpha + 1 :]
         data = np.concatenate([before, after], axis=-1) if after.shape[-1] else before
     if stored.no_data is not None and (missing := _missing(data, stored.no_data)) is not None:
@@ -56,6 +57,10 @@ def _as_light(data: Any, stored: Stored) -> Any:
         return data.map_blocks(_look_up, stored.palette, chunks=(*data.chunks[:-1], (3,)), dtype=np.uint8)
     if stored.colour == "inverted":
         return -data if data.dtype.kind == "f" else ~data
+    if stored.colour == "lab":
+        # a and b are signed, so as they are stored they jump from the top of the range to 0 at grey.
+        half = np.iinfo(data.dtype).max // 2 + 1
+        return data[..., :3] ^ np.array([0, half, half], data.dtype)
     if stored.colour == "cmyk":
         full = np.iinfo(data.dtype).max if data.dtype.kind == "u" else 1
         light = (full - data[..., :3]) * ((full - data[..., 3:4]) / np.float32(full))

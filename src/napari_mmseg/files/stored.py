@@ -37,11 +37,12 @@ class Stored:
     data: Any  # NumPy or dask
     axes: str  # per axis a letter of TZCYX, S for the samples of a colour, or UNKNOWN
     calibration: Calibration  # its own `axes` are not settled yet
-    colour: Literal["plain", "rgb", "cmyk", "inverted"] = "plain"
+    colour: Literal["plain", "rgb", "cmyk", "lab", "inverted"] = "plain"
     palette: np.ndarray | None = None  # (entries, 3)
     alpha: int | None = None  # an index along S
     alpha_is_a_guess: bool = False  # its writer calls any fourth channel alpha
     no_data: float | None = None
+    valid: Any = None  # a mask that is stored beside the data, without S
     channel_names: tuple[str, ...] = ()
     levels: tuple[Any, ...] = ()  # coarser copies of `data`
 
@@ -62,12 +63,12 @@ def check_claim(shape: tuple[int, ...], claimed_bytes: float, most_bytes: float)
         raise Refusal(f"The file is cut short or damaged: it is too small for the shape {shape} in its header.")
 
 
-def check_piece(n_bytes: int) -> None:
+def check_piece(n_bytes: int, remedy: str = "Save it as a tiled TIFF or a chunked Zarr") -> None:
     """Refuse data that can only be decoded in one piece, if that is too large."""
     if n_bytes > memory_limit() // 2:
         raise Refusal(
             f"The file must be decoded {format_size(n_bytes)} at a time, too much for the memory limit of "
-            f"{format_size(memory_limit())}. Save it as a tiled TIFF or a chunked Zarr, or raise --memory."
+            f"{format_size(memory_limit())}. {remedy}, or raise --memory."
         )
 
 

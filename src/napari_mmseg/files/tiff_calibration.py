@@ -18,7 +18,7 @@ _MICRONS: dict[int, int] = {
     RESUNIT.MICROMETER: 1,
 }
 # Programs write these whatever the picture shows.
-_PRINT_DPI = (1, 3, 72, 75, 96, 100, 120, 144, 150, 180, 200, 240, 300, 350, 400, 600)
+_PRINT_DPI = (1, 3, 72, 75, 96, 100, 120, 144, 150, 180, 192, 200, 220, 240, 300, 350, 400, 600)
 
 
 def read_calibration(file: TiffFile, page: TiffPage, series: int) -> Calibration:

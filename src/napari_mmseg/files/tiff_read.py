@@ -42,22 +42,44 @@ _MAX_RAMP_STEP = 8 / 255  # between neighbours in a display look-up table, on av
 
 
 def read_stored(path: Path, series: int | None, keep_indices: bool = False) -> Stored:
-    with _refusing_loss(), TiffFile(path) as file:
+    with _refusing_loss(), _open(path) as file:
         images = [image for image in file.series if not _is_side_picture(image)] or file.series
         index = pick_series(len(images), series)
         image = images[index]
         _check_complete(image)
         page = image.keyframe
-        axes = "".join(_LETTERS.get(letter, UNKNOWN) for letter in image.axes)
+        axes = _letters(image)
         small = is_small(image.shape, image.dtype)
+
+        def load(part: TiffPageSeries) -> Any:
+            return part.asarray() if small else _lazy_level(path, part, 0, _letters(part))
+
+        masks = [part for part in file.series if part.keyframe.is_mask and part.shape == page.shaped[2:4]]
         return Stored(
-            data=image.asarray() if small else _lazy_level(path, image, 0, axes),
+            data=load(image),
+            valid=load(masks[0]) != 0 if masks and axes.replace("S", "") == "YX" else None,
             axes=axes,
             calibration=read_calibration(file, page, index),
             channel_names=read_channel_names(file, index),
             levels=tuple(_lazy_level(path, image, level, axes) for level in range(1, len(image.levels))),
             **({} if keep_indices else _meaning(file, image)),
         )
+
+
+def _open(path: Path) -> TiffFile:
+    """Planes that were appended one by one each call themselves a series, but are one stack."""
+    with TiffFile(path) as file:
+        images = file.series if file.is_shaped else []
+        forms = {(image.shape, image.dtype, image.name, len(image)) for image in images}
+    is_appended = len(images) > 1 and len(forms) == 1 and len(images[0]) == 1
+    return TiffFile(path, is_shaped=False) if is_appended else TiffFile(path)
+
+
+def _letters(image: TiffPageSeries) -> str:
+    """Of an array that was saved with its shape alone, the last two axes need not be Y and X."""
+    if image.kind == "shaped" and "Q" in image.axes and "S" not in image.axes:
+        return UNKNOWN * image.ndim
+    return "".join(_LETTERS.get(letter, UNKNOWN) for letter in image.axes)
 
 
 def _meaning(file: TiffFile, image: TiffPageSeries) -> dict[str, Any]:
@@ -68,9 +90,13 @@ def _meaning(file: TiffFile, image: TiffPageSeries) -> dict[str, Any]:
         meaning["colour"] = "rgb"
     elif page.photometric == PHOTOMETRIC.SEPARATED and page.samplesperpixel - len(page.extrasamples) == 4:
         meaning["colour"] = "cmyk"
+    elif page.photometric == PHOTOMETRIC.CIELAB and page.samplesperpixel >= 3 and image.dtype.kind == "u":
+        meaning["colour"] = "lab"
     # In ImageJ's files an inverted or tinted look-up table is a way to show the values, and no part of them.
     elif page.photometric == PHOTOMETRIC.MINISWHITE and 262 in page.tags and not file.is_imagej:
-        meaning["colour"] = "inverted"
+        # tifffile says this of every array of booleans.
+        if not (image.dtype == bool and page.software == "tifffile.py"):
+            meaning["colour"] = "inverted"
     elif page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None and image.dtype.kind in "bu":
         palette = (page.colormap >> 8 if page.colormap.max() > 255 else page.colormap).T.astype(np.uint8)
         is_ramp = np.abs(np.diff(palette / 255, axis=0)).mean() < _MAX_RAMP_STEP
@@ -78,16 +104,15 @@ def _meaning(file: TiffFile, image: TiffPageSeries) -> dict[str, Any]:
             meaning["palette"] = palette
     for index, kind in enumerate(page.extrasamples, page.samplesperpixel - len(page.extrasamples)):
         if kind != EXTRASAMPLE.UNSPECIFIED:
-            meaning |= {"alpha": index, "alpha_is_a_guess": image.kind in ("shaped", "ome")}
+            meaning |= {"alpha": index, "alpha_is_a_guess": True}
     if no_data := page.tags.valueof(_NO_DATA_TAG):
         meaning["no_data"] = float(no_data.replace(",", "."))
     return meaning
 
 
 def _is_side_picture(image: TiffPageSeries) -> bool:
-    return image.keyframe.is_reduced or (
-        image.kind != "shaped" and image.name.lower().partition(" ")[0] in _SIDE_PICTURES
-    )
+    is_named_so = image.kind != "shaped" and image.name.lower().partition(" ")[0] in _SIDE_PICTURES
+    return image.keyframe.is_reduced or image.keyframe.is_mask or is_named_so
 
 
 def _check_complete(image: TiffPageSeries) -> None:
@@ -183,6 +208,6 @@ _OPENING = threading.Lock()
 def _opened(source: _TiffArray) -> Any:
     import zarr
 
-    with _refusing_loss(), TiffFile(source.path) as file:
+    with _refusing_loss(), _open(source.path) as file:
         # The store opens the file again whenever it reads.
         return zarr.open_array(file.series[source.series].aszarr(level=source.level), mode="r")

@@ -1,5 +1,6 @@
-"""OME-Zarr in, versions 0.1 to 0.5, and plain Zarr arrays."""
+"""OME-Zarr in, versions 0.1 to 0.6, and plain Zarr arrays."""
 
+import errno
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,9 +31,11 @@ def read_stored(path: Path, series: int | None, keep_indices: bool = False) -> S
     if isinstance(image, zarr.Array):
         names = getattr(image.metadata, "dimension_names", None) or image.attrs.get("_ARRAY_DIMENSIONS")
         axes = "".join(map(_letter, names)) if isinstance(names, list | tuple) else UNKNOWN * image.ndim
-        return Stored(_lazy(image, axes, path), axes, Calibration(""))
+        no_data = image.attrs.get("_FillValue", image.attrs.get("nodata"))
+        no_data = no_data if isinstance(no_data, int | float) else None
+        return Stored(_lazy(image, axes, path), axes, Calibration(""), no_data=no_data)
     metadata = _ome_metadata(image)
-    multiscale = metadata["multiscales"][0]
+    multiscale = _before_0_6(metadata["multiscales"][0])
     arrays: list[Any] = [image[dataset["path"]] for dataset in multiscale["datasets"]]
     described = [axis if isinstance(axis, dict) else {"name": axis} for axis in multiscale.get("axes", "tczyx")]
     axes = "".join(_letter(axis.get("type")).replace(UNKNOWN, _letter(axis["name"])) for axis in described)
@@ -59,17 +62,48 @@ def _ome_metadata(group: Any) -> dict[str, Any]:
     return dict(group.attrs.get("ome", group.attrs))
 
 
+def _before_0_6(multiscale: dict[str, Any]) -> dict[str, Any]:
+    """From version 0.6 on, the axes are those of the coordinate system that the levels are mapped to."""
+    if "coordinateSystems" not in multiscale:
+        return multiscale
+    transforms = [dataset["coordinateTransformations"][0] for dataset in multiscale["datasets"]]
+    output = transforms[0]["output"]
+    name = output if isinstance(output, str) else output["name"]
+    datasets = []
+    for dataset, transform in zip(multiscale["datasets"], transforms, strict=True):
+        steps = [step for step in transform.get("transformations", [transform]) if step["type"] != "identity"]
+        plain = [{"type": step["type"], step["type"]: step[step["type"]]} for step in steps]
+        datasets.append({"path": dataset["path"], "coordinateTransformations": plain})
+    (axes,) = (system["axes"] for system in multiscale["coordinateSystems"] if system["name"] == name)
+    return {"axes": axes, "datasets": datasets}
+
+
 def _letter(name: object) -> str:
     return _LETTERS.get(str(name).lower(), UNKNOWN)
 
 
 def _lazy(array: Any, axes: str, path: Path) -> Any:
-    lazy = lazy_array(array, axes, array.chunks)
+    folder = path.resolve() / array.path
+    lazy = lazy_array(_ZarrArray(array, folder), axes, array.chunks)
     # Chunks that are absent read as zeros, so a bare header could ask for days of work.
-    files = (file for file in (path / array.path).rglob("*") if file.is_file())
+    files = (file for file in folder.rglob("*") if file.is_file())
     if not any(file.name != "zarr.json" and not file.name.startswith(".") for file in files):
         raise Refusal(f"The Zarr array has the shape {array.shape} in its header, but holds no data.")
     return lazy
+
+
+class _ZarrArray:
+    """Zarr reads a folder that is not there, as on a worker without the drive, as an image of zeros."""
+
+    def __init__(self, array: Any, folder: Path) -> None:
+        self.array, self.folder = array, folder
+        self.shape, self.ndim, self.dtype = array.shape, array.ndim, array.dtype.newbyteorder("=")
+
+    def __getitem__(self, region: Any) -> np.ndarray:
+        values = np.asarray(self.array[region], self.dtype)
+        if not self.folder.is_dir():
+            raise FileNotFoundError(errno.ENOENT, "The image is gone, or a worker cannot see it", str(self.folder))
+        return values
 
 
 def _calibration(layout: ZarrLayout, units: list[str | None]) -> Calibration:

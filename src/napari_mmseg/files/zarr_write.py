@@ -1,4 +1,4 @@
-"""OME-Zarr out: a multiscale labels group, filled block by block from any thread or process."""
+"""OME-Zarr out: a multiscale labels group, filled block by block."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -28,7 +28,6 @@ class LabelStore:
     calibration: Calibration
 
     def __setitem__(self, region: Region, labels: np.ndarray) -> None:
-        """Blocks that are written at the same time must not share a chunk."""
         parts = dict(zip(self.calibration.axes, region, strict=True))
         stored_region = tuple(parts.get(letter, slice(None)) for letter in self.axes)
         self.levels[0][stored_region] = self.calibration.arranged(labels, self.axes)

@@ -35,9 +35,6 @@ def _to_zarr(path: Path, state: "TiledState", calibration: Calibration) -> Itera
     store = create_store(path, state.image.shape, np.uint8, tile, calibration, colours, state.model.names)
     yield from state.label_all(store)
     store.fill_coarser_levels()
-    # A worker that is killed leaves the chunk that it was writing under a temporary name.
-    for leftover in list(path.rglob("*.partial")):
-        leftover.unlink()
 
 
 def _through_zarr(path: Path, state: "TiledState", calibration: Calibration) -> Iterator[float]:

@@ -68,12 +68,18 @@ class TiledState(State):
         return vars(self)["measured"]
 
     def label_all(self, store: Any = None) -> Iterator[float]:
-        """Label and measure every tile, and assign the labels to `store` if there is one. Yields the fraction done."""
+        """Label and measure every tile, and assign the labels to `store` if there is one. Yields the fraction done.
+
+        This thread does the assigning, since the workers of a cluster may not see the store's folder.
+        """
         tiler = self.maps.tiler
         blocks = tiler.source.blocks(tiler.tile)
-        work = partial(_label_block, tiler, self._lookup, self.n_classes, store)
+        work = partial(_label_block, tiler, self._lookup, self.n_classes)
         frames: dict[int, LabelMoments] = {}
-        for done, measured in enumerate(run_all(work, blocks, thread_count(tiler.source, self.settings)), 1):
+        results = run_all(work, blocks, thread_count(tiler.source, self.settings))
+        for done, (labels, measured) in enumerate(results, 1):
+            if store is not None:
+                store[blocks[done - 1]] = labels
             for frame, moments in measured.items():
                 frames[frame] = frames[frame] + moments if frame in frames else moments
             if done == len(blocks):
@@ -104,16 +110,14 @@ def lazy_image(source: Source, settings: Settings) -> Image:
 
 
 def _label_block(
-    tiler: Tiler, lookup: np.ndarray, n_classes: int, store: Any, block: Region
-) -> dict[int, LabelMoments]:
+    tiler: Tiler, lookup: np.ndarray, n_classes: int, block: Region
+) -> tuple[np.ndarray, dict[int, LabelMoments]]:
     components, image = tiler.components(block)
     labels, time = relabel(components, lookup), image.time_axis
-    if store is not None:
-        store[block] = labels
     if time is None:
-        return {0: label_moments(labels, image.channels, n_classes)}
+        return labels, {0: label_moments(labels, image.channels, n_classes)}
     frames = zip(np.moveaxis(labels, time, 0), np.moveaxis(image.channels, time + 1, 0), strict=True)
-    return {frame: label_moments(*both, n_classes) for frame, both in enumerate(frames, block[time].start)}
+    return labels, {frame: label_moments(*both, n_classes) for frame, both in enumerate(frames, block[time].start)}
 
 
 def _field(source: Source, name: str, region: Region) -> np.ndarray:

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -13,73 +14,107 @@ R = TypeVar("R")
 
 _CONNECT_SECONDS = 10
 _WORKER_SECONDS = 60
-_CLUSTER_BACKLOG = 1024
+_POLL_SECONDS = 1
+_TASKS_PER_THREAD = 2  # in flight; a result waits in memory until those before it have been taken
+
+_client: ContextVar[Any] = ContextVar("client", default=None)
 
 
 def run_all(work: Callable[[T], R], items: Sequence[T], threads: int) -> Iterator[R]:
     """Results in the order of `items`. Closing the iterator cancels what has not started."""
     client = _current_client()
-    if client is None:
-        pool = ThreadPoolExecutor(threads, thread_name_prefix="mmseg")
-        try:
-            yield from _in_order(lambda item: pool.submit(work, item), items, 4 * threads)
-        finally:
-            pool.shutdown(cancel_futures=True)
-        return
-    from distributed import KilledWorker
-    from distributed.client import FutureCancelledError
-    from distributed.protocol.pickle import dumps
-
-    # Sent once, and as a task: scattered data would be lost with its worker.
-    shared = client.submit(pickle.loads, dumps(work), pure=False)
-    try:
-        yield from _in_order(lambda item: client.submit(_call, shared, item, pure=False), items, _CLUSTER_BACKLOG)
-    except KilledWorker as error:
-        raise OSError("Several workers died on the same tile. Give each thread of a worker 1 GiB.") from error
-    except FutureCancelledError as error:
-        raise OSError("The connection to the dask scheduler was lost.") from error
+    return _on_threads(work, items, threads) if client is None else _on_cluster(work, items, client)
 
 
 @contextmanager
 def connected(address: str) -> Iterator[None]:
-    """Inside this block, tiles go to the cluster."""
+    """Inside this block, the tiles of this thread go to the cluster. Other dask work, such as napari's, does not."""
     try:
         from distributed import Client
     except ImportError:
         raise ValueError('A cluster needs dask.distributed. Install it with: pip install ".[cluster]"') from None
     try:
-        client = Client(address, timeout=_CONNECT_SECONDS)
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except OSError as error:
         raise OSError(f"No dask scheduler answers at {address}.") from error
-    with client:
-        try:
-            client.wait_for_workers(1, _WORKER_SECONDS)
-        except TimeoutError:
-            raise OSError(f"The scheduler at {address} has no workers. Start one: dask worker {address}") from None
+    before = _client.get()
+    _client.set(client)
+    try:
+        _wait_for_a_worker(client)
         yield
+    finally:
+        _client.set(before)
+        client.close()
 
 
 def _current_client() -> Any:
-    if "distributed" not in sys.modules:
-        return None
+    """That of `connected`, or else one that the user has made."""
+    if _client.get() is not None or "distributed" not in sys.modules:
+        return _client.get()
     try:
         return sys.modules["distributed"].default_client()
     except ValueError:
         return None
 
 
-def _in_order(submit: Callable[[T], Any], items: Sequence[T], backlog: int) -> Iterator[Any]:
+def _on_threads(work: Callable[[T], R], items: Sequence[T], threads: int) -> Iterator[R]:
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="mmseg")
+    try:
+        yield from _in_order(lambda item: pool.submit(work, item), items, lambda: threads, lambda task: task.result())
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _on_cluster(work: Callable[[T], R], items: Sequence[T], client: Any) -> Iterator[R]:
+    from distributed import KilledWorker
+    from distributed.client import FutureCancelledError
+    from distributed.protocol.pickle import dumps
+
+    def submit(item: T) -> Any:
+        return client.submit(_call, shared, item, pure=False)
+
+    def result(task: Any) -> R:
+        while True:
+            try:
+                return task.result(_POLL_SECONDS)
+            except TimeoutError:
+                if task.status == "error":
+                    raise
+                _wait_for_a_worker(client)
+
+    # Sent once, and as a task: scattered data would be lost with its worker.
+    shared = client.submit(pickle.loads, dumps(work), pure=False)
+    try:
+        yield from _in_order(submit, items, lambda: sum(client.nthreads().values()), result)
+    except KilledWorker as error:
+        raise OSError("Several workers died on the same tile. Give each thread of a worker 1 GiB.") from error
+    except (FutureCancelledError, ConnectionError) as error:
+        raise OSError("The connection to the dask scheduler was lost.") from error
+
+
+def _wait_for_a_worker(client: Any) -> None:
+    try:
+        client.wait_for_workers(1, _WORKER_SECONDS)
+    except TimeoutError:
+        address = client.scheduler.address
+        raise OSError(f"The scheduler at {address} has no workers. Start one: dask worker {address}") from None
+
+
+def _in_order(
+    submit: Callable[[T], Any], items: Sequence[T], threads: Callable[[], int], result: Callable[[Any], R]
+) -> Iterator[R]:
+    """`threads` is asked again and again, since a cluster may grow."""
     waiting: deque[Any] = deque()
     try:
         for item in items:
             waiting.append(submit(item))
-            if len(waiting) >= backlog:
-                yield waiting.popleft().result()
+            if len(waiting) >= _TASKS_PER_THREAD * threads():
+                yield result(waiting.popleft())
         while waiting:
-            yield waiting.popleft().result()
+            yield result(waiting.popleft())
     finally:
-        for future in waiting:
-            future.cancel()
+        for task in waiting:
+            task.cancel()
 
 
 def _call(work: Callable[[T], R], item: T) -> R:
