@@ -1,0 +1,34 @@
+"""`mmseg view`."""
+
+import os
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+_BINDINGS = ("PyQt6", "PyQt5", "PySide6")
+_INSTALL = 'pip install ".[pyqt6]"'
+
+
+def view(
+    image: Annotated[
+        Path | None, typer.Argument(help="The image to open; a sample of nuclei if there is none.")
+    ] = None,
+    axes: Annotated[str | None, typer.Option(help="What each axis is, such as ZYX, TYX or YXC.")] = None,
+    series: Annotated[int | None, typer.Option(help="Which image, from 0, of a file that holds several.")] = None,
+) -> None:
+    """Open napari with the plugin docked."""
+    if not any(find_spec(binding) for binding in _BINDINGS):
+        raise ValueError(f"The window needs Qt, which is not installed. In the napari-mmseg folder, run: {_INSTALL}")
+    # Qt would abort the process.
+    if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))):
+        raise ValueError("There is no screen to open a window on. Use mmseg segment, or connect with ssh -X.")
+    from napari_mmseg.gui.reader import read_layers
+    from napari_mmseg.gui.samples import nuclei
+
+    layers = nuclei() if image is None else read_layers(str(image), axes, series)
+    from napari_mmseg.gui.launch import show
+
+    show(layers)

@@ -1,0 +1,97 @@
+"""What the panels ask of a session. Each step also adds its line to the result's script."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from napari_mmseg import steering
+from napari_mmseg.analysis.script import Code, Script, call, embedded, import_of
+from napari_mmseg.api import iterate
+from napari_mmseg.gui.fitting import Fit
+from napari_mmseg.gui.provenance import inputs_script
+from napari_mmseg.gui.result import Result
+from napari_mmseg.gui.session import Session
+from napari_mmseg.gui.source import Source
+from napari_mmseg.model import Model
+from napari_mmseg.settings import Settings
+from napari_mmseg.state import State
+
+
+def run(session: Session, source: Source, settings: Settings, paced: bool = False) -> None:
+    chosen = {"preset": settings.preset} | settings.overrides()
+
+    def states() -> Iterator[State]:
+        return iterate(source.image(), mask=source.mask(), **source.axes, **chosen)
+
+    def script(stopped_at: int | None) -> Script:
+        lines, arguments = inputs_script(source)
+        if stopped_at is None:
+            line = f"result = {call('segment', Code('image'), **arguments, **chosen)}"
+            return Script().then(lines).then(line, "from napari_mmseg import segment")
+        started = Script().then(lines, "from napari_mmseg import iterate")
+        return started.then_states(call("iterate", Code("image"), **arguments, **chosen), stopped_at)
+
+    session.start(Fit(source, states, script, paced=paced))
+
+
+def apply_model(session: Session, source: Source, model: Model, origin: Script) -> None:
+    """`origin` is a script that sets `model`."""
+
+    def script(stopped_at: int | None) -> Script:
+        lines, arguments = inputs_script(source)
+        if stopped_at is None:
+            return origin.then(lines).then(f"result = {call('model.apply', Code('image'), **arguments)}")
+        return origin.then(lines).then_states(call("model.iterate", Code("image"), **arguments), stopped_at)
+
+    session.start(Fit(source, lambda: model.iterate(source.image(), mask=source.mask(), **source.axes), script))
+
+
+def refine(session: Session, start: Result, strokes: np.ndarray | None = None, amends: bool = False) -> None:
+    def script(stopped_at: int | None) -> Script:
+        lines = start.script if strokes is None else start.script.then(lambda: embedded("strokes", strokes))
+        states = call("refine", Code("result"), strokes=None if strokes is None else Code("strokes"))
+        return replace(lines, imports=lines.imports | {import_of(steering.refine)}).then_states(states, stopped_at)
+
+    session.start(Fit(start.source, lambda: steering.refine(start.state, strokes), script, start, amends))
+
+
+def split(session: Session, start: Result, label: int) -> None:
+    def states() -> list[State]:
+        return [replace(steering.split(start.state, label), stop_reason="split")]
+
+    session.start(Fit(start.source, states, lambda _: start.script.then_call(steering.split, label), start))
+
+
+def merge(session: Session, start: Result, labels: list[int]) -> None:
+    session.adopt(replace(_edited(start, steering.merge, labels), labelling=object(), outcome="merged"))
+
+
+def rename(session: Session, start: Result, label: int, name: str) -> None:
+    session.adopt(_edited(start, steering.rename, label, name))
+
+
+def recolour(session: Session, start: Result, label: int, colour: str) -> None:
+    session.adopt(_edited(start, steering.recolour, label, colour))
+
+
+def toggle_hidden(session: Session, start: Result, track: int) -> None:
+    session.adopt(replace(start, hidden=start.hidden ^ {track}))
+
+
+def set_count(session: Session, start: Result, n_classes: int, amends: bool) -> Result:
+    """Another level of the hierarchy. Coming back to where the slider started gives that very result."""
+    tree = start.levels_of or start
+    level = tree
+    if n_classes != tree.state.n_classes:
+        script = tree.script.then(f"result = result.with_classes({n_classes})")
+        state = tree.state.with_classes(n_classes)
+        level = Result(tree.source, state, script, "set by the slider", tree.run, levels_of=tree)
+    session.adopt(level, amends)
+    return level
+
+
+def _edited(start: Result, edit: Callable[..., State], *arguments: Any) -> Result:
+    state = edit(start.state, *arguments)
+    return replace(start, state=state, script=start.script.then_call(edit, *arguments), levels_of=None)

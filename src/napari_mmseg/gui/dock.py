@@ -1,0 +1,106 @@
+"""The main dock. It starts as a picker, a preset and Run; the rest appears with the first result."""
+
+from typing import Any
+
+from qtpy.QtCore import QEvent, QSize
+from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QTabWidget, QWidget
+
+from napari_mmseg.gui.panels.classes import ClassesPanel
+from napari_mmseg.gui.panels.compare import ComparePanel
+from napari_mmseg.gui.panels.count import CountPanel
+from napari_mmseg.gui.panels.densities import DensitiesPanel
+from napari_mmseg.gui.panels.extra_layers import ExtraLayersPanel
+from napari_mmseg.gui.panels.history import HistoryPanel
+from napari_mmseg.gui.panels.inputs import InputsPanel
+from napari_mmseg.gui.panels.layers import LayerSwitches, Readout
+from napari_mmseg.gui.panels.objects import ObjectsPanel
+from napari_mmseg.gui.panels.run import RunPanel
+from napari_mmseg.gui.panels.save import SavePanel
+from napari_mmseg.gui.panels.settings import SettingsPanel
+from napari_mmseg.gui.panels.strokes import StrokesPanel
+from napari_mmseg.gui.panels.sweep import SweepPanel
+from napari_mmseg.gui.reader import ORIGIN
+from napari_mmseg.gui.session import Session
+from napari_mmseg.gui.style import style_sheet
+from napari_mmseg.gui.widgets import Fold, column, form
+from napari_mmseg.samples import SAMPLES
+
+
+class Dock(QScrollArea):
+    """Scrolls on a small screen, follows the theme, and ends its work when it is closed."""
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        self.setMinimumWidth(380)
+        # napari's proxy is slow, breaks `is`, and is not safe to read from a worker.
+        self.viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        self.session = Session(self.viewer, self)
+        self.setWidget(QWidget())
+        self._restyle()
+        self.viewer.events.theme.connect(self._restyle)
+
+    def sizeHint(self) -> QSize:
+        return QSize(self.minimumWidth(), 640)
+
+    def event(self, event: QEvent) -> bool:
+        """The dock's close button only takes the widget out of it, and a closing window only hides it."""
+        is_removed = event.type() == QEvent.Type.ParentChange and self.parent() is None
+        if is_removed or (event.type() == QEvent.Type.Hide and not self.window().isVisible()):
+            self.session.shut_down()
+        return super().event(event)
+
+    def _restyle(self) -> None:
+        self.setStyleSheet(style_sheet(self.viewer.theme))
+
+
+class SegmentDock(Dock):
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        session = self.session
+        self.inputs, self.settings = InputsPanel(session), SettingsPanel(session)
+        self.running = RunPanel(session, self.inputs, self.settings)
+        self.switches, self.readout = LayerSwitches(session), Readout(session)
+        self.history, self.count, self.classes = HistoryPanel(session), CountPanel(session), ClassesPanel(session)
+        self.strokes, self.objects, self.compare = StrokesPanel(session), ObjectsPanel(session), ComparePanel(session)
+        self.densities, self.sweep = DensitiesPanel(session), SweepPanel(session, self.settings)
+        self.extras = ExtraLayersPanel(session)
+        self.save = SavePanel(session, self.inputs, self.objects)
+        self.settings.layout().addWidget(self.save.new_load_button())
+
+        self.tabs = QTabWidget(usesScrollButtons=False)
+        self.tabs.addTab(_page(self.history, self.count, self.classes), "Classes")
+        self.tabs.addTab(self.strokes, "Correct")
+        self.tabs.addTab(self.objects, "Objects")
+        self.tabs.addTab(_page(self.densities, self.sweep, self.extras), "Explore")
+        self.tabs.addTab(self.compare, "Compare")
+        self.tabs.addTab(self.save, "Save")
+        self._workbench = QWidget(visible=False)
+        column(self.switches, self.tabs, self.readout, parent=self._workbench)
+
+        choices = form(
+            ("Image", self.inputs.picker), ("", self.inputs.summary), ("Preset", self.settings.preset.native)
+        )
+        self.folds = Fold("Channels, axes and mask", self.inputs), Fold("Settings", self.settings)
+        layout = column(choices, self.running, *self.folds, self._workbench, None, parent=self.widget(), margin=6)
+        layout.setStretchFactor(self._workbench, 1)
+
+        session.shown.connect(self._workbench.show)
+        self.inputs.picker.picked.connect(self._suggest_preset)
+        self._is_preset_suggested = False
+        self._suggest_preset()
+
+    def _suggest_preset(self) -> None:
+        """A sample comes with the preset that suits it, and takes it away again."""
+        layer = self.inputs.picker.layer
+        name = layer and layer.metadata.get(ORIGIN)
+        suggestion = SAMPLES[name].preset if name in SAMPLES else "default"
+        if suggestion != "default" or self._is_preset_suggested:
+            self.settings.preset.value = suggestion
+        self._is_preset_suggested = suggestion != "default"
+
+
+def _page(*panels: QWidget) -> QWidget:
+    page = QWidget()
+    column(*panels, parent=page, margin=2)
+    return page

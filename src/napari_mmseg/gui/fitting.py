@@ -1,0 +1,76 @@
+"""A run from start to result, as views for the window. This runs on the worker's thread."""
+
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+
+from napari_mmseg.analysis.script import Script
+from napari_mmseg.analysis.timeline import Timeline
+from napari_mmseg.gui.axes import counted
+from napari_mmseg.gui.result import Result, View, muted_tracks, view_of
+from napari_mmseg.gui.source import Source
+from napari_mmseg.gui.tiles import Pyramid, Tiles
+from napari_mmseg.gui.watching import Remote, watch
+from napari_mmseg.scale.state import TiledState
+from napari_mmseg.state import State
+
+Update = tuple[View, Result | None]  # the result comes with the last view
+
+_TILE_REFRESH_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A run, ready to start."""
+
+    source: Source
+    states: Callable[[], Iterable[State]]
+    script: Callable[[int | None], Script]  # given the number of the state at which the user stopped, if they did
+    start: Result | None = None  # what it goes on from, if it is not a fresh run
+    amends: bool = False  # it completes the present undo step
+    paced: bool = False
+
+    def updates(
+        self, run: object, timeline: Timeline, remote: Remote, highlighted: Callable[[], Collection[int]]
+    ) -> Iterator[Update | None]:
+        hidden = self.start.hidden if self.start else frozenset()
+
+        def draw(state: State, number: int, is_last: bool) -> Update:
+            view = view_of(self.source, state, muted_tracks(state.model, hidden, highlighted()))
+            if view.frame.pictures:
+                timeline.add(view.frame)
+            if not is_last:
+                return view, None
+            if state.hierarchy is not None:
+                _ = state.with_classes(1).labels  # so that the slider's first move is as quick as the rest
+            outcome = state.stop_reason or "stopped"
+            outcome += f" after {counted(state.iteration, 'iteration')}" if state.iteration else ""
+            script = self.script(None if state.stop_reason else number)
+            levels_of = self.start.levels_of if self.start and self.amends else None
+            return view, Result(self.source, state, script, outcome, run, hidden=hidden, levels_of=levels_of)
+
+        for update in watch(self.states(), draw, remote, self.paced):
+            result = update and update[1]
+            if result is not None and isinstance(result.state, TiledState):
+                yield from _label_tiles(result, result.state, remote)
+            else:
+                yield update
+
+
+def _label_tiles(result: Result, state: TiledState, remote: Remote) -> Iterator[Update | None]:
+    pyramid, done = Pyramid(state.image), 0.0
+    tiles, refreshed = Tiles(pyramid.levels(), None), time.perf_counter()
+    for done in () if remote.stopped else state.label_all(pyramid):
+        if time.perf_counter() - refreshed > _TILE_REFRESH_SECONDS:
+            tiles, refreshed = Tiles(pyramid.levels(), None), time.perf_counter()
+        yield replace(view_of(result.source, state, tiles=tiles), activity="labelling tiles", progress=done), None
+        yield from remote.wait()
+        if remote.stopped:
+            break
+    tiles = Tiles(pyramid.levels(), reduce(add, state.frame_moments) if done == 1 else None)
+    outcome = (
+        "labelled in tiles" if done == 1 else f"stopped with {done:.0%} of the tiles shown. Saving labels them all"
+    )
+    yield view_of(result.source, state, tiles=tiles), replace(result, tiles=tiles, outcome=outcome)

@@ -1,0 +1,1 @@
+"""The parts of the docks, each a thin layer over functions of the core."""

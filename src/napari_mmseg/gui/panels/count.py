@@ -1,0 +1,86 @@
+"""A slider over the class hierarchy."""
+
+from qtpy.QtCore import QPointF, Qt, QTimer
+from qtpy.QtGui import QPainter, QPaintEvent, QPolygonF
+from qtpy.QtWidgets import QLabel, QSlider, QStyle, QStyleOptionSlider
+
+from napari_mmseg.gui import commands
+from napari_mmseg.gui.result import Result
+from napari_mmseg.gui.session import Session
+from napari_mmseg.gui.widgets import Panel, column, row, wrapped
+
+_REST_MS = 350  # after a key or a click, the slider counts as released once it has rested this long
+
+
+class MarkedSlider(QSlider):
+    def __init__(self) -> None:
+        super().__init__(Qt.Orientation.Horizontal, pageStep=1, minimumHeight=28)
+        self.mark: int | None = None
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        if self.mark is None:
+            return
+        option = QStyleOptionSlider()
+        self.initStyleOption(option)
+        option.sliderPosition = self.mark
+        handle = self.style().subControlRect(
+            QStyle.ComplexControl.CC_Slider, option, QStyle.SubControl.SC_SliderHandle, self
+        )
+        x, y = handle.x() + handle.width() / 2, self.height()
+        painter = QPainter(self)
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(self.palette().windowText())
+        painter.drawPolygon(QPolygonF([QPointF(x, y - 6), QPointF(x - 4, y), QPointF(x + 4, y)]))
+        painter.end()
+
+
+class CountPanel(Panel):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.slider = MarkedSlider()
+        self.slider.setToolTip(wrapped("Drag for more or fewer classes. ▲ marks the count that was found."))
+        self.count = QLabel(minimumWidth=26, alignment=Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.found = self.button("Found", "Back to the count that was found.", self._back_to_found)
+        column(row(QLabel("Classes", minimumWidth=58), self.slider, self.count, self.found), parent=self)
+        self._level: Result | None = None  # where the gesture under way has got to
+        self._rest = QTimer(self, singleShot=True, interval=_REST_MS)
+        self._rest.timeout.connect(self._release)
+        self.slider.valueChanged.connect(self.guarded(self._move))
+        self.slider.sliderReleased.connect(self._release)
+        session.changed.connect(self._update)
+        session.shown.connect(self._show_count)
+
+    def _move(self) -> None:
+        if (result := self.session.result) is not None:
+            self._level = commands.set_count(self.session, result, self.slider.value(), amends=result is self._level)
+        if not self.slider.isSliderDown():
+            self._rest.start()
+
+    def _release(self) -> None:
+        level, self._level = self._level, None
+        # The labels of a photograph are regions, which have no mixture to refine.
+        if level is not None and level is self.session.settled and level.levels_of and level.state.model.mixture:
+            commands.refine(self.session, level, amends=True)
+
+    def _back_to_found(self) -> None:
+        self.slider.setValue(self.slider.mark or 1)
+
+    def _update(self) -> None:
+        result, fit = self.session.result, self.session.fit
+        hierarchy = result and (result.levels_of or result).state.hierarchy
+        self.setEnabled(hierarchy is not None and (fit is None or fit.amends))
+        self.slider.mark = hierarchy and hierarchy.found
+        if result is not None and hierarchy is not None:
+            self.slider.blockSignals(True)
+            self.slider.setRange(1, hierarchy.max_classes)
+            self.slider.setValue(result.state.n_classes)
+            self.slider.blockSignals(False)
+        if fit is None:
+            self.setVisible(hierarchy is not None)
+        self.slider.update()
+
+    def _show_count(self) -> None:
+        if self.session.view is not None:
+            self.count.setNum(len(self.session.view.frame.model.classes))

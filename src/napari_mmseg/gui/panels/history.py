@@ -1,0 +1,133 @@
+"""The global weights and the bound over the iterations, and a timeline to go back through them."""
+
+import numpy as np
+import pyqtgraph as pg
+from qtpy.QtCore import Qt, QTimer
+from qtpy.QtWidgets import QLabel, QSlider
+
+from napari_mmseg.analysis.timeline import MEMORY_CAP
+from napari_mmseg.gui.plot import Plot
+from napari_mmseg.gui.session import Session
+from napari_mmseg.gui.widgets import Panel, column, row, wrapped
+from napari_mmseg.palette import track_colour
+
+_REPLAY_MS = 120
+_MOST_CURVES = 32  # a photograph starts from hundreds of regions
+
+
+class HistoryPlot(Plot):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session.viewer, height=104)
+        self._session = session
+        self.setToolTip(
+            wrapped(
+                "Each line is the global weight ω of a class, and × marks where one was pruned. "
+                "The dashed line, on the right axis, is what the fit is raising; the fit ends when it settles."
+            )
+        )
+        self.curves: dict[int, pg.PlotCurveItem] = {}
+        self.prunings = pg.ScatterPlotItem(symbol="x", size=9, pen=None)
+        self.objective = pg.PlotCurveItem(connect="finite")
+        self._now = pg.InfiniteLine()
+        self._right = pg.ViewBox(enableMouse=False, enableMenu=False)
+        plot = self.plotItem
+        plot.showAxis("right")
+        plot.scene().addItem(self._right)
+        plot.getAxis("right").linkToView(self._right)
+        self._right.setXLink(plot)
+        self._right.addItem(self.objective)
+        plot.addItem(self.prunings)
+        plot.addItem(self._now, ignoreBounds=True)
+        plot.vb.sigResized.connect(self._fit_right)
+        session.shown.connect(self.refresh)
+
+    def draw(self) -> None:
+        view, result = self._session.view, self._session.settled
+        if view is None:
+            return
+        history = result.state.history if result else view.frame.history
+        model = result.state.model if result else view.frame.model
+        weights, iterations = history.global_weights, np.arange(1, len(history) + 1)
+        colours = {tag.track: tag.colour for tag in model.classes}
+        ends = {track: index for index, track in history.prunings}
+        drawn = [int(track) for track in np.argsort(-weights.sum(axis=0))[:_MOST_CURVES] if weights[:, track].any()]
+        for track in self.curves.keys() - drawn:
+            self.plotItem.removeItem(self.curves.pop(track))
+        for track in drawn:
+            if track not in self.curves:
+                self.curves[track] = pg.PlotCurveItem()
+                self.plotItem.addItem(self.curves[track])
+            alive = np.flatnonzero(weights[:, track])
+            span = slice(alive[0], alive[-1] + 2)
+            colours.setdefault(track, track_colour(track))
+            pen = pg.mkPen(colours[track], width=1 if track in ends else 2)
+            self.curves[track].setData(iterations[span], weights[span, track], pen=pen)
+        pruned = [track for track in drawn if track in ends]
+        self.prunings.setData([ends[t] + 1 for t in pruned], [0] * len(pruned), brush=[colours[t] for t in pruned])
+        self.objective.setData(iterations, history.objective, pen=pg.mkPen(self.ink, style=Qt.PenStyle.DashLine))
+        self._now.setPen(self.ink)
+        self._now.setValue(view.frame.iteration)
+        self._now.setVisible(view.frame.iteration < len(history))
+        self.plotItem.setRange(xRange=(1, max(len(history), 5)), yRange=(0, weights.max(initial=0.1)), padding=0.06)
+        self.name_axis("left", "weight ω")
+        self.name_axis("right", history.objective_name)
+
+    def _fit_right(self) -> None:
+        self._right.setGeometry(self.plotItem.vb.sceneBoundingRect())
+
+
+class HistoryPanel(Panel):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.plot = HistoryPlot(session)
+        self.timeline = QSlider(Qt.Orientation.Horizontal, pageStep=1)
+        self.timeline.setToolTip(
+            wrapped(
+                f"Go back through the iterations. Up to {MEMORY_CAP // 2**20} MiB of them are kept, "
+                "so for a large image some are skipped."
+            )
+        )
+        self.position = QLabel(minimumWidth=26, alignment=Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.replay = self.button("Replay", "Play the run again from its start.", self._replay, checkable=True)
+        self._player = QTimer(self, interval=_REPLAY_MS)
+        self._player.timeout.connect(self._advance)
+        caption = QLabel("Iteration", minimumWidth=58)
+        column(self.plot, row(caption, self.timeline, self.position, self.replay), parent=self)
+        self.timeline.valueChanged.connect(self._look)
+        session.changed.connect(self._rewind)
+        session.shown.connect(self._show_position)
+
+    def _rewind(self) -> None:
+        count = len(self.session.frames)
+        self._stop_playing()
+        self.timeline.blockSignals(True)
+        self.timeline.setRange(0, count)
+        self.timeline.setValue(count)
+        self.timeline.blockSignals(False)
+        for widget in (self.timeline, self.replay):
+            widget.setEnabled(count > 0)
+
+    def _look(self, index: int) -> None:
+        frames = self.session.frames
+        self.session.look_back(frames[index] if index < len(frames) else None)
+
+    def _show_position(self) -> None:
+        if self.session.view is not None:
+            self.position.setNum(self.session.view.frame.iteration)
+
+    def _replay(self) -> None:
+        if not self.replay.isChecked():
+            self._stop_playing()
+            return
+        if self.timeline.value() == self.timeline.maximum():
+            self.timeline.setValue(0)
+        self._player.start()
+
+    def _advance(self) -> None:
+        self.timeline.setValue(self.timeline.value() + 1)
+        if self.timeline.value() == self.timeline.maximum():
+            self._stop_playing()
+
+    def _stop_playing(self) -> None:
+        self._player.stop()
+        self.replay.setChecked(False)

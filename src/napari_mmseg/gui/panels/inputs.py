@@ -1,0 +1,180 @@
+"""What to segment: the image, its axes and channels, and a mask."""
+
+from napari.layers import Image, Labels, Shapes
+from qtpy.QtCore import Qt, Signal
+from qtpy.QtWidgets import QComboBox, QFormLayout, QLabel, QListWidget, QListWidgetItem
+
+from napari_mmseg.gui.axes import Role, describe_layout, guess_roles
+from napari_mmseg.gui.geometry import grid_shape, to_world, visible_region
+from napari_mmseg.gui.outputs import MARK
+from napari_mmseg.gui.reader import ORIGIN, Origin
+from napari_mmseg.gui.session import Session
+from napari_mmseg.gui.source import Channel, Source, own_channels
+from napari_mmseg.gui.widgets import LayerPicker, Note, Panel, column, narrowable, row, wrapped
+
+_AXIS_TIP = (
+    "Space: neighbours along this axis belong together, as in a z-stack. Channels: different stains or wavelengths of "
+    "one place. Time, or slice by slice: each plane is labelled on its own, with one set of classes."
+)
+_MASK_TIP = (
+    "Segment only where this Labels layer is painted, or inside these shapes. "
+    "Shapes that all lie on one slice reach through the stack."
+)
+
+
+class InputsPanel(Panel):
+    """`picker` and `summary` belong on the first screen; the panel itself is folded away."""
+
+    changed = Signal()
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        viewer = session.viewer
+        self.picker = LayerPicker(viewer, (Image,))
+        self.picker.setToolTip("The image to segment.")
+        self.summary = Note(faint=True)
+        self.summary.setToolTip(wrapped("How the axes are read. Overrule it under “Channels, axes and mask”."))
+        self.mask = LayerPicker(viewer, (Labels, Shapes), none="None: the whole image")
+        self.mask.setToolTip(wrapped(_MASK_TIP))
+        self.channel_list = QListWidget(toolTip=wrapped("The channels to use. Other images of the same size can join."))
+        self.role_boxes: list[QComboBox] = []
+        self._axes_form = QFormLayout()
+        self._channels: list[Channel] = []
+        self._layout_seen: tuple = ()
+        self._ticks: dict[tuple, bool] = {}  # the user's own
+        column(self._axes_form, self.channel_list, row(QLabel("Mask"), self.mask), parent=self)
+
+        self.picker.picked.connect(self.refresh)
+        self.mask.picked.connect(self._announce)
+        self.channel_list.itemChanged.connect(self._on_ticked)
+        for name in ("inserted", "removed", "renamed"):
+            getattr(viewer.layers.events, name).connect(self._on_layers)
+        self.refresh()
+
+    @property
+    def roles(self) -> tuple[Role, ...]:
+        return tuple(Role(box.currentText()) for box in self.role_boxes)
+
+    @property
+    def channels(self) -> list[Channel]:
+        ticks = (self.channel_list.item(n).checkState() == Qt.CheckState.Checked for n in range(len(self._channels)))
+        return [channel for channel, ticked in zip(self._channels, ticks, strict=True) if ticked]
+
+    def source(self, only_visible: bool = False) -> Source:
+        layer = self.picker.layer
+        if layer is None:
+            raise ValueError("There is no image. Open one, or try File > Open Sample.")
+        self.refresh()
+        self._face_space(layer)
+        region = visible_region(layer, self.session.viewer) if only_visible else None
+        return Source.of(layer, self.roles, self.channels, self.mask.layer, region)
+
+    def refresh(self) -> None:
+        """Guess again if the image is another, or has been given other data."""
+        layer = self.picker.layer
+        layout = () if layer is None else (layer, grid_shape(layer), tuple(layer.axis_labels))
+        if layout == self._layout_seen and layout:
+            return
+        is_alike = layout[1:] == self._layout_seen[1:] and len(self.role_boxes) > 0
+        # What the user said of one image also holds for the next of the same kind.
+        roles = self.roles if is_alike else guess_roles(*layout[1:], layer.scale, layer.rgb) if layout else ()
+        self._layout_seen = layout
+        self._build_axes(layer, roles)
+        self._list_channels()
+        self._announce()
+
+    def _build_axes(self, layer: Image, roles: tuple[Role, ...]) -> None:
+        while self._axes_form.rowCount():
+            self._axes_form.removeRow(0)
+        self.role_boxes = []
+        for axis, role in enumerate(roles):
+            box = narrowable(QComboBox(toolTip=wrapped(_AXIS_TIP)))
+            box.addItems([choice.value for choice in Role if not (layer.rgb and choice is Role.CHANNEL)])
+            box.setCurrentText(role.value)
+            box.currentIndexChanged.connect(self._on_role)
+            self.role_boxes.append(box)
+            name = layer.axis_labels[axis]
+            label = Note(f"Axis {name if name.isalpha() else axis} ({grid_shape(layer)[axis]})")
+            label.setWordWrap(False)
+            self._axes_form.addRow(label, box)
+            for widget in (label, box):
+                widget.setVisible(len(roles) > 2)
+
+    def _list_channels(self) -> None:
+        layer, roles = self.picker.layer, self.roles
+        layers = [] if layer is None else [layer] if Role.CHANNEL in roles else self._alike(layer)
+        self._channels = [channel for each in layers for channel in own_channels(each, roles)]
+        self.channel_list.blockSignals(True)
+        self.channel_list.clear()
+        for channel in self._channels:
+            item = QListWidgetItem(channel.name)
+            ticked = self._ticks.get(self._key(channel), _belong_together(layer, channel.layer))
+            item.setCheckState(Qt.CheckState.Checked if ticked else Qt.CheckState.Unchecked)
+            self.channel_list.addItem(item)
+        self.channel_list.blockSignals(False)
+        self.channel_list.setVisible(len(self._channels) > 1 or not self.channels)
+        self.channel_list.setFixedHeight(8 + max(self.channel_list.sizeHintForRow(0), 0) * min(len(self._channels), 4))
+        self._summarise()
+
+    def _alike(self, layer: Image) -> list[Image]:
+        """The layer, and the grey ones that lie on the same pixels."""
+        return [
+            other
+            for other in self.session.viewer.layers
+            if other is layer
+            or (
+                isinstance(other, Image)
+                and MARK not in other.metadata
+                and not other.rgb
+                and grid_shape(other) == grid_shape(layer)
+                and (to_world(other) == to_world(layer)).all()
+            )
+        ]
+
+    def _key(self, channel: Channel) -> tuple:
+        return self.picker.layer.unique_id, channel.layer.unique_id, channel.index
+
+    def _face_space(self, layer: Image) -> None:
+        """An image with its channels last opens edge-on."""
+        dims = self.session.viewer.dims
+        skipped = dims.ndim - layer.ndim
+        others = [axis + skipped for axis, role in enumerate(self.roles) if role is not Role.SPACE]
+        if dims.ndisplay == 2 and len(others) <= layer.ndim - 2 and set(others) & set(dims.displayed):
+            dims.order = sorted(dims.order, key=lambda axis: axis not in others)
+            self.session.viewer.reset_view()
+
+    def _summarise(self) -> None:
+        layer = self.picker.layer
+        if layer is None:
+            self.summary.setText("Open an image, or try File > Open Sample > mmseg.")
+        else:
+            masked = "" if self.mask.layer is None else ", masked"
+            self.summary.setText(describe_layout(grid_shape(layer), self.roles, len(self.channels)) + masked)
+
+    def _announce(self) -> None:
+        self._summarise()
+        self.changed.emit()
+
+    def _on_role(self) -> None:
+        self._list_channels()
+        self._announce()
+
+    def _on_ticked(self, item: QListWidgetItem) -> None:
+        channel = self._channels[self.channel_list.row(item)]
+        self._ticks[self._key(channel)] = item.checkState() == Qt.CheckState.Checked
+        self._announce()
+
+    def _on_layers(self, event: object) -> None:
+        if MARK not in getattr(getattr(event, "value", None), "metadata", ()):
+            self._list_channels()
+
+
+def _belong_together(first: Image, second: Image) -> bool:
+    """Whether two layers are channels of one file or sample."""
+    one, other = first.metadata.get(ORIGIN), second.metadata.get(ORIGIN)
+    if isinstance(one, Origin) and isinstance(other, Origin):
+        return (one.path, one.options) == (other.path, other.options)
+    opened = [(layer.source.path, layer.source.sample) for layer in (first, second)]
+    return first is second or (
+        opened[0] == opened[1] != (None, None) and first.blending == second.blending == "additive"
+    )

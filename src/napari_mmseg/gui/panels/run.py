@@ -1,0 +1,118 @@
+"""Run, pause, step and stop, and how the run is going."""
+
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QProgressBar
+
+from napari_mmseg.gui import commands
+from napari_mmseg.gui.axes import counted
+from napari_mmseg.gui.panels.inputs import InputsPanel
+from napari_mmseg.gui.panels.settings import SettingsPanel
+from napari_mmseg.gui.session import Session
+from napari_mmseg.gui.widgets import Panel, Status, column, row
+
+_SETTLING_MS = 250  # a preview waits this long for the next change
+_SLOW_START_MS = 1500
+_PREVIEW_TIP = (
+    "Fit only what is on screen: the visible region of the current slice. "
+    "While this is on, a changed setting fits it again."
+)
+
+
+class RunPanel(Panel):
+    def __init__(self, session: Session, inputs: InputsPanel, settings: SettingsPanel) -> None:
+        super().__init__(session)
+        self._inputs, self._settings = inputs, settings
+        self.run = self.button("Run", "Find the classes of the whole image.", self._run)
+        self.run.setObjectName("main")
+        self.preview = self.button("Preview here", _PREVIEW_TIP, self._preview, checkable=True)
+        self.pause = self.button("Pause", "Hold the fit after this iteration, or go on.", self._toggle_pause)
+        self.step = self.button("Step", "Do one iteration, and pause.", self._step)
+        self.stop = self.button("Stop", "End the fit here, and keep what it has found.", self._stop)
+        self.progress = QProgressBar(textVisible=False, maximumHeight=4)
+        self.status = Status(session)
+        buttons = row(self.run, self.preview, self.pause, self.step, self.stop)
+        column(buttons, self.progress, self.status, parent=self)
+
+        self._rerun = QTimer(self, singleShot=True, interval=_SETTLING_MS)
+        self._rerun.timeout.connect(self.guarded(self._preview))
+        self._slow_start = QTimer(self, singleShot=True, interval=_SLOW_START_MS)
+        self._slow_start.timeout.connect(self._explain_wait)
+        inputs.picker.picked.connect(lambda: self.preview.setChecked(False))
+        inputs.changed.connect(self._on_edit)
+        settings.changed.connect(self._on_edit)
+        session.changed.connect(self._update)
+        session.shown.connect(self._show_progress)
+        self._update()
+
+    def _run(self) -> None:
+        self.preview.setChecked(False)
+        commands.run(self.session, self._inputs.source(), self._settings.settings(), self._settings.paced.isChecked())
+
+    def _preview(self) -> None:
+        if self.preview.isChecked():
+            commands.run(self.session, self._inputs.source(only_visible=True), self._settings.settings())
+
+    def _on_edit(self) -> None:
+        if self.preview.isChecked():
+            self._rerun.start()
+
+    def _toggle_pause(self) -> None:
+        self.session.remote.paused = not self.session.remote.paused
+        self._update()
+
+    def _step(self) -> None:
+        remote = self.session.remote
+        remote.steps_asked += remote.paused
+        remote.paused = True
+        self._update()
+
+    def _stop(self) -> None:
+        self.session.remote.stopped = True
+        self._update()
+
+    def _update(self) -> None:
+        session = self.session
+        is_running = session.fit is not None
+        # A preview or a refinement can simply be replaced, so only a whole run takes the place of Run.
+        is_whole = session.fit is not None and not session.fit.amends and not self.preview.isChecked()
+        for button in (self.run, self.preview):
+            button.setVisible(not is_whole)
+        for button in (self.pause, self.step, self.stop):
+            button.setVisible(is_whole)
+            button.setEnabled(not session.remote.stopped)
+        self.pause.setText("Resume" if session.remote.paused else "Pause")
+        if is_running:
+            self._show_progress()
+            return
+        self.progress.setRange(0, 1)
+        self.progress.setValue(int(session.result is not None))
+        if (result := session.result) is None:
+            self.status.say("")
+            return
+        noun = "region" if result.state.model.mixture is None else "class"
+        self.status.say(
+            f"{'Preview: ' if result.source.is_part else ''}{counted(result.state.n_classes, noun)}, {result.outcome}."
+        )
+
+    def _show_progress(self) -> None:
+        session = self.session
+        if session.fit is None:
+            return
+        view = session.view
+        if view is None or not session.has_news:
+            self.progress.setRange(0, 0)
+            self.status.say("Stopping…" if session.remote.stopped else "Starting…")
+            self._slow_start.start()
+            return
+        frame = view.frame
+        done = view.progress or frame.iteration / (frame.iteration + 10)  # the number of iterations is not known ahead
+        self.progress.setRange(0, 1000)
+        self.progress.setValue(round(1000 * done))
+        doing = "Stopping" if session.remote.stopped else "Paused" if session.remote.paused else "Running"
+        self.status.say(
+            f"{doing}: {view.activity or f'iteration {frame.iteration}'}, {counted(len(frame.model.classes), 'class')}."
+        )
+
+    def _explain_wait(self) -> None:
+        if self.session.fit is not None and not self.session.has_news and not self.session.remote.stopped:
+            self.status.say("Starting… The first run after installing also compiles the program for this computer.")

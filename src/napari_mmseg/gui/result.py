@@ -1,0 +1,86 @@
+"""A result as the window holds it, and as it is drawn."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from napari_mmseg.analysis.classes import class_table, table_of_moments
+from napari_mmseg.analysis.frames import Frame, frame_of
+from napari_mmseg.analysis.script import Script
+from napari_mmseg.analysis.soft_maps import SoftMaps
+from napari_mmseg.gui.source import Source
+from napari_mmseg.gui.tiles import Tiles
+from napari_mmseg.model import Model
+from napari_mmseg.scale.state import TiledState
+from napari_mmseg.state import State
+
+_DIMMED = 0.12  # the opacity of the other classes while some are highlighted
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """One entry of the undo list."""
+
+    source: Source
+    state: State
+    script: Script
+    outcome: str  # how it came about, as in "converged after 12 iterations"
+    run: object = field(default_factory=object)  # shared by the results that one Run led to
+    labelling: object = field(default_factory=object)  # shared by those with the same labels
+    hidden: frozenset[int] = frozenset()  # tracks
+    levels_of: "Result | None" = None  # the result whose hierarchy the count slider is walking
+    tiles: Tiles | None = None  # for an image beyond memory
+
+    def state_in_memory(self, purpose: str) -> State:
+        if self.tiles is not None:
+            raise ValueError(f"This image is too large {purpose}. Use “Preview here” on a part of it.")
+        return self.state
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """What is on screen. Parts that are not known, or not yet, are None."""
+
+    source: Source
+    frame: Frame
+    maps: SoftMaps | None = None
+    table: dict[str, list] | None = None
+    is_whole: bool = False  # a map that it lacks is one that the preset lacks
+    activity: str | None = None
+    progress: float | None = None
+
+
+def view_of(source: Source, state: State, muted: Collection[int] = (), tiles: Tiles | None = None) -> View:
+    """Slow, so for the worker's thread."""
+    naming = source.table_unit, source.channel_names
+    if not isinstance(state, TiledState):
+        maps = SoftMaps.of(state)
+        return View(source, frame_of(state, maps, muted), maps, class_table(state, *naming), is_whole=True)
+    frame = Frame(state.model, state.history, {} if tiles is None else {"labels": tiles.levels})
+    table = tiles and tiles.moments and table_of_moments(state.model, tiles.moments, state.image, *naming)
+    return View(source, frame, None, table, True, state.activity, state.progress)
+
+
+def quick_view(result: Result) -> View:
+    """The labels alone, which the main thread can afford."""
+    state = result.state
+    labels = state.labels if result.tiles is None else result.tiles.levels
+    return View(result.source, Frame(state.model, state.history, {"labels": labels}))
+
+
+def muted_tracks(model: Model, hidden: Collection[int], highlighted: Collection[int]) -> set[int]:
+    tracks = {tag.track for tag in model.classes}
+    return set(hidden) | (tracks - set(highlighted) if tracks & set(highlighted) else set())
+
+
+def class_colours(model: Model, hidden: Collection[int], highlighted: Collection[int], faded: bool) -> list[str]:
+    """As #rrggbbaa. `faded` makes a class as faint as its global weight is small."""
+    weights = np.bincount(model.owners, model.weights)
+    # The root keeps a rare class in sight until it is really on its way out.
+    strengths = np.sqrt(weights / weights.max()) if faded else np.ones(len(weights))
+    opacities = dict.fromkeys(muted_tracks(model, hidden, highlighted), _DIMMED) | dict.fromkeys(hidden, 0.0)
+    return [
+        f"{tag.colour}{round(255 * strength * opacities.get(tag.track, 1)):02x}"
+        for tag, strength in zip(model.classes, strengths, strict=True)
+    ]

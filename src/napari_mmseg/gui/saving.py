@@ -1,0 +1,73 @@
+"""Ask where a file goes, and write it off the main thread."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from qtpy.QtWidgets import QFileDialog
+
+from napari_mmseg.files.calibration import Calibration
+from napari_mmseg.gui.reader import ORIGIN, Origin
+from napari_mmseg.gui.result import Result
+from napari_mmseg.gui.widgets import Panel
+
+LABEL_FORMATS = {"TIFF": ".tif", "NIfTI": ".nii.gz", "OME-Zarr": ".zarr"}
+TABLE_FORMATS = {"Table": ".csv"}
+
+
+def save(
+    panel: Panel, result: Result, what: str, formats: dict[str, str], write: Callable[[Path], Iterable[float] | None]
+) -> None:
+    """`write` may yield the fraction that it has done."""
+    name = "".join(character if character.isalnum() or character in " ._-" else "_" for character in result.source.name)
+    path = ask_where(
+        panel, f"Save the {what}", folder_of(result) / f"{name}.{what}{next(iter(formats.values()))}", formats
+    )
+    if path is None:
+        return
+
+    def work() -> Iterable[str]:
+        for done in write(path) or ():
+            yield f"Saving {path.name}: {done:.0%}"
+        yield f"Saved {path}"
+
+    panel.session.say(f"Saving {path.name}…")
+    # A task of its own, so that the next save does not cancel it.
+    panel.session.new_task().stream(work, panel.session.say, newest_only=True)
+
+
+def ask_where(panel: Panel, title: str, suggestion: Path, formats: dict[str, str]) -> Path | None:
+    """`formats` maps a description to its ending. The dialog adds the ending before it asks about replacing a file."""
+    filters = {f"{name} (*{ending})": ending for name, ending in formats.items()}
+    dialog = QFileDialog(panel, title, str(suggestion.parent))
+    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+    dialog.setNameFilters(list(filters))
+    dialog.setDefaultSuffix(next(iter(filters.values())))
+    dialog.filterSelected.connect(lambda chosen: dialog.setDefaultSuffix(filters[chosen]))
+    dialog.selectFile(suggestion.name)
+    path = Path(dialog.selectedFiles()[0]) if dialog.exec() else None
+    dialog.deleteLater()
+    return path
+
+
+def folder_of(result: Result | None) -> Path:
+    """That of the image's file, if it has one."""
+    if result is None:
+        return Path.cwd()
+    origin = result.source.layer.metadata.get(ORIGIN)
+    path = origin.path if isinstance(origin, Origin) else result.source.layer.source.path
+    return Path(path).parent if path else Path.cwd()
+
+
+def calibration_of(result: Result) -> Calibration:
+    """The file's own, with its place in the world, as long as the labels still cover its pixels at its pixel size."""
+    source, ours = result.source, Calibration.of_state(result.state, result.source.unit)
+    origin = source.layer.metadata.get(ORIGIN)
+    if not isinstance(origin, Origin) or source.is_part:
+        return ours
+    stated = origin.calibration
+    is_alike = len(stated.axes) == len(ours.axes) and stated.axes.find("T") == ours.axes.find("T")
+    steps = zip(stated.spacing or [1.0] * len(stated.spatial_axes), ours.spacing or (), strict=False)
+    if is_alike and all(abs(theirs / mine - 1) < 1e-6 for theirs, mine in steps):
+        return stated if source.unit is None else replace(stated, unit=ours.unit)
+    return ours

@@ -1,0 +1,190 @@
+"""The state of one dock: the run under way, the result with its undo list, and what is on screen."""
+
+import math
+from collections.abc import Collection
+from functools import partial
+
+from napari.components import ViewerModel
+from napari.utils.events import Event
+from qtpy.QtCore import QObject, Signal
+
+from napari_mmseg.analysis.frames import Frame
+from napari_mmseg.analysis.timeline import Timeline
+from napari_mmseg.gui.fitting import Fit, Update
+from napari_mmseg.gui.outputs import Content, Outputs
+from napari_mmseg.gui.result import Result, View, class_colours, muted_tracks, quick_view, view_of
+from napari_mmseg.gui.task import Task
+from napari_mmseg.gui.watching import Remote
+
+_MAPS = ("local_weights", "edge_strength", "uncertainty", "shading")
+_UNDO_STEPS, _UNDO_BYTES = 30, 2**31
+
+
+class Session(QObject):
+    changed = Signal()  # a run began, paused or ended, or the result is another
+    shown = Signal()  # `view` is another
+    said = Signal(str, bool)  # a message, and whether it is about a problem
+
+    def __init__(self, viewer: ViewerModel, parent: QObject) -> None:
+        super().__init__(parent)
+        self.viewer = viewer
+        self.outputs = Outputs(viewer, self)
+        self.result: Result | None = None
+        self.view: View | None = None
+        self.fit: Fit | None = None
+        self.remote = Remote()
+        self.has_news = False  # whether the run under way has shown anything yet
+        self.highlighted: frozenset[int] = frozenset()
+        self.past: list[Result] = []
+        self.future: list[Result] = []
+        self._timeline, self._timeline_run = Timeline(), object()
+        self._settled_view: View | None = None
+        self._tasks: list[Task] = []
+        self._fitting, self._drawing = self.new_task(), self.new_task()
+        self._fitting.failed.connect(self._give_up)
+        viewer.layers.events.removed.connect(self._on_removed)
+
+    def new_task(self) -> Task:
+        """One whose problems are reported, and that ends when the dock is closed."""
+        task = Task(self)
+        task.failed.connect(self.complain)
+        self._tasks.append(task)
+        return task
+
+    @property
+    def busy(self) -> bool:
+        return self.outputs.busy or any(task.busy for task in self._tasks)
+
+    @property
+    def settled(self) -> Result | None:
+        """The result, unless a run is about to replace it."""
+        return None if self.fit else self.result
+
+    @property
+    def frames(self) -> list[Frame]:
+        """The recorded iterations that led to the result, which is not among them."""
+        result = self.settled
+        if result is None or result.run is not self._timeline_run:
+            return []
+        return [frame for frame in self._timeline.frames if frame.iteration < result.state.iteration]
+
+    def say(self, message: str) -> None:
+        self.said.emit(message, False)
+
+    def complain(self, message: str) -> None:
+        self.said.emit(message, True)
+
+    def start(self, fit: Fit) -> None:
+        self._drawing.cancel()
+        self.fit, self.remote, self.has_news = fit, Remote(), False
+        run = fit.start.run if fit.start else object()
+        if run is not self._timeline_run:
+            self._timeline, self._timeline_run = Timeline(), run
+        if fit.start is None:
+            self.highlighted = frozenset()
+            self.outputs.start_run(fit.source.layer)
+        work = partial(fit.updates, run, self._timeline, self.remote, lambda: self.highlighted)
+        self._fitting.stream(work, self._receive, newest_only=True)
+        self.changed.emit()
+
+    def adopt(self, result: Result, amends: bool = False, view: View | None = None) -> None:
+        """Make this the result, as a new undo step unless it `amends` the present one."""
+        if self.result is not None and not amends:
+            self.past.append(self.result)
+            per_step = 8 * math.prod(result.source.shape) * max(result.state.n_classes, 4)
+            del self.past[: -min(max(_UNDO_BYTES // per_step, 1), _UNDO_STEPS)]
+        self.future.clear()
+        self._become(result, view)
+
+    def undo(self) -> None:
+        self._travel(self.past, self.future)
+
+    def redo(self) -> None:
+        self._travel(self.future, self.past)
+
+    def highlight(self, tracks: Collection[int]) -> None:
+        if frozenset(tracks) == self.highlighted:
+            return
+        self.highlighted = frozenset(tracks)
+        if self.view is not None:
+            self._display(self.view)
+        if self.settled is not None and self.view is self._settled_view:
+            self._redraw(self.settled)
+
+    def look_back(self, frame: Frame | None) -> None:
+        """Show a recorded iteration, or with None the result."""
+        if self.settled is not None and self._settled_view is not None:
+            self._display(self._settled_view if frame is None else View(self.settled.source, frame))
+
+    def shut_down(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        self.outputs.cancel()
+        self.fit = None
+        self.changed.emit()
+
+    def _travel(self, towards: list[Result], behind: list[Result]) -> None:
+        if towards and self.result is not None:
+            behind.append(self.result)
+            self._become(towards.pop())
+
+    def _become(self, result: Result, view: View | None = None) -> None:
+        previous, self.result, self.fit = self.result, result, None
+        self._fitting.cancel()
+        self._drawing.cancel()
+        self.outputs.turn_to(result.source.layer)
+        if previous is None or previous.labelling is not result.labelling:
+            revisited = previous is not None and previous.source.layer is not result.source.layer
+            self.outputs.keep_only(["labels", "global_weights", *_MAPS, *["objects"] * revisited])
+        self._settled_view = view or quick_view(result)
+        self._display(self._settled_view)
+        if view is None:
+            self._redraw(result)
+        self.changed.emit()
+
+    def _redraw(self, result: Result) -> None:
+        def deliver(view: View) -> None:
+            is_on_screen, self._settled_view = self.view is self._settled_view, view
+            if is_on_screen:
+                self._display(view)
+
+        muted = muted_tracks(result.state.model, result.hidden, self.highlighted)
+        self._drawing.call(lambda: view_of(result.source, result.state, muted, result.tiles), deliver)
+
+    def _receive(self, update: Update) -> None:
+        view, result = update
+        self.has_news = True
+        if result is None:
+            self._display(view)
+        else:
+            self.adopt(result, self.fit is not None and self.fit.amends, view)
+
+    def _display(self, view: View) -> None:
+        self.view = view
+        basis = self.fit.start if self.fit else self.result
+        hidden, pictures = basis.hidden if basis else frozenset(), view.frame.pictures
+        for key in ("labels", "global_weights"):
+            if "labels" in pictures:
+                colours = class_colours(view.frame.model, hidden, self.highlighted, faded=key == "global_weights")
+                self.outputs.put(key, Content(view.source, pictures["labels"], colours))
+            else:
+                self.outputs.drop(key)
+        for key in _MAPS:
+            if key in pictures:
+                self.outputs.put(key, Content(view.source, pictures[key]))
+            elif view.is_whole:
+                self.outputs.drop(key)
+        self.shown.emit()
+
+    def _give_up(self, message: str) -> None:
+        self.fit = None
+        if self.result is not None:
+            self._become(self.result)
+        self.changed.emit()
+        self.complain(message)
+
+    def _on_removed(self, event: Event) -> None:
+        layer = event.value
+        self.outputs.forget(layer)
+        if self.fit is not None and layer is self.fit.source.layer:
+            self.remote.stopped = True

@@ -1,0 +1,155 @@
+"""The layers that a run reads, as arguments for the core. Nothing here loads a lazy array."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from napari.layers import Image, Layer
+
+from napari_mmseg.gui.axes import Role, axis_with
+from napari_mmseg.gui.geometry import Placement, full_data, grid_shape, pixel_size
+from napari_mmseg.gui.masks import resampler
+
+
+@dataclass(frozen=True)
+class Channel:
+    layer: Image
+    index: int | None  # along the layer's colour or channel axis
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """`data[index]` is one channel, or all of them if it is the only piece."""
+
+    layer: Image
+    data: Any
+    index: tuple
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Taken on the main thread; the methods then work on any."""
+
+    layer: Image
+    name: str
+    region: tuple[slice, ...]  # per axis of the layer
+    pieces: tuple[Piece, ...]
+    channel_names: tuple[str, ...]
+    masks: tuple[Callable[[], Any], ...]
+    axes: dict[str, Any]  # channel_axis, time_axis and spacing, for the stacked pieces
+    unit: str | None
+    placement: Placement
+
+    @classmethod
+    def of(
+        cls,
+        layer: Image,
+        roles: Sequence[Role],
+        channels: Sequence[Channel],
+        mask: Layer | None = None,
+        region: tuple[slice, ...] | None = None,
+    ) -> "Source":
+        if not channels:
+            raise ValueError("No channel is ticked. Tick one under “Channels, axes and mask”.")
+        shape = grid_shape(layer)
+        channel_axis, time_axis = axis_with(Role.CHANNEL, roles), axis_with(Role.TIME, roles)
+        spatial = [axis for axis, role in enumerate(roles) if role is Role.SPACE]
+        if len(spatial) < 2 or sum(shape[axis] > 1 for axis in spatial) > 3:
+            raise ValueError("Two or three axes must be “Space”. Set them under “Channels, axes and mask”.")
+        region = tuple(
+            slice(0, size) if region is None or axis == channel_axis else region[axis]
+            for axis, size in enumerate(shape)
+        )
+        index = tuple(slice(None) if part == slice(0, size) else part for part, size in zip(region, shape, strict=True))
+        pieces, stacked_axis = _pieces(channels, index, channel_axis)
+        if time_axis is not None:
+            time_axis -= channel_axis is not None and channel_axis < time_axis
+            time_axis += stacked_axis is not None and stacked_axis <= time_axis
+        masks = [] if mask is None else [resampler(mask, layer, region)]
+        if layer.rgb and (colours := full_data(layer)).shape[-1] == 4:
+            masks.append(lambda: colours[(*index, 3)])
+        spacing, unit = pixel_size(layer, spatial)
+        return cls(
+            layer=layer,
+            name=layer.name,
+            region=region,
+            pieces=pieces,
+            channel_names=tuple(channel.name for channel in channels),
+            masks=tuple(masks),
+            axes={
+                "channel_axis": stacked_axis,
+                "time_axis": time_axis,
+                "spacing": spacing if set(spacing) != {1} else None,
+            },
+            unit=unit,
+            placement=Placement.over(layer, [part.start for part in region], channel_axis),
+        )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of the labels."""
+        return self._without_channels([part.stop - part.start for part in self.region])
+
+    @property
+    def is_part(self) -> bool:
+        return any(
+            part.stop - part.start < size for part, size in zip(self.region, grid_shape(self.layer), strict=True)
+        )
+
+    @property
+    def table_unit(self) -> str | None:
+        return self.unit or ("px" if self.axes["spacing"] is None else None)
+
+    def image(self) -> Any:
+        arrays = [piece.data[piece.index] for piece in self.pieces]
+        return arrays[0] if len(arrays) == 1 else np.stack(arrays)
+
+    def mask(self) -> Any:
+        combined = None
+        for read in self.masks:
+            inside = self.on_labels(read()) != 0
+            combined = inside if combined is None else combined & inside
+        return None if combined is None else np.broadcast_to(combined, self.shape)
+
+    def on_labels(self, values: Any) -> Any:
+        """Values over the region of the layer, without the channel axis. A mark on one channel counts for all."""
+        axis = self.placement.channel_axis
+        return values if axis is None else values.max(axis=axis)
+
+    def pixel_at(self, world: Sequence[float]) -> tuple[int, ...] | None:
+        """An index into the labels, or None off them."""
+        pixel = np.rint(self.layer.world_to_data(world)).astype(int) - [part.start for part in self.region]
+        index = self._without_channels(pixel.tolist())
+        return index if all(0 <= at < size for at, size in zip(index, self.shape, strict=True)) else None
+
+    def _without_channels(self, values: Sequence[int]) -> tuple[int, ...]:
+        return tuple(value for axis, value in enumerate(values) if axis != self.placement.channel_axis)
+
+
+def own_channels(layer: Image, roles: Sequence[Role]) -> list[Channel]:
+    if layer.rgb:
+        return [Channel(layer, index, name) for index, name in enumerate(("red", "green", "blue"))]
+    if Role.CHANNEL not in roles:
+        return [Channel(layer, None, layer.name)]
+    count = grid_shape(layer)[roles.index(Role.CHANNEL)]
+    return [Channel(layer, index, f"channel {index + 1}") for index in range(count)]
+
+
+def _pieces(
+    channels: Sequence[Channel], index: tuple, channel_axis: int | None
+) -> tuple[tuple[Piece, ...], int | None]:
+    """The pieces, and the channel axis of their stack."""
+    axis = len(index) if channel_axis is None else channel_axis
+
+    def piece(layer: Image, chosen: Any) -> Piece:
+        return Piece(layer, full_data(layer), index if chosen is None else (*index[:axis], chosen, *index[axis + 1 :]))
+
+    layer = channels[0].layer
+    if len(channels) == 1:
+        return (piece(layer, channels[0].index),), None
+    if any(channel.layer is not layer for channel in channels):
+        return tuple(piece(channel.layer, channel.index) for channel in channels), 0
+    everything = len(channels) == full_data(layer).shape[axis]
+    return (piece(layer, slice(None) if everything else [channel.index for channel in channels]),), axis

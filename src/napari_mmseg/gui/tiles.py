@@ -1,0 +1,67 @@
+"""The labels of an image beyond memory, as a lazy pyramid that fills in while the tiles are labelled.
+
+The state's own lazy labels would be computed whenever napari draws them, on the main thread.
+"""
+
+import shutil
+import tempfile
+import threading
+import weakref
+from dataclasses import dataclass
+from typing import Any
+
+import dask.array
+import numpy as np
+
+from napari_mmseg.analysis.classes import LabelMoments, measured_axes
+from napari_mmseg.image import Image
+
+_COARSEST_SIDE = 2048
+_CHUNK_SIDE, _CHUNK_DEPTH = 512, 16
+
+
+class Pyramid:
+    """Compressed, in temporary folders that go when nothing shows them any more."""
+
+    def __init__(self, image: Image) -> None:
+        plane = measured_axes(image)[-2:]
+        self._lock = threading.Lock()  # neighbouring tiles share chunks
+        self._levels: list[tuple[np.ndarray, Any]] = []
+        steps = np.ones(len(image.shape), int)
+        chunks = tuple(
+            _CHUNK_SIDE if axis in plane else 1 if axis == image.time_axis else _CHUNK_DEPTH
+            for axis in range(len(steps))
+        )
+        while True:
+            shape = -(-np.array(image.shape) // steps)
+            self._levels.append((steps.copy(), _temporary_array(tuple(shape.tolist()), chunks)))
+            if shape[plane].max() <= _COARSEST_SIDE:
+                return
+            steps[plane] *= 2
+
+    def __setitem__(self, region: tuple[slice, ...], labels: np.ndarray) -> None:
+        for steps, array in self._levels:
+            pairs = list(zip(region, steps.tolist(), strict=True))
+            picked = labels[tuple(slice(-part.start % step, None, step) for part, step in pairs)]
+            if picked.size:
+                with self._lock:
+                    array[tuple(slice(-(-part.start // step), -(-part.stop // step)) for part, step in pairs)] = picked
+
+    def levels(self) -> list[Any]:
+        """Under new names each time, or napari's cache would go on showing tiles as empty."""
+        return [dask.array.from_array(array, array.chunks, name=False) for _, array in self._levels]
+
+
+@dataclass(frozen=True, eq=False)
+class Tiles:
+    levels: list[Any]
+    moments: LabelMoments | None  # None unless every tile was labelled
+
+
+def _temporary_array(shape: tuple[int, ...], chunks: tuple[int, ...]) -> Any:
+    import zarr
+
+    folder = tempfile.mkdtemp(prefix="mmseg-labels-")
+    array = zarr.create_array(folder, shape=shape, chunks=tuple(map(min, chunks, shape)), dtype="u1")
+    weakref.finalize(array, shutil.rmtree, folder, ignore_errors=True)
+    return array

@@ -1,0 +1,171 @@
+"""The real window, used the way a person would: by mouse and keyboard."""
+
+import time
+
+import numpy as np
+from qtpy.QtCore import QEvent, QPoint, QPointF, Qt, QTimer
+from qtpy.QtGui import QMouseEvent
+from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QAbstractButton, QApplication, QFileDialog, QLineEdit, QStyle, QStyleOptionSlider
+
+LEFT, NO_BUTTON, NO_KEY = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier
+
+
+class User:
+    def __init__(self, viewer):
+        self.viewer = viewer
+        self.frame, self.dock = viewer.window.add_plugin_dock_widget("napari-mmseg", "Segment")
+        self.session = self.dock.session
+
+    @property
+    def status(self):
+        return self.dock.running.status.text()
+
+    @property
+    def state(self):
+        return self.session.result.state
+
+    def layer(self, key):
+        return self.session.outputs.layer(key)
+
+    def wait_until(self, condition, seconds=60):
+        """Long, since the first fit may have to compile."""
+        deadline = time.monotonic() + seconds
+        while not condition():
+            assert time.monotonic() < deadline, f"Gave up waiting. The dock says: {self.status}"
+            QApplication.processEvents()
+            time.sleep(0.003)
+
+    def pause_for(self, seconds):
+        end = time.monotonic() + seconds
+        self.wait_until(lambda: time.monotonic() > end)
+
+    def settle(self):
+        QApplication.processEvents()
+        self.wait_until(lambda: not self.session.busy)
+
+    def button(self, text, within=None):
+        QApplication.processEvents()
+        buttons = (within or self.dock).findChildren(QAbstractButton)
+        (button,) = (each for each in buttons if each.isVisible() and each.text().lstrip("▸▾ ") == text)
+        return button
+
+    def press(self, text, settle=True, within=None):
+        button = self.button(text, within)
+        assert button.isEnabled(), f"{text} is greyed out"
+        QTest.mouseClick(button, LEFT, NO_KEY, QPoint(8, button.height() // 2))
+        if settle:
+            self.settle()
+
+    def run(self):
+        self.press("Run")
+        assert not self.dock.running.status.is_problem, self.status
+
+    def open_tab(self, title):
+        bar = self.dock.tabs.tabBar()
+        index = [bar.tabText(n) for n in range(bar.count())].index(title)
+        QTest.mouseClick(bar, LEFT, NO_KEY, bar.tabRect(index).center())
+        self.settle()
+
+    def choose(self, box, text):
+        target = box.findText(text)
+        assert target >= 0, f"{text} is not offered"
+        while (now := box.currentIndex()) != target:
+            QTest.keyClick(box, Qt.Key.Key_Down if now < target else Qt.Key.Key_Up)
+            assert box.currentIndex() != now
+
+    def type_into(self, field, text):
+        field.selectAll()
+        QTest.keyClicks(field, str(text))
+        QTest.keyClick(field, Qt.Key.Key_Return)
+
+    def set(self, **settings):
+        for name, value in settings.items():
+            self.type_into(self.dock.settings.fields[name].native, value)
+
+    def click_cell(self, view, row, column=0, twice=False, x=None):
+        index = view.model().index(row, column)
+        view.scrollTo(index)
+        point = view.visualRect(index).center()
+        point.setX(point.x() if x is None else x)
+        QTest.mouseClick(view.viewport(), LEFT, NO_KEY, point)
+        if twice:
+            QTest.mouseDClick(view.viewport(), LEFT, NO_KEY, point)
+        self.settle()
+
+    def rename(self, label, name):
+        table = self.dock.classes.table
+        self.click_cell(table, label - 1, 1, twice=True)
+        (editor,) = (field for field in table.findChildren(QLineEdit) if field.isVisible())
+        self.type_into(editor, name)
+        self.wait_until(lambda: self.state.model.names[label - 1] == name, 5)
+        self.settle()
+
+    def drag(self, slider, value, release=True):
+        def handle(at):
+            option = QStyleOptionSlider()
+            slider.initStyleOption(option)
+            option.sliderPosition = at
+            control = QStyle.ComplexControl.CC_Slider
+            return slider.style().subControlRect(control, option, QStyle.SubControl.SC_SliderHandle, slider).center()
+
+        QApplication.processEvents()
+        if not slider.isSliderDown():
+            _mouse(slider, QEvent.Type.MouseButtonPress, handle(slider.value()))
+        _mouse(slider, QEvent.Type.MouseMove, handle(value))
+        assert slider.value() == value
+        if release:
+            _mouse(slider, QEvent.Type.MouseButtonRelease, handle(value))
+            self.settle()
+
+    def click_plot(self, plot, x, y):
+        self.pause_for(0.1)
+        QTest.mouseClick(
+            plot.viewport(), LEFT, NO_KEY, plot.mapFromScene(plot.plotItem.vb.mapViewToScene(QPointF(x, y)))
+        )
+        self.settle()
+
+    def point_at(self, pixel):
+        """Pixels are those of a plain 2-D image."""
+        _mouse(self._canvas, QEvent.Type.MouseMove, self._on_canvas(pixel), NO_BUTTON)
+        self.pause_for(0.05)
+
+    def stroke(self, start, end):
+        _mouse(self._canvas, QEvent.Type.MouseButtonPress, self._on_canvas(start))
+        for pixel in np.linspace(start, end, 5):
+            _mouse(self._canvas, QEvent.Type.MouseMove, self._on_canvas(pixel))
+            self.pause_for(0.02)
+        _mouse(self._canvas, QEvent.Type.MouseButtonRelease, self._on_canvas(end))
+
+    def press_and_name_file(self, text, path):
+        def answer():
+            dialog = QApplication.activeModalWidget()
+            assert isinstance(dialog, QFileDialog)
+            field = dialog.findChild(QLineEdit, "fileNameEdit")
+            field.setText(str(path))
+            QTest.keyClick(field, Qt.Key.Key_Return)
+            if dialog.isVisible():  # or the test would hang
+                dialog.close()
+
+        button = self.button(text)
+        QTimer.singleShot(0, answer)
+        QTest.mouseClick(button, LEFT)
+        self.settle()
+
+    @property
+    def _canvas(self):
+        return self.viewer.window._qt_viewer.canvas.native
+
+    def _on_canvas(self, pixel):
+        camera, canvas = self.viewer.scene.camera, self._canvas
+        y, x = (np.array(self.session.view.source.layer.data_to_world(pixel)) - camera.center[-2:]) * camera.zoom
+        return QPoint(round(x + canvas.width() / 2), round(y + canvas.height() / 2))
+
+
+def _mouse(widget, kind, point, held=LEFT):
+    """QTest's own mouse moves carry no button on Qt 5."""
+    button = NO_BUTTON if kind == QEvent.Type.MouseMove else LEFT
+    held = NO_BUTTON if kind == QEvent.Type.MouseButtonRelease else held
+    QApplication.sendEvent(
+        widget, QMouseEvent(kind, QPointF(point), QPointF(widget.mapToGlobal(point)), button, held, NO_KEY)
+    )

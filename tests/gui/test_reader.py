@@ -1,0 +1,108 @@
+import sys
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import pytest
+import tifffile
+from npe2 import PluginManifest
+from PIL import Image
+from qtpy.QtWidgets import QApplication
+
+from napari_mmseg import segment
+from napari_mmseg.cli import main
+from napari_mmseg.files.read import read_image
+from napari_mmseg.gui import launch
+from napari_mmseg.gui.reader import read_layers
+from napari_mmseg.samples import SAMPLES
+
+
+def test_every_sample_opens_from_the_menu(user):
+    samples = PluginManifest.from_file(Path(__file__).parents[2] / "napari.yaml").contributions.sample_data
+    assert [sample.key for sample in samples] == list(SAMPLES)
+    for name, sample in SAMPLES.items():
+        (layer,) = user.viewer.open_sample("napari-mmseg", name)
+        assert user.dock.inputs.picker.layer is layer
+        assert user.dock.settings.settings().preset == sample.preset
+
+
+def test_a_hyperstack_comes_in_calibrated_and_runs_as_on_the_command_line(user, image, tmp_path):
+    frame = np.stack([np.stack([image, image[::-1, ::-1]])] * 3)
+    stack, path = np.stack([frame, frame[..., ::-1]]), tmp_path / "cells.tif"
+    tifffile.imwrite(
+        path, stack, imagej=True, resolution=(4, 4), metadata={"axes": "TZCYX", "spacing": 2, "unit": "um"}
+    )
+    layers = user.viewer.open(path, plugin="napari-mmseg")
+    assert [layer.name for layer in layers] == ["cells channel 1", "cells channel 2"]
+    assert layers[0].scale.tolist() == [1, 2, 0.25, 0.25]
+    assert user.dock.inputs.summary.text() == "Volume 3 × 72 × 96, 2 channels, 2 frames"
+    user.run()
+    np.testing.assert_array_equal(user.layer("labels").data, segment(stack, **read_image(path).arguments).labels)
+    assert "volume (µm³)" in user.dock.classes.model.headings
+
+    user.open_tab("Save")
+    user.press("Copy as Python")
+    script, names = QApplication.clipboard().text(), {}
+    assert "viewer" not in script
+    exec(script, names)
+    np.testing.assert_array_equal(names["result"].labels, user.state.labels)
+    user.press_and_name_file("Labels…", tmp_path / "cells.labels.tif")
+    (reopened,) = user.viewer.open(tmp_path / "cells.labels.tif", plugin="napari-mmseg")
+    np.testing.assert_array_equal(reopened.data, user.state.labels)
+    assert reopened.scale.tolist() == [1, 2, 0.25, 0.25]
+
+
+def test_nifti_keeps_its_affine_through_the_window(user, image, tmp_path):
+    affine = np.array([[0, -2, 0, 10], [1.5, 0, 0, -20], [0, 0, 3, 5], [0, 0, 0, 1]])
+    volume = nibabel.Nifti1Image(np.stack([image] * 3, axis=-1), affine)
+    volume.header.set_xyzt_units("mm")
+    nibabel.save(volume, tmp_path / "head.nii.gz")
+    (layer,) = user.viewer.open(tmp_path / "head.nii.gz", plugin="napari-mmseg")
+    assert (layer.scale.tolist(), str(layer.units[0]), layer.rgb) == ([1.5, 2, 3], "millimeter", False)
+    user.run()
+    user.open_tab("Save")
+    user.press_and_name_file("Labels…", tmp_path / "out.nii.gz")
+    saved = nibabel.load(tmp_path / "out.nii.gz")
+    np.testing.assert_allclose(saved.affine, affine)
+    np.testing.assert_array_equal(saved.get_fdata(), user.state.labels)
+
+
+def test_unnamed_axes_stay_a_guess_and_series_all_open(tmp_path):
+    tifffile.imwrite(tmp_path / "plain.tif", np.zeros((2, 20, 20), np.uint8), photometric="minisblack")
+    ((data, style, _),) = read_layers(str(tmp_path / "plain.tif"))
+    assert data.shape == (2, 20, 20)
+    assert "axis_labels" not in style
+    with tifffile.TiffWriter(tmp_path / "two.ome.tif") as file:
+        for value in (0, 1):
+            file.write(np.full((8, 8), value, np.uint8))
+    assert [(data[0, 0], style["visible"]) for data, style, _ in read_layers(str(tmp_path / "two.ome.tif"))] == [
+        (1, False),
+        (0, True),
+    ]
+
+
+def test_what_a_file_masks_stays_masked(tmp_path):
+    pixels = np.random.default_rng(0).integers(1, 255, (8, 8, 4), np.uint8)
+    pixels[..., 3] = 255 * np.tri(8)
+    Image.fromarray(pixels).save(tmp_path / "colour.png")
+    Image.fromarray(pixels[..., 2:].copy()).save(tmp_path / "grey.png")
+    np.testing.assert_array_equal(read_layers(str(tmp_path / "colour.png"))[0][0], pixels)
+    np.testing.assert_array_equal(np.isfinite(read_layers(str(tmp_path / "grey.png"))[0][0]), np.tri(8))
+
+
+def test_mmseg_view_opens_a_sample_with_the_dock(make_napari_viewer, monkeypatch):
+    viewer = make_napari_viewer()
+    monkeypatch.setattr(launch.napari, "Viewer", lambda: viewer)
+    monkeypatch.setattr(launch.napari, "run", lambda: None)
+    assert main(["view"]) == 0
+    (dock,) = viewer.window.dock_widgets.values()
+    assert dock.inputs.picker.currentText() == "nuclei"
+
+
+@pytest.mark.parametrize(("lacking", "words"), [("qt", "pip install"), ("file", "There is no file")])
+def test_mmseg_view_says_in_one_line_what_is_missing(lacking, words, monkeypatch, capsys):
+    if lacking == "qt":
+        monkeypatch.setattr(sys.modules["napari_mmseg.cli.view"], "find_spec", lambda name: None)
+    assert main(["view", "absent.tif"]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert words in line

@@ -1,0 +1,190 @@
+import threading
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from napari.layers import Image
+from qtpy.QtWidgets import QAbstractButton
+
+from napari_mmseg import Settings, segment
+from napari_mmseg.gui import commands
+from napari_mmseg.settings import PRESET_SETTINGS
+
+LIVE = ("labels", "local_weights", "edge_strength", "global_weights")
+
+
+def pause_early(user, image):
+    user.viewer.add_image(image, name="rock")
+    user.choose(user.dock.settings.preset.native, "mm-paper")
+    user.dock.settings.paced.setChecked(True)
+    user.press("Run", settle=False)
+    user.press("Pause", settle=False)
+    user.wait_until(lambda: user.status.startswith("Paused") and not user.session.outputs.busy)
+    user.pause_for(0.3)
+    return user.session.view.frame.iteration
+
+
+def workers():
+    return [thread for thread in threading.enumerate() if thread.name == "mmseg window"]
+
+
+def test_the_first_screen_is_picker_preset_and_run(user):
+    shown = [button.text() for button in user.dock.findChildren(QAbstractButton) if button.isVisible()]
+    assert sorted(shown) == ["Preview here", "Run", "▸ Channels, axes and mask", "▸ Settings"]
+
+
+def test_run_shows_the_labels_of_the_python_call_and_keeps_the_rest_a_click_away(done, image):
+    np.testing.assert_array_equal(done.layer("labels").data, segment(image).labels)
+    assert [layer.name for layer in done.viewer.layers if layer.visible] == ["rock", "rock labels"]
+    assert done.status.startswith("3 classes, ")
+    done.press("Local π")
+    done.press("Edges")
+    assert [layer.name for layer in done.viewer.layers if layer.visible] == ["rock", "rock local weights", "rock edges"]
+    assert done.dock.inputs.picker.count() == 1
+
+
+def test_a_class_has_one_colour_in_every_layer_and_the_plot(done, truth):
+    for label, tag in enumerate(done.state.model.classes, 1):
+        rgb = list(bytes.fromhex(tag.colour[1:]))
+        for key in ("labels", "global_weights"):
+            np.testing.assert_allclose(done.layer(key).get_color(label)[:3] * 255, rgb, atol=0.5)
+        assert done.dock.history.plot.curves[tag.track].opts["pen"].color().name() == tag.colour
+        blend = np.median(done.layer("local_weights").data[truth == label], axis=0)
+        distances = [np.linalg.norm(blend - list(bytes.fromhex(other[1:]))) for other in done.state.model.colours]
+        assert np.argmin(distances) == label - 1
+    assert len(done.dock.history.plot.prunings.data) == len(done.state.history.prunings) > 0
+
+
+def test_pause_step_resume(user, image):
+    iteration = pause_early(user, image)
+    before = {key: (user.layer(key).data.copy(), user.layer(key).colormap) for key in LIVE}
+    for step in (1, 2):
+        user.press("Step", settle=False)
+        user.wait_until(lambda step=step: user.session.view.frame.iteration >= iteration + step)
+        user.pause_for(0.3)
+        assert user.session.view.frame.iteration == iteration + step
+    assert all((user.layer(key).data != before[key][0]).any() for key in LIVE)
+    assert (user.layer("global_weights").colormap.colors[1, 3] != before["global_weights"][1].colors[1, 3]).any()
+    user.press("Resume")
+    np.testing.assert_array_equal(user.layer("labels").data, segment(image, "mm-paper").labels)
+
+
+def test_stop_keeps_the_result_and_says_why(user, image):
+    iteration = pause_early(user, image)
+    user.press("Stop")
+    assert user.state.iteration == iteration
+    assert "stopped" in user.status
+    np.testing.assert_array_equal(user.layer("labels").data, user.state.labels)
+
+
+def test_layers_can_be_renamed_and_deleted_mid_run(user, image):
+    pause_early(user, image)
+    user.layer("labels").name = "mine"
+    user.viewer.layers.remove("rock edges")
+    user.press("Resume")
+    np.testing.assert_array_equal(user.viewer.layers["mine"].data, user.state.labels)
+    assert "rock edges" not in user.viewer.layers
+    user.press("Edges")
+    assert user.viewer.layers["rock edges"].visible
+
+
+@pytest.mark.parametrize("closing", ["dock", "window", "layers"])
+def test_closing_mid_run_ends_the_worker(user, image, closing):
+    pause_early(user, image)
+    assert workers()
+    if closing == "dock":
+        user.frame.destroyOnClose()
+    elif closing == "window":
+        user.dock.window().hide()
+    else:
+        user.viewer.layers.clear()
+    user.wait_until(lambda: not workers() and not user.session.busy, 10)
+    assert closing != "layers" or not user.viewer.layers
+
+
+def test_a_second_run_reuses_its_layers_unless_they_were_edited(done):
+    layers = list(done.viewer.layers)
+    done.run()
+    assert list(done.viewer.layers) == layers
+
+    painted = done.layer("labels")
+    painted.paint((5, 5), 3)
+    edited = painted.data.copy()
+    assert done.state.labels[5, 5] == 1
+    done.set(n_classes=2)
+    done.run()
+    np.testing.assert_array_equal(painted.data, edited)
+    assert painted.name == "rock labels (edited)"
+    assert done.viewer.layers["rock labels"].data.max() == 2
+
+    done.layer("labels").name = "two classes"
+    done.set(n_classes=3)
+    done.run()
+    assert done.viewer.layers["two classes"].data.max() == 2
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [(None, "There is no image"), (np.full((8, 8), np.nan), "no usable pixel"), (np.ones((4,) * 6), "Two or three")],
+)
+def test_bad_input_is_a_notice(user, data, words):
+    if data is not None:
+        user.viewer.add_layer(Image(data, contrast_limits=(0, 1), rgb=False))
+    user.press("Run")
+    assert user.dock.running.status.is_problem
+    assert words in user.status
+    assert user.button("Run").isEnabled()
+
+
+def test_a_failure_in_the_worker_leaves_the_last_result(done, monkeypatch):
+    def broken(*arguments, **keywords):
+        yield replace(segment(np.zeros((72, 96))), stop_reason=None)
+        time.sleep(0.1)
+        raise RuntimeError("it broke")
+
+    labels = done.state.labels
+    monkeypatch.setattr(commands, "iterate", broken)
+    done.press("Run")
+    assert "it broke" in done.status
+    np.testing.assert_array_equal(done.layer("labels").data, labels)
+
+
+def test_a_constant_image_is_one_class(user):
+    user.viewer.add_image(np.full((20, 20), 7, np.uint8))
+    user.run()
+    assert user.status.startswith("1 class,")
+    for tab in ("Objects", "Explore", "Compare"):
+        user.open_tab(tab)
+    assert not user.dock.running.status.is_problem
+
+
+def test_every_preset_shows_its_own_settings_and_the_maps_that_it_has(user, image):
+    colour = np.clip(image[..., None] * [1, 0.7, 0.4], 0, 255).astype(np.uint8)
+    user.viewer.add_image(colour)
+    user.press("Settings")
+    fields = user.dock.settings.fields
+    assert {"preset", *fields} == set(Settings.model_fields)
+    for preset, names in PRESET_SETTINGS.items():
+        user.choose(user.dock.settings.preset.native, preset)
+        assert {name for name, field in fields.items() if field.native.isVisible()} == set(names)
+        user.run()
+        np.testing.assert_array_equal(user.layer("labels").data, segment(colour, preset, channel_axis=-1).labels)
+        for key in ("local_weights", "edge_strength"):
+            assert (user.layer(key) is None) == (getattr(user.state, key) is None), (preset, key)
+        assert (user.layer("uncertainty") is None) == (user.state.posterior is None)
+        for tab in ("Explore", "Classes"):
+            user.open_tab(tab)
+        assert not user.dock.running.status.is_problem, user.status
+
+
+@pytest.mark.parametrize("theme", ["dark", "light"])
+def test_the_dock_fits_a_small_laptop(done, theme):
+    done.viewer.theme = theme
+    done.viewer.window.resize(1366, 700)  # 768, less a task bar and the window's title
+    for index in range(done.dock.tabs.count()):
+        done.open_tab(done.dock.tabs.tabText(index))
+        done.pause_for(0.05)
+        assert done.dock.horizontalScrollBar().maximum() == done.dock.verticalScrollBar().maximum() == 0
+    assert done.dock.window().height() == 700
+    assert done.dock.width() <= 1366 // 3
