@@ -12,6 +12,14 @@ def stripes(shape=(48, 64), levels=(40, 120, 200), noise=4, seed=0):
     return image.round().clip(1, 255).astype(np.uint8), (truth + 1).astype(np.uint8)
 
 
+def unevenly_lit(shape, slope=60, seed=0):
+    """Squares of three greys under a ramp that is wider than the gaps between them, and their labels."""
+    random = np.random.default_rng(seed)
+    truth = np.kron(random.integers(0, 3, np.floor_divide(shape, 25)), np.ones((25, 25), int))
+    image = 100 + 40 * truth + np.linspace(-slope, slope, shape[1]) + random.normal(0, 6, shape)
+    return image.astype(np.float32), truth + 1
+
+
 def save_stripes(path, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     image, truth = stripes(**options)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-from file_samples import save_ome_zarr, save_stripes, stripes
+from file_samples import save_ome_zarr, save_stripes, stripes, unevenly_lit
 from PIL import Image
 
 from napari_mmseg import Settings
@@ -169,6 +169,16 @@ def test_a_shared_model_keeps_ids_where_a_class_is_absent():
     save_stripes(Path("in/d.tif"), seed=4)
     later = statuses(settings=Settings(), model=Path("out/shared.model.json"))
     assert later == ["skipped", "skipped", "failed", "skipped", "done"]
+
+
+def test_a_shared_model_follows_the_light_of_each_image():
+    Path("lit").mkdir()
+    cases = [unevenly_lit((200, 250), slope, seed) for seed, slope in enumerate((0, 60, -60))]
+    for index, (image, _) in enumerate(cases):
+        tifffile.imwrite(f"lit/{index}.tif", image)
+    run("lit", settings=Settings(), shared=True)
+    for index, (_, truth) in enumerate(cases):
+        assert np.mean(tifffile.imread(f"out/{index}.labels.tif") == truth) > 0.995
 
 
 def test_a_saved_model_applies_to_another_image():

@@ -37,13 +37,14 @@ def test_the_route_follows_the_memory_limit(monkeypatch):
     image, truth = stripes((500, 600))
     whole = segment(image)
     assert not isinstance(whole, TiledState)
-    monkeypatch.setenv("MMSEG_MEMORY", "16MiB")
+    monkeypatch.setenv("MMSEG_MEMORY", "12MiB")
     for result in (segment(image), whole.model.apply(image)):
         assert result.labels.npartitions > 1
         assert np.array_equal(result.labels.compute(), truth)
     monkeypatch.setenv("MMSEG_MEMORY", "1KB")
-    with pytest.raises(ValueError, match="smallest tile"):
-        segment(image)
+    for run in (segment, whole.model.apply):
+        with pytest.raises(ValueError, match="Raise --memory"):
+            run(image)
 
 
 def test_sizes():

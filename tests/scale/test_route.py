@@ -2,7 +2,7 @@ import dask.array
 import numpy as np
 import pytest
 import zarr
-from file_samples import stripes
+from file_samples import stripes, unevenly_lit
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices
@@ -13,7 +13,7 @@ from napari_mmseg.analysis.classes import class_table
 from napari_mmseg.api import finish, iterate_model
 from napari_mmseg.files.calibration import Calibration
 from napari_mmseg.files.read import read_labels
-from napari_mmseg.scale import sample, tiles
+from napari_mmseg.scale import light, sample, tiles
 from napari_mmseg.scale.export import export_labels
 from napari_mmseg.scale.lazy import lazy_map
 
@@ -57,6 +57,27 @@ def test_a_fit_on_a_sample_agrees_with_the_whole_whatever_the_storage(monkeypatc
     assert all(np.array_equal(first, other) for other in others)
 
 
+@pytest.mark.usefixtures("small_tiles")
+def test_uneven_light_is_corrected_across_the_tiles(monkeypatch):
+    monkeypatch.setattr(sample, "_SAMPLE_PIXELS", 2**18)
+    monkeypatch.setattr(light, "_PIXELS", 2**16)
+    image, truth = unevenly_lit((600, 800))
+    result = segment(image, tiled=True)
+    assert np.mean(result.labels.compute() == truth) > 0.995
+    assert np.allclose(result.shading[300].compute(), np.linspace(-60, 60, 800), atol=3)
+    assert result.settings.correct_shading
+    assert np.mean(result.with_classes(2).labels[:, -100:].compute() == 1) > 0.2
+    other, other_truth = unevenly_lit((600, 800), slope=-60, seed=1)
+    assert np.mean(applied_in_tiles(result.model, other).labels.compute() == other_truth) > 0.995
+
+
+def test_an_image_no_larger_than_a_sample_is_fitted_whole():
+    image, _ = unevenly_lit((200, 300))
+    whole = segment(image)
+    assert np.array_equal(segment(image, tiled=True).labels.compute(), whole.labels)
+    assert np.array_equal(applied_in_tiles(whole.model, image).labels.compute(), whole.labels)
+
+
 @pytest.mark.parametrize("level", [15, 110, 240])
 def test_a_rare_class_is_not_missed(monkeypatch, level):
     monkeypatch.setattr(sample, "_SAMPLE_PIXELS", 2**18)
@@ -71,7 +92,8 @@ def test_a_rare_class_is_not_missed(monkeypatch, level):
 
 
 @pytest.mark.usefixtures("small_tiles")
-def test_channels_time_singletons_and_a_mask_for_every_frame():
+def test_channels_time_singletons_and_a_mask_for_every_frame(monkeypatch):
+    monkeypatch.setattr(sample, "_SAMPLE_PIXELS", 2**17)
     image, truth = stripes((3, 1, 200, 240))
     mask = np.ones((1, 200, 240), bool)
     mask[:, :150, :150] = False
@@ -83,13 +105,16 @@ def test_channels_time_singletons_and_a_mask_for_every_frame():
     assert table["sd channel 1"] == pytest.approx([image[truth * mask == label].std() for label in (1, 2, 3)])
 
 
-def test_only_the_last_state_says_why_it_stopped():
+def test_only_the_last_state_says_why_it_stopped(monkeypatch):
+    monkeypatch.setattr(sample, "_SAMPLE_PIXELS", 2**16)
     *early, last = (state.stop_reason for state in iterate(stripes((300, 300))[0], tiled=True))
     assert last
     assert set(early) == {None}
 
 
-def test_a_constant_image_is_one_class_and_an_empty_one_is_refused():
+@pytest.mark.parametrize("pixels", [2**14, 2**21])
+def test_a_constant_image_is_one_class_and_an_empty_one_is_refused(monkeypatch, pixels):
+    monkeypatch.setattr(sample, "_SAMPLE_PIXELS", pixels)
     assert np.all(segment(np.full((200, 200), 7), tiled=True).labels.compute() == 1)
     with pytest.raises(ValueError, match="no usable pixel"):
         segment(np.full((200, 200), np.nan), tiled=True)

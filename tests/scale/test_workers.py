@@ -7,13 +7,14 @@ from file_samples import save_ome_zarr, stripes
 
 from napari_mmseg.batch import Job, segment_files
 from napari_mmseg.files.read import read_labels
-from napari_mmseg.scale import tiles
+from napari_mmseg.scale import sample, tiles
 from napari_mmseg.scale.workers import connected
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_labels_of_local_threads(tmp_path, monkeypatch):
     monkeypatch.setattr(tiles, "_TILE_PIXELS", 2**15)
-    save_ome_zarr(tmp_path / "a.zarr", [stripes((64, 128, 160), noise=25)[0]], "zyx", [1, 1, 1], chunks=(32, 32, 32))
+    monkeypatch.setattr(sample, "_SAMPLE_PIXELS", 2**18)
+    save_ome_zarr(tmp_path / "a.zarr", [stripes((64, 96, 128), noise=25)[0]], "zyx", [1, 1, 1], chunks=(32, 32, 32))
 
     def run(folder, on_progress):
         (outcome,) = segment_files([tmp_path / "a.zarr"], tmp_path / folder, Job(tiled=True), on_progress)

@@ -65,7 +65,7 @@ class Job:
         return named[0]
 
     def recipe(self, path: Path | None = None) -> dict[str, Any]:
-        """All that decides the result of this image, or of them all, besides their pixels. What is unset is left out."""
+        """All that decides the result of this image, or of them all, besides the pixels."""
         recipe: dict[str, Any] = {name: getattr(self, name) for name in ("axes", "series", "spacing", "unit")}
         files = {"mask": self.mask if path is None else self.mask_for(path), "model": self.model}
         recipe |= {name: file and fingerprint(file) for name, file in files.items()}

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from napari_mmseg.features.intensity import MAX_FEATURES
 from napari_mmseg.settings import Settings
 
 MAX_PIXELS = 2**38
@@ -17,9 +18,9 @@ TILED_PRESETS = ("default",)  # a label depends on the pixels near it alone
 MEMORY_VARIABLE = "MMSEG_MEMORY"
 
 # The peak of a run in bytes a pixel: a fixed part, and a part per class.
-_FOOTPRINTS = {"default": (72, 8), "texture": (300, 8), "mm-paper": (48, 40)}
+_FOOTPRINTS = {"default": (16, 8), "texture": (300, 8), "mm-paper": (48, 40)}
 _OTHER_FOOTPRINT = (600, 16)
-_MAX_FEATURES = 8
+_PER_FEATURE = 12
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -45,7 +46,8 @@ def format_size(n_bytes: float) -> str:
 def bytes_per_pixel(n_channels: int, dtype: np.dtype, settings: Settings) -> int:
     fixed, per_class = _FOOTPRINTS.get(settings.preset, _OTHER_FOOTPRINT)
     n_classes = settings.n_classes or settings.max_classes
-    return fixed + per_class * n_classes + 4 * min(n_channels, _MAX_FEATURES) + n_channels * np.dtype(dtype).itemsize
+    features = _PER_FEATURE * min(n_channels, MAX_FEATURES)
+    return fixed + per_class * n_classes + features + n_channels * np.dtype(dtype).itemsize
 
 
 def memory_needed(shape: tuple[int, ...], dtype: np.dtype, channel_axis: int | None, settings: Settings) -> int:

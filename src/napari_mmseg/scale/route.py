@@ -1,5 +1,6 @@
 """The route for images beyond memory: fit on a sample, and label tiles when they are asked for."""
 
+import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -8,34 +9,39 @@ from napari_mmseg.fitters import fitter_for
 from napari_mmseg.history import History
 from napari_mmseg.image import Image
 from napari_mmseg.model import Model
-from napari_mmseg.scale.sample import Sampler
+from napari_mmseg.scale.light import Overview, with_shading
+from napari_mmseg.scale.sample import Sampler, sample_pixels
 from napari_mmseg.scale.source import Source
-from napari_mmseg.scale.state import TiledState, lazy_image
-from napari_mmseg.scale.tiles import Tiler, tile_shape
+from napari_mmseg.scale.state import TiledState
+from napari_mmseg.scale.tiles import Tiler, thread_count
 from napari_mmseg.settings import Settings
 from napari_mmseg.state import State
 
-SURVEYING, FITTING = "looking for rare classes", "fitting a sample"
+SURVEYING, FITTING, LIGHTING = "looking for rare classes", "fitting a sample", "measuring the light"
 
 
 def fit_tiled(source: Source, settings: Settings) -> Iterator[State]:
-    image, tile = lazy_image(source, settings), tile_shape(source, settings)
     for sample, progress in fit_sample([source], settings):
         sample = sample.copy()
+        activity = FITTING if progress is None else SURVEYING
+        tiler = Tiler.of(source, sample.model)
         yield TiledState.of(
-            image,
-            Tiler(source, sample.model, tile),
-            sample.history,
-            sample.stop_reason,
-            sample=sample,
-            activity=FITTING if progress is None else SURVEYING,
-            progress=progress,
+            tiler, sample.history, sample.stop_reason, sample=sample, activity=activity, progress=progress
         )
 
 
 def apply_tiled(source: Source, model: Model) -> Iterator[State]:
-    tiler = Tiler(source, model, tile_shape(source, model.settings))
-    yield TiledState.of(lazy_image(source, model.settings), tiler, History(), "the model is applied tile by tile")
+    """A model that was fitted under uneven light has the light of this image measured."""
+    settings = model.settings
+    if model.gaussians().shading is not None:
+        if (whole := _whole([source], settings)) is not None:
+            model = deque(fitter_for(settings.preset).apply(whole, model), maxlen=1)[0].model
+        else:
+            overview, unlit = Overview(source, settings), Tiler.of(source, with_shading(model, None))
+            for progress in overview.read(source, thread_count(source, settings)):
+                yield TiledState.of(unlit, History(), None, activity=LIGHTING, progress=progress)
+            model = with_shading(model, overview.shading(settings))
+    yield TiledState.of(Tiler.of(source, model), History(), "the model is applied tile by tile")
 
 
 def fit_sample(sources: Sequence[Source], settings: Settings) -> Iterator[tuple[State, float | None]]:
@@ -43,15 +49,26 @@ def fit_sample(sources: Sequence[Source], settings: Settings) -> Iterator[tuple[
 
     While the survey runs, they are a first guess from a few patches, and come with the fraction surveyed.
     """
-    sampler = Sampler(sources, settings)
+    fit = fitter_for(settings.preset).fit
+    if (whole := _whole(sources, settings)) is not None:
+        yield from ((state, None) for state in fit(whole, settings, None))
+        return
+    # A patch's place in the mosaic says nothing about its light.
+    sampler, even = Sampler(sources, settings), settings.changed(correct_shading=False)
     glance = sampler.glance()
-    guess = None if glance is None else replace(deque(_fit(glance, settings), maxlen=1)[0], stop_reason=None)
+    guess = None if glance is None else replace(deque(fit(glance, even, None), maxlen=1)[0], stop_reason=None)
     for fraction in sampler.survey():
         if guess is not None:
             yield guess, fraction
-    for state in _fit(sampler.mosaic(), settings):
-        yield state, None
+    shading = next(filter(None, sampler.shadings), None)
+    for state in fit(sampler.mosaic(), even, None):
+        yield replace(state, fitted=with_shading(replace(state.fitted, settings=settings), shading)), None
 
 
-def _fit(mosaic: Image, settings: Settings) -> Iterator[State]:
-    return fitter_for(settings.preset).fit(mosaic, settings, None)
+def _whole(sources: Sequence[Source], settings: Settings) -> Image | None:
+    """The one image, if it is no larger than a sample."""
+    source = sources[0]
+    if len(sources) > 1 or math.prod(source.shape) > sample_pixels(source, settings):
+        return None
+    image = source.read(tuple(slice(0, size) for size in source.shape))
+    return image if image.inside.any() else None

@@ -8,17 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from napari_mmseg.features.artefacts import find_padding
+from napari_mmseg.features.shading import Shading
 from napari_mmseg.image import Image
-from napari_mmseg.scale.limits import bytes_per_pixel, memory_limit
+from napari_mmseg.scale.light import Overview, evened
+from napari_mmseg.scale.limits import bytes_per_pixel, format_size, memory_limit
 from napari_mmseg.scale.regions import grown
 from napari_mmseg.scale.signatures import NO_KIND, Sorter, spot_shape, spots_of
 from napari_mmseg.scale.source import Source
 from napari_mmseg.scale.survey import Survey
 from napari_mmseg.scale.tiles import thread_count
 from napari_mmseg.scale.workers import run_all
-from napari_mmseg.settings import Settings
+from napari_mmseg.settings import PRESET_SETTINGS, Settings
 
-_SAMPLE_PIXELS = 2**21
+_SAMPLE_PIXELS, _MIN_SAMPLE_PIXELS = 2**21, 2**14
 _PATCH_PIXELS = {3: 32**3}  # by the number of spatial axes
 _FLAT_PATCH_PIXELS = 128**2
 _MIN_PATCHES = 8
@@ -35,6 +38,22 @@ class _Rarity:
     place: tuple[int, int]  # source and cell
 
 
+@dataclass(frozen=True)
+class _Patch:
+    seen: Image
+    even: Image  # with the shading removed
+
+
+def sample_pixels(source: Source, settings: Settings) -> float:
+    pixels = memory_limit() / 2 / bytes_per_pixel(source.layout.n_channels, source.dtype, settings)
+    if pixels < _MIN_SAMPLE_PIXELS:
+        raise ValueError(
+            f"The memory limit of {format_size(memory_limit())} is too low even for a sample of the image. "
+            "Raise --memory, or use fewer channels or classes."
+        )
+    return min(_SAMPLE_PIXELS, pixels)
+
+
 class Sampler:
     """Over one image or several, which are opened one at a time. Call `glance`, `survey` and `mosaic` in turn."""
 
@@ -42,10 +61,10 @@ class Sampler:
         self.sources, self.settings = sources, settings
         self.random = np.random.default_rng(settings.seed)
         self.surveys: list[Survey] = []
+        self.shadings: list[Shading | None] = []
         first = sources[0]
         self.threads = thread_count(first, settings)
-        pixel_bytes = bytes_per_pixel(first.layout.n_channels, first.dtype, settings)
-        pixels = min(_SAMPLE_PIXELS, memory_limit() / 2 / pixel_bytes)
+        pixels = sample_pixels(first, settings)
         self.patch_pixels = min(_PATCH_PIXELS.get(len(first.spatial_axes), _FLAT_PATCH_PIXELS), pixels / _MIN_PATCHES)
         self.n_patches = int(pixels / math.prod(self._survey_of(first).patch))
 
@@ -59,15 +78,19 @@ class Sampler:
 
     def survey(self) -> Iterator[float]:
         """Read everything once. Yields the fraction done."""
+        settings = self.settings
+        corrects = settings.correct_shading and "correct_shading" in PRESET_SETTINGS[settings.preset]
         for index, source in enumerate(self.sources):
             self.surveys.append(self._survey_of(source))
-            for fraction in self.surveys[-1].run(source, self.sorter, self.threads):
+            overview = Overview(source, settings)
+            for fraction in self.surveys[-1].run(source, self.sorter, overview, self.threads):
                 yield (index + fraction) / len(self.sources)
+            self.shadings.append(overview.shading(settings) if corrects else None)
 
     def mosaic(self) -> Image:
-        """The patches as the frames of a time-lapse, so that none is another's neighbour."""
+        """The patches under even light, as the frames of a time-lapse, so that none is another's neighbour."""
         patches = self._read(self._even_spread())
-        held = sum((self._kinds_in(patch) for patch in patches), Counter[int]())
+        held = sum((self._kinds_in(patch.seen) for patch in patches), Counter[int]())
         room, spots = len(patches) // 2, held.total()
         rarities = self._rarities()
         sampled_share = spots / max(sum(rarity.total for rarity in rarities), 1)
@@ -82,9 +105,16 @@ class Sampler:
             (patch,) = self._read([rarity.place])
             copies = min(math.ceil(_RARE_SHARE * spots / rarity.most), math.ceil(room / 2))
             patches += [patch] * copies
-            held += Counter({kind: count * copies for kind, count in self._kinds_in(patch).items()})
+            held += Counter({kind: count * copies for kind, count in self._kinds_in(patch.seen).items()})
             room -= copies
-        return _stacked(patches)
+        seen = _stacked([patch.seen for patch in patches])
+        if not any(self.shadings):
+            return seen
+        even = _stacked([patch.even for patch in patches])
+        # Padding must stay flat, for the fit to know it.
+        if (padding := find_padding(seen.channels, seen.inside, seen.spatial_axes)) is not None:
+            even.channels[:, padding] = seen.channels[:, padding]
+        return even
 
     def _survey_of(self, source: Source) -> Survey:
         spot = spot_shape(source.shape, source.layout.time_axis)
@@ -102,15 +132,16 @@ class Sampler:
         return patches
 
     def _even_spread(self) -> list[tuple[int, int]]:
-        """One cell from each of a number of stretches that hold as many pixels."""
+        """Cells at even steps from the darkest to the brightest, so that each class gets its share of the sample."""
         pixels = np.concatenate([survey.pixels for survey in self.surveys])
         if not pixels.any():
             raise ValueError("The image has no usable pixel: every one is NaN, infinite or masked.")
         cells = np.flatnonzero(pixels)
         if len(cells) > self.n_patches:
-            running = np.cumsum(pixels, dtype=np.int64)
-            marks = (np.arange(self.n_patches) + self.random.random(self.n_patches)) / self.n_patches * running[-1]
-            cells = np.searchsorted(running, marks, "right")
+            rising = np.argsort(np.concatenate([survey.brightness for survey in self.surveys]), kind="stable")
+            running = np.cumsum(pixels[rising], dtype=np.int64)
+            marks = (np.arange(self.n_patches) + 0.5) / self.n_patches * running[-1]
+            cells = np.sort(rising[np.searchsorted(running, marks, "right")])
         starts = np.cumsum([0, *(len(survey.pixels) for survey in self.surveys)])
         owners = np.searchsorted(starts, cells, "right") - 1
         return list(zip(owners.tolist(), (cells - starts[owners]).tolist(), strict=True))
@@ -124,12 +155,14 @@ class Sampler:
                 found[kind] = _Rarity(kind, known.total + total, max(most, known.most), place)
         return list(found.values())
 
-    def _read(self, places: list[tuple[int, int]]) -> list[Image]:
-        patches: list[Image] = []
+    def _read(self, places: list[tuple[int, int]]) -> list[_Patch]:
+        patches = []
         for index in sorted({index for index, _ in places}):
             source = self.sources[index]
             regions = [self.surveys[index].region(cell) for owner, cell in places if owner == index]
-            patches += (_spatial(patch, source) for patch in run_all(source.read, regions, self.threads))
+            for region, seen in zip(regions, run_all(source.read, regions, self.threads), strict=True):
+                even = evened(seen, self.shadings[index], source, region)
+                patches.append(_Patch(_spatial(seen, source), _spatial(even, source)))
         return patches
 
     def _kinds_in(self, patch: Image) -> Counter[int]:

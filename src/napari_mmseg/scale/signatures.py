@@ -76,9 +76,13 @@ class Sorter:
         steps = np.sqrt(np.maximum(spreads[-_DIRECTIONS:] / 16, 1))
         return cls(centre, noise, directions.T[-_DIRECTIONS:], steps)
 
+    def scaled(self, spots: Spots) -> np.ndarray:
+        """(C, whole spots) their means, in units of the noise."""
+        return (spots.means[:, spots.whole] - self.centre[:, None]) / self.noise[:, None]
+
     def kinds(self, spots: Spots) -> np.ndarray:
         """A number per spot, or NO_KIND where it is not whole."""
-        scaled = (spots.means[:, spots.whole] - self.centre[:, None]) / self.noise[:, None]
+        scaled = self.scaled(spots)
         along = self.directions @ scaled
         measures = list(4 * np.arcsinh(along / (4 * self.steps[:, None])))
         roughness = (spots.variances[:, spots.whole] / self.noise[:, None] ** 2).mean(axis=0)

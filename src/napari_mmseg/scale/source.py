@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from napari_mmseg.image import Image, Layout, check_layout
-from napari_mmseg.scale.limits import check_size
+from napari_mmseg.scale.limits import check_size, memory_limit
 from napari_mmseg.scale.regions import Region, cover, grown
 
-BLOCK_BYTES = 2**25
+_BLOCK_BYTES = 2**25
 _MIN_BLOCKS = 16  # so that a modest image still keeps several workers busy
 
 
@@ -43,6 +43,10 @@ class Source:
     def spatial_axes(self) -> list[int]:
         return [axis for axis, size in enumerate(self.shape) if size > 1 and axis != self.layout.time_axis]
 
+    @property
+    def block_bytes(self) -> int:
+        return min(_BLOCK_BYTES, memory_limit() // 32)
+
     def read(self, region: Region) -> Image:
         """Unlike a whole image, a region may have no pixel inside."""
         channel, time = self.layout.channel_axis, self.layout.time_axis
@@ -67,7 +71,7 @@ class Source:
     def blocks(self, unit: Sequence[int]) -> list[Region]:
         """Regions of whole units, to be read once each. They stretch along the chunks that the data is stored in."""
         pixel_bytes = self.layout.n_channels * self.dtype.itemsize
-        most = min(BLOCK_BYTES / pixel_bytes, math.prod(self.shape) / _MIN_BLOCKS)
+        most = min(self.block_bytes / pixel_bytes, math.prod(self.shape) / _MIN_BLOCKS)
         return cover(self.shape, grown(unit, self.shape, most, like=self._chunk_shape()))
 
     def _chunk_shape(self) -> list[int] | None:

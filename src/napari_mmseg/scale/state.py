@@ -12,11 +12,11 @@ from napari_mmseg.analysis.classes import LabelMoments, label_moments
 from napari_mmseg.history import History
 from napari_mmseg.image import Image
 from napari_mmseg.scale.lazy import lazy_map
+from napari_mmseg.scale.light import field_over, with_shading
 from napari_mmseg.scale.regions import Region, shape_of
 from napari_mmseg.scale.source import Source
-from napari_mmseg.scale.tiles import Tiler, thread_count, tile_shape
+from napari_mmseg.scale.tiles import Tiler
 from napari_mmseg.scale.workers import run_all
-from napari_mmseg.settings import Settings
 from napari_mmseg.state import Maps, State
 from napari_mmseg.tally import relabel
 
@@ -37,6 +37,9 @@ class TiledMaps(Maps):
     def edge_strength(self) -> Any:
         return self._float_map("edge_strength", None)
 
+    def shading(self) -> Any:
+        return self.tiler.model.gaussians().shading and self.lazy(partial(_brightness, self.tiler), np.float32)
+
     def lazy(self, compute: Callable[[Region], np.ndarray], dtype: Any, planes: int | None = None) -> Any:
         return lazy_map(compute, self.tiler.source.shape, self.tiler.tile, dtype, planes)
 
@@ -52,8 +55,8 @@ class TiledState(State):
     progress: float | None = None  # of the activity, where its end is known
 
     @classmethod
-    def of(cls, image: Image, tiler: Tiler, history: History, stop_reason: str | None, **more: Any) -> "TiledState":
-        return cls(image, TiledMaps(tiler), tiler.model, history, stop_reason, keeps_ids=True, **more)
+    def of(cls, tiler: Tiler, history: History, stop_reason: str | None, **more: Any) -> "TiledState":
+        return cls(_lazy_image(tiler), TiledMaps(tiler), tiler.model, history, stop_reason, keeps_ids=True, **more)
 
     @cached_property
     def labels(self) -> Any:
@@ -76,7 +79,7 @@ class TiledState(State):
         blocks = tiler.source.blocks(tiler.tile)
         work = partial(_label_block, tiler, self._lookup, self.n_classes)
         frames: dict[int, LabelMoments] = {}
-        results = run_all(work, blocks, thread_count(tiler.source, self.settings))
+        results = run_all(work, blocks, tiler.threads)
         for done, (labels, measured) in enumerate(results, 1):
             if store is not None:
                 store[blocks[done - 1]] = labels
@@ -90,8 +93,8 @@ class TiledState(State):
         if n_classes == self.n_classes or self.sample is None:
             return super().with_classes(n_classes)
         sample = self.sample.with_classes(n_classes)
-        maps = TiledMaps(replace(self.maps.tiler, model=sample.model))
-        return replace(self, maps=maps, fitted=sample.model, sample=sample)
+        model = with_shading(replace(sample.model, settings=self.settings), self.model.gaussians().shading)
+        return replace(self, maps=TiledMaps(Tiler.of(self.maps.tiler.source, model)), fitted=model, sample=sample)
 
     @property
     def _lookup(self) -> np.ndarray:
@@ -102,8 +105,8 @@ class TiledState(State):
         return dask.array.stack([per_component[owners == index].sum(axis=0) for index in range(self.n_classes)])
 
 
-def lazy_image(source: Source, settings: Settings) -> Image:
-    tile, layout = tile_shape(source, settings), source.layout
+def _lazy_image(tiler: Tiler) -> Image:
+    source, tile, layout = tiler.source, tiler.tile, tiler.source.layout
     channels = lazy_map(partial(_field, source, "channels"), source.shape, tile, source.dtype, layout.n_channels)
     inside = lazy_map(partial(_field, source, "inside"), source.shape, tile, bool, None)
     return Image(channels, inside, layout.spacing, layout.time_axis)
@@ -130,6 +133,13 @@ def _components(tiler: Tiler, region: Region) -> np.ndarray:
 
 def _labels(tiler: Tiler, lookup: np.ndarray, region: Region) -> np.ndarray:
     return relabel(_components(tiler, region), lookup)
+
+
+def _brightness(tiler: Tiler, region: Region) -> np.ndarray:
+    shading = tiler.model.gaussians().shading
+    assert shading is not None
+    field = field_over(shading, tiler.source, region) * np.float32(shading.direction.mean())
+    return np.broadcast_to(field, shape_of(region))
 
 
 def _float_map(tiler: Tiler, name: str, planes: int | None, region: Region) -> np.ndarray:

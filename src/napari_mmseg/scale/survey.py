@@ -1,4 +1,4 @@
-"""One pass over an image, which notes where it has pixels and where each kind of spot is densest."""
+"""One pass over an image, which notes where it has pixels, how bright they are, and where each kind of spot is densest."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from napari_mmseg.image import Image
+from napari_mmseg.scale.light import Lattice, Overview, Picked, pick
 from napari_mmseg.scale.regions import Region, grown, relative, subdivide
 from napari_mmseg.scale.signatures import NO_KIND, Sorter, spot_shape, spots_of
 from napari_mmseg.scale.source import Source, part_of
@@ -43,14 +44,16 @@ class Survey:
         self.shape, self.patch = shape, patch
         self.grid = tuple(-(-size // side) for size, side in zip(shape, patch, strict=True))
         self.pixels = np.zeros(math.prod(self.grid), np.int32)  # inside, per cell
+        self.brightness = np.zeros(len(self.pixels), np.float32)  # their mean, in units of the noise
         self.census = Census.merged([])
 
-    def run(self, source: Source, sorter: Sorter, threads: int) -> Iterator[float]:
-        """Yields the fraction done."""
+    def run(self, source: Source, sorter: Sorter, overview: Overview, threads: int) -> Iterator[float]:
+        """Fills the overview on its way. Yields the fraction done."""
         blocks = source.blocks(self.patch)
-        work = partial(_survey_block, source, self.patch, self.grid, sorter)
-        for done, (cells, pixels, census) in enumerate(run_all(work, blocks, threads), 1):
-            self.pixels[cells] = pixels
+        work = partial(_survey_block, source, self.patch, self.grid, sorter, overview.lattice)
+        for done, (cells, pixels, brightness, census, picked) in enumerate(run_all(work, blocks, threads), 1):
+            self.pixels[cells], self.brightness[cells] = pixels, brightness
+            overview.put(picked)
             self.census = Census.merged([self.census, census])
             yield done / len(blocks)
 
@@ -61,19 +64,25 @@ class Survey:
 
 
 def _survey_block(
-    source: Source, patch: tuple[int, ...], grid: tuple[int, ...], sorter: Sorter, block: Region
-) -> tuple[np.ndarray, np.ndarray, Census]:
+    source: Source, patch: tuple[int, ...], grid: tuple[int, ...], sorter: Sorter, lattice: Lattice, block: Region
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, Census, Picked]:
     image = source.read(block)
     piece_shape = grown(patch, source.shape, _PIECE_VALUES / len(image.channels))
     spot = spot_shape(source.shape, source.layout.time_axis)
-    cells, pixels, censuses = [], [], []
+    cells, pixels, brightness, censuses = [], [], [], []
     for piece in subdivide(block, piece_shape):
         part = part_of(image, relative(piece, block))
         cells.append(_cells_under(piece, patch, patch, grid, partly=True).ravel())
         pixels.append(_count_inside(part, patch).ravel())
+        brightness.append(np.zeros(len(cells[-1])))
         if pixels[-1].any():
-            censuses.append(_count_kinds(sorter.kinds(spots_of(part, spot)), _cells_under(piece, spot, patch, grid)))
-    return np.concatenate(cells), np.concatenate(pixels), Census.merged(censuses)
+            spots, owners = spots_of(part, spot), _cells_under(piece, spot, patch, grid)
+            censuses.append(_count_kinds(sorter.kinds(spots), owners))
+            rows, count = np.searchsorted(cells[-1], owners[spots.whole]), len(cells[-1])
+            sums = np.bincount(rows, sorter.scaled(spots).mean(axis=0), count)
+            brightness[-1] = sums / np.maximum(np.bincount(rows, minlength=count), 1)
+    picked = pick(lattice, image, block)
+    return np.concatenate(cells), np.concatenate(pixels), np.concatenate(brightness), Census.merged(censuses), picked
 
 
 def _cells_under(
