@@ -1,4 +1,4 @@
-"""One pass over an image, which notes where it has pixels, how bright they are, and where each kind of spot is densest."""
+"""One pass over an image, which notes where it has pixels, how bright, and where each kind of spot is densest."""
 
 import math
 from collections.abc import Iterator, Sequence
