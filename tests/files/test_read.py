@@ -1,4 +1,5 @@
 import gzip
+import re
 import struct
 import zlib
 
@@ -200,8 +201,15 @@ def test_a_zarr_that_cannot_be_seen_any_more_is_not_read_as_zeros(tmp_path):
     zarr.create_array(tmp_path / "a.zarr", data=GREY)
     data = read_image(tmp_path / "a.zarr").data
     (tmp_path / "a.zarr").rename(tmp_path / "elsewhere")
-    with pytest.raises(FileNotFoundError, match="cannot see"):
+    with pytest.raises(ValueError, match="cannot see"):
         data.compute()
+
+
+def test_a_damaged_chunk_is_a_clear_error(tmp_path):
+    zarr.create_array(tmp_path / "a.zarr", data=GREY, chunks=(16, 16))
+    (tmp_path / "a.zarr/c/1/1").write_text("damaged")
+    with pytest.raises(ValueError, match="cannot be read"):
+        segment(read_image(tmp_path / "a.zarr").data)
 
 
 def test_a_large_nifti_is_read_in_pieces_unless_it_is_packed(tmp_path, monkeypatch):
@@ -288,6 +296,15 @@ def absurd_tiff(path, compression):
             file.pages.first.tags[tag].overwrite(400_000)
 
 
+def absurd_ome(path, size):
+    tifffile.imwrite(path, STACK[0, :, 0], metadata={"axes": "ZYX"})
+    tifffile.tiffcomment(path, re.sub(f'{size}="\\d+"', f'{size}="1000000000"', tifffile.tiffcomment(path)))
+
+
+def absurd_zarr(path):
+    zarr.create_array(path, shape=(10**5, 10**5), chunks=GREY.shape, dtype="u1")[:48, :64] = GREY
+
+
 def absurd_png(path):
     whole = imagecodecs.png_encode(GREY)
     header = b"IHDR" + struct.pack(">II", 40_000, 40_000) + whole[24:29]
@@ -305,6 +322,9 @@ def absurd_nifti(path):
     [
         ("raw.tif", lambda path: absurd_tiff(path, None), "too small for the shape"),
         ("zip.tif", lambda path: absurd_tiff(path, "zlib"), "too small for the shape"),
+        ("z.ome.tif", lambda path: absurd_ome(path, "SizeZ"), "too small for the shape"),
+        ("x.ome.tif", lambda path: absurd_ome(path, "SizeX"), "too small for the shape"),
+        ("c.zarr", absurd_zarr, "holds no data"),
         ("a.png", absurd_png, "too small for the shape"),
         ("a.nii.gz", absurd_nifti, "too small for the shape"),
         ("a.zarr", lambda path: zarr.create_array(path, shape=(10**9, 10**9), chunks=(9, 9), dtype="u1"), "limit"),

@@ -18,6 +18,7 @@ from napari_mmseg.files.stored import (
     Stored,
     check_claim,
     check_piece,
+    decoding,
     is_small,
     lazy_array,
     pick_series,
@@ -66,6 +67,7 @@ class _ScaledVolume:
         is_scaled = (proxy.slope, proxy.inter) != (1, 0)
         self.dtype = np.promote_types(proxy.dtype, np.float32) if is_scaled else proxy.dtype.newbyteorder("=")
 
+    @decoding()
     def __getitem__(self, region: Any) -> np.ndarray:
         return np.asarray(self.proxy[region], self.dtype)
 

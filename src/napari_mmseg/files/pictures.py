@@ -14,7 +14,7 @@ from napari_mmseg.files.stored import MAX_DEFLATE_RATIO, Stored, check_claim, ch
 # By EXIF orientation: whether to mirror left and right, and then how many quarter turns to the left.
 _UPRIGHT = {2: (True, 0), 3: (False, 2), 4: (True, 2), 5: (True, 1), 6: (False, 3), 7: (True, 3), 8: (False, 1)}
 _PNG_BIT_DEPTH = 24  # its place in the file
-_MAX_PIXELS_PER_BYTE = {"PNG": 8 * MAX_DEFLATE_RATIO, "JPEG": 1024}
+_MAX_PIXELS_PER_BYTE = {"PNG": 8 * MAX_DEFLATE_RATIO, "JPEG": 1024, "BMP": 256, "GIF": 4096}
 
 
 def read_stored(path: Path, series: int | None, keep_indices: bool = False) -> Stored:

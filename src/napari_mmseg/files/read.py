@@ -13,7 +13,7 @@ import numpy as np
 from napari_mmseg.files.axes import with_axes
 from napari_mmseg.files.calibration import Calibration
 from napari_mmseg.files.samples import channels_of, is_grey
-from napari_mmseg.files.stored import UNKNOWN, Refusal, Stored
+from napari_mmseg.files.stored import UNKNOWN, Stored, decoding
 from napari_mmseg.image import check_layout
 from napari_mmseg.scale.limits import check_size
 
@@ -149,12 +149,8 @@ def _numbered_colours(samples: np.ndarray) -> np.ndarray:
 def read_stored(path: Path, series: int | None, keep_indices: bool = False) -> Stored:
     """With `keep_indices`, the numbers in the file, whatever colours it shows them in."""
     reader = _reader(path)
-    try:
+    with decoding():
         return reader.read_stored(path, series, keep_indices)
-    except Refusal:
-        raise
-    except Exception as error:  # each decoder has its own for a damaged file, down to IndexError and struct.error
-        raise ValueError(f"The file cannot be read: {str(error).rstrip('.') or type(error).__name__}.") from error
 
 
 def _reader(path: Path) -> ModuleType:

@@ -1,7 +1,8 @@
 """What a format's reader hands over: the samples as they are stored, and what the file says of them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -45,6 +46,17 @@ class Stored:
     valid: Any = None  # a mask that is stored beside the data, without S
     channel_names: tuple[str, ...] = ()
     levels: tuple[Any, ...] = ()  # coarser copies of `data`
+
+
+@contextmanager
+def decoding() -> Iterator[None]:
+    """Each decoder has its own error for a damaged file, down to IndexError and struct.error."""
+    try:
+        yield
+    except Refusal:
+        raise
+    except Exception as error:
+        raise Refusal(f"The file cannot be read: {str(error).rstrip('.') or type(error).__name__}.") from error
 
 
 def pick_series(count: int, series: int | None) -> int:

@@ -1,4 +1,4 @@
-"""The four places where a TIFF may state its pixel size."""
+"""The four places where a TIFF may state its pixel size, and the rest of its OME header."""
 
 import math
 import re
@@ -8,7 +8,10 @@ from xml.etree import ElementTree
 from tifffile import RESUNIT, TiffFile, TiffPage
 
 from napari_mmseg.files.calibration import Calibration, in_one_unit, unit_symbol
+from napari_mmseg.files.stored import check_claim
 
+_MOST_PLANES_PER_PAGE = 2**12  # a page may hold many samples, and another file of the set more pages
+_MOST_PIXELS_PER_BYTE = 2**16  # Zstandard on a blank image
 _GEOTIFF_TAGS = (33550, 33922, 34264, 34735, 34736, 34737)
 _GEOTIFF_UNITS = {9001: "m", 9002: "ft", 9003: "ft", 9102: "degree"}
 _MICRONS: dict[int, int] = {
@@ -36,6 +39,19 @@ def read_calibration(file: TiffFile, page: TiffPage, series: int) -> Calibration
 def read_channel_names(file: TiffFile, series: int) -> tuple[str, ...]:
     pixels = _ome_pixels(file, series)
     return () if pixels is None else tuple(channel.get("Name", "") for channel in pixels.iterfind("{*}Channel"))
+
+
+def check_ome_claims(file: TiffFile) -> None:
+    """tifffile allocates for every plane that the header lists before it looks for them."""
+    try:
+        header = ElementTree.fromstring(file.ome_metadata or "")
+    except ElementTree.ParseError:
+        return  # tifffile then reads the pages as those of a plain TIFF
+    n_files = max(1, len({uuid.get("FileName") for uuid in header.iterfind(".//{*}UUID")}))
+    for pixels in header.iterfind("{*}Image/{*}Pixels"):
+        shape = tuple(int(pixels.get(f"Size{letter}", 1)) for letter in "TZCYX")
+        check_claim(shape, math.prod(shape[:3]), _MOST_PLANES_PER_PAGE * len(file.pages) * n_files)
+        check_claim(shape, math.prod(shape), _MOST_PIXELS_PER_BYTE * file.filehandle.size * n_files)
 
 
 def _ome_pixels(file: TiffFile, series: int) -> ElementTree.Element | None:

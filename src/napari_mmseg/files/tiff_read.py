@@ -20,11 +20,12 @@ from napari_mmseg.files.stored import (
     Refusal,
     Stored,
     check_claim,
+    decoding,
     is_small,
     lazy_array,
     pick_series,
 )
-from napari_mmseg.files.tiff_calibration import read_calibration, read_channel_names
+from napari_mmseg.files.tiff_calibration import check_ome_claims, read_calibration, read_channel_names
 
 _LETTERS = dict(zip("TZCYXS", "TZCYXS", strict=True)) | {"E": "C"}  # E is wavelength
 _JPEG = (COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
@@ -69,6 +70,8 @@ def read_stored(path: Path, series: int | None, keep_indices: bool = False) -> S
 def _open(path: Path) -> TiffFile:
     """Planes that were appended one by one each call themselves a series, but are one stack."""
     with TiffFile(path) as file:
+        if file.is_ome:
+            check_ome_claims(file)
         images = file.series if file.is_shaped else []
         forms = {(image.shape, image.dtype, image.name, len(image)) for image in images}
     is_appended = len(images) > 1 and len(forms) == 1 and len(images[0]) == 1
@@ -122,7 +125,7 @@ def _check_complete(image: TiffPageSeries) -> None:
         raise Refusal("The file's samples are of a kind that cannot be decoded.")
     check_claim(image.shape, math.prod(page.chunked), len(page.dataoffsets))
     if page.compression in _MAX_RATIOS and all(page.databytecounts):
-        stored_bits = page.size * np.min(page.bitspersample) / (2 if page.is_subsampled else 1)
+        stored_bits = page.size * int(np.min(page.bitspersample)) / (2 if page.is_subsampled else 1)
         check_claim(image.shape, stored_bits / 8, page.parent.filehandle.size * _MAX_RATIOS[page.compression])
     if image.dataoffset is not None:
         check_claim(image.shape, image.dataoffset + image.nbytes, page.parent.filehandle.size)
@@ -193,6 +196,7 @@ class _TiffArray:
     def ndim(self) -> int:
         return len(self.shape)
 
+    @decoding()
     def __getitem__(self, region: Any) -> np.ndarray:
         if self.offset is None:
             with _OPENING:

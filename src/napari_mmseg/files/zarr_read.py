@@ -1,8 +1,9 @@
 """OME-Zarr in, versions 0.1 to 0.6, and plain Zarr arrays."""
 
-import errno
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,11 @@ import numpy as np
 import zarr
 
 from napari_mmseg.files.calibration import Calibration, in_one_unit, unit_symbol
-from napari_mmseg.files.stored import UNKNOWN, Refusal, Stored, lazy_array, pick_series
+from napari_mmseg.files.stored import UNKNOWN, Refusal, Stored, decoding, lazy_array, pick_series
 
 _LETTERS = {name: name[0].upper() for name in ("t", "time", "z", "c", "channel", "y", "x")} | {"band": "C"}
+# An array may leave this many pixels blank. Of the rest, it must store one chunk in so many.
+_BLANK_PIXELS, _SPARSEST = 2**30, 1000
 
 
 @dataclass(frozen=True)
@@ -86,9 +89,13 @@ def _lazy(array: Any, axes: str, path: Path) -> Any:
     folder = path.resolve() / array.path
     lazy = lazy_array(_ZarrArray(array, folder), axes, array.chunks)
     # Chunks that are absent read as zeros, so a bare header could ask for days of work.
-    files = (file for file in folder.rglob("*") if file.is_file())
-    if not any(file.name != "zarr.json" and not file.name.startswith(".") for file in files):
-        raise Refusal(f"The Zarr array has the shape {array.shape} in its header, but holds no data.")
+    files = (file for file in folder.rglob("[!.]*") if file.is_file() and file.name != "zarr.json")
+    n_pixels, per_file = math.prod(array.shape), math.prod(array.shards or array.chunks)
+    fewest = max(1, (n_pixels - _BLANK_PIXELS) // (per_file * _SPARSEST))
+    if len(list(islice(files, fewest))) < fewest:
+        raise Refusal(
+            f"The Zarr array has the shape {array.shape} in its header, but holds no data for nearly all of it."
+        )
     return lazy
 
 
@@ -99,10 +106,11 @@ class _ZarrArray:
         self.array, self.folder = array, folder
         self.shape, self.ndim, self.dtype = array.shape, array.ndim, array.dtype.newbyteorder("=")
 
+    @decoding()
     def __getitem__(self, region: Any) -> np.ndarray:
         values = np.asarray(self.array[region], self.dtype)
         if not self.folder.is_dir():
-            raise FileNotFoundError(errno.ENOENT, "The image is gone, or a worker cannot see it", str(self.folder))
+            raise Refusal(f"The image {self.folder} is gone, or a worker cannot see it.")
         return values
 
 

@@ -18,8 +18,8 @@ TILED_PRESETS = ("default",)  # a label depends on the pixels near it alone
 MEMORY_VARIABLE = "MMSEG_MEMORY"
 
 # The peak of a run in bytes a pixel: a fixed part, and a part per class.
-_FOOTPRINTS = {"default": (16, 8), "texture": (300, 8), "mm-paper": (48, 40)}
-_OTHER_FOOTPRINT = (600, 16)
+_FOOTPRINTS = {"default": (16, 8), "texture": (300, 8), "mm-paper": (32, 16)}
+_OTHER_FOOTPRINT = (48, 2)  # those that work on superpixels
 _PER_FEATURE = 12
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -85,6 +86,8 @@ def open_source(
     image: Any, channel_axis: int | None, time_axis: int | None, mask: Any, spacing: Sequence[float] | None
 ) -> Source:
     """Check all that can be checked without reading a pixel."""
+    if isinstance(image, str | PathLike):
+        raise ValueError("The image must be an array. Read a file with napari_mmseg.files.read.read_image.")
     data = _sliceable(image)
     layout = check_layout(tuple(map(int, data.shape)), np.dtype(data.dtype), channel_axis, time_axis, spacing)
     check_size(tuple(map(int, data.shape)), layout.channel_axis)
