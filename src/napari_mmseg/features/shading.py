@@ -11,7 +11,7 @@ _GAIN_RANGE = (0.25, 4.0)
 
 @dataclass(frozen=True, eq=False)
 class Shading:
-    """seen = even + field × (direction + gain × even), which covers both added glow and uneven exposure.
+    """seen = even + field × (direction + gain × (even − pivot)), which covers added glow and uneven exposure alike.
 
     The field is a polynomial in coordinates that run from −1 to 1 along each spatial axis, so it fits any size.
     """
@@ -19,6 +19,7 @@ class Shading:
     coefficients: np.ndarray  # Legendre, one array axis per spatial axis
     direction: np.ndarray  # (C,)
     gain: float
+    pivot: np.ndarray  # (C,) the offset of the features
 
     def field(self, positions: list[np.ndarray | None]) -> np.ndarray:
         """On the lattice of these coordinates, one array per image axis; None for an axis that is not spatial."""
@@ -30,11 +31,20 @@ class Shading:
 
     def remove(self, channels: np.ndarray, field: np.ndarray) -> None:
         """In place, on floats."""
+        pivot = self.pivot.reshape(-1, *[1] * field.ndim)
+        channels -= pivot
+        self._remove(channels, field, self.direction)
+        channels += pivot
+
+    def remove_from_features(self, features: np.ndarray, field: np.ndarray, projection: np.ndarray) -> None:
+        self._remove(features, field, projection @ self.direction)
+
+    def _remove(self, planes: np.ndarray, field: np.ndarray, direction: np.ndarray) -> None:
         exposure = np.clip(1 + np.float32(self.gain) * field, *_GAIN_RANGE) if self.gain else None
-        for channel, amount in zip(channels, self.direction, strict=True):
-            channel -= channel.dtype.type(amount) * field
+        for plane, amount in zip(planes, direction, strict=True):
+            plane -= plane.dtype.type(amount) * field
             if exposure is not None:
-                channel /= exposure
+                plane /= exposure
 
 
 def positions_of(

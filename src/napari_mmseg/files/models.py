@@ -58,11 +58,11 @@ def _model(stored: dict[str, Any]) -> Model:
     _require(isinstance(n_channels, int) and n_channels > 0, "its channel count is not valid")
     _require(0 < len(owners) <= MAX_CLASSES and set(owners) == set(range(len(classes))), "its classes do not match")
     _require((weights >= 0).all() and weights.any(), "its weights are not valid")
-    mixture = None if stored["mixture"] is None else _mixture(stored["mixture"], len(owners), n_channels)
+    mixture = None if stored["mixture"] is None else _mixture(stored["mixture"], len(owners))
     return Model(Settings(**stored["settings"]), n_channels, classes, owners.astype(int), weights, mixture)
 
 
-def _mixture(stored: dict[str, Any], n_components: int, n_channels: int) -> Mixture:
+def _mixture(stored: dict[str, Any], n_components: int) -> Mixture:
     matrix = _numbers(stored["projection"], "matrix", None, None)
     n_features, n_planes = matrix.shape
     covariances = _numbers(stored, "covariances", n_components, n_features, n_features)
@@ -72,13 +72,14 @@ def _mixture(stored: dict[str, Any], n_components: int, n_channels: int) -> Mixt
         _numbers(stored, "means", n_components, n_features),
         covariances,
         {name: float(_numbers(stored["measured"], name)) for name in stored["measured"]},
-        None if stored["shading"] is None else _shading(stored["shading"], n_channels),
+        None if stored["shading"] is None else _shading(stored["shading"], n_planes),
     )
 
 
-def _shading(stored: dict[str, Any], n_channels: int) -> Shading:
+def _shading(stored: dict[str, Any], n_planes: int) -> Shading:
     coefficients = _numbers(stored, "coefficients", *[None] * np.ndim(stored["coefficients"]))
-    return Shading(coefficients, _numbers(stored, "direction", n_channels), float(_numbers(stored, "gain")))
+    direction, pivot = (_numbers(stored, name, n_planes) for name in ("direction", "pivot"))
+    return Shading(coefficients, direction, float(_numbers(stored, "gain")), pivot)
 
 
 def _numbers(stored: dict[str, Any], name: str, *shape: int | None) -> np.ndarray:

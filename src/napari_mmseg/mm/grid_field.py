@@ -1,5 +1,6 @@
 """The local weights on a grid of pixels or voxels, and the maps that follow from them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -80,7 +81,7 @@ class GridMaps(Maps):
     sites: Sites
     local: np.ndarray
     parameters: Parameters
-    light: np.ndarray | None = None
+    light: Callable[[], np.ndarray] | None = None
 
     def compute_components(self) -> np.ndarray:
         return self._classify(self.grid.planes(0))
@@ -101,7 +102,7 @@ class GridMaps(Maps):
         return self.grid.shaped(strength)
 
     def shading(self) -> np.ndarray | None:
-        return self.light
+        return None if self.light is None else self.light()
 
     def copy(self) -> "GridMaps":
         return replace(self, local=self.local.copy())

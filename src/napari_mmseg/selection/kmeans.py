@@ -57,3 +57,13 @@ def _spread_seeds(points: np.ndarray, count: int, rng: np.random.Generator) -> n
         seeds.append(points[rng.choice(len(points), p=distances / distances.sum())])
         distances = np.minimum(distances, ((points - seeds[-1]) ** 2).sum(axis=1))
     return np.array(seeds)
+
+
+def cheapest_merge(means: np.ndarray, sizes: np.ndarray, allowed: np.ndarray | None = None) -> tuple[int, int]:
+    """The larger and the smaller of the two clusters whose union adds least variance (Ward's rule)."""
+    costs = ((means[:, None] - means) ** 2).sum(axis=2) * np.outer(sizes, sizes) / np.add.outer(sizes, sizes)
+    np.fill_diagonal(costs, np.inf)
+    if allowed is not None:
+        costs[~allowed] = np.inf
+    first, second = divmod(int(costs.argmin()), len(sizes))
+    return (first, second) if sizes[first] >= sizes[second] else (second, first)

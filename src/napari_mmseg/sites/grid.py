@@ -15,6 +15,7 @@ R = TypeVar("R")
 # Bands do not depend on the thread count, so neither do the sums over them.
 _BAND = 1 << 16
 _CACHE_LINE = 16  # in float32
+_GOLDEN = 0.618034
 
 
 class Grid:
@@ -83,6 +84,28 @@ class Grid:
         np.copyto(self.shaped(planes), shaped, where=self.shaped(self.inside).view(bool), casting="unsafe")
         return planes
 
+    def some(self, marked: np.ndarray, count: int) -> np.ndarray:
+        """At most `count` of the sites that a flat plane marks, spread evenly."""
+        sites = np.flatnonzero(marked)
+        return sites if len(sites) <= count else sites[_scattered(count, len(sites))]
+
+    def unravel(self, sites: np.ndarray) -> tuple[np.ndarray, ...]:
+        return np.unravel_index(sites - self._start, self.shape)
+
+    @property
+    def finest(self) -> int | None:
+        """The direction in which neighbours are closest, or None if no site has one."""
+        if not self.n_edges.any():
+            return None
+        return int(np.argmax(self.couplings * (self.n_edges > 0) + 1e-6 * np.arange(len(self.axes))))
+
+    def differences(self, planes: np.ndarray, count: int) -> np.ndarray:
+        """(planes, links) across some of the links in the finest direction, in float64."""
+        if self.finest is None:
+            return np.zeros((len(planes), 0))
+        sites = self.some(self.links[self.finest], count)
+        return planes[:, sites + self.strides[self.finest]].astype(np.float64) - planes[:, sites]
+
     def over_bands(self, work: Callable[[int, int], R]) -> list[R]:
         """`work(start, stop)` for each band of sites, in parallel. It may overrun the last band by one vector."""
         starts = range(self._start, self._stop, _BAND)
@@ -92,6 +115,12 @@ class Grid:
 def reaches(reach: int, couplings: tuple[float, ...] | np.ndarray) -> np.ndarray:
     """A distance in pixels of the finest axis, in whole pixels along each axis."""
     return np.maximum(np.round(reach * np.asarray(couplings)), 1).astype(np.int64)
+
+
+def _scattered(count: int, length: int) -> np.ndarray:
+    """One index from each of `count` equal stretches, off any lattice that could match a pattern in the image."""
+    numbers = np.arange(count)
+    return ((numbers + numbers * _GOLDEN % 1) * length / count).astype(np.int64)
 
 
 def _whole_lines(length: int) -> int:

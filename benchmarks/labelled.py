@@ -1,0 +1,68 @@
+"""Images whose true classes are known, and the mean agreement with them."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import tifffile
+from phantoms import FAMILIES
+from sklearn.metrics import adjusted_rand_score
+
+from napari_mmseg import segment
+
+FOLDER_HELP = "holds SET/NAME.image.tif, SET/NAME.truth.tif (0 = not labelled) and SET/set.json (channel_axis, masked)"
+
+
+@dataclass(frozen=True)
+class Case:
+    group: str
+    name: str
+    image: np.ndarray
+    truth: np.ndarray
+    channel_axis: int | None = None  # the last, if any
+    is_masked: bool = False
+
+    @property
+    def mask(self):
+        return self.truth > 0 if self.is_masked else None
+
+    @property
+    def n_classes(self):
+        return len(np.unique(self.truth[self.truth > 0]))
+
+    def segment(self, **settings):
+        return segment(self.image, channel_axis=self.channel_axis, mask=self.mask, **settings)
+
+    def ari(self, labels):
+        return adjusted_rand_score(self.truth[self.truth > 0], labels[self.truth > 0])
+
+
+def real_cases(folder):
+    cases = []
+    for path in sorted(Path(folder).glob("*/*.image.tif")):
+        name, facts = path.name.removesuffix(".image.tif"), json.loads((path.parent / "set.json").read_text())
+        image, truth = tifffile.imread(path), tifffile.imread(path.with_name(f"{name}.truth.tif"))
+        cases.append(Case(path.parent.name, name, image, truth, facts["channel_axis"], facts["masked"]))
+    if not cases:
+        raise SystemExit(f"There are no labelled images in {folder}.")
+    return cases
+
+
+def phantom_cases(seeds):
+    drawn = ((family, seed, draw(np.random.default_rng(seed))) for family, draw in FAMILIES.items() for seed in seeds)
+    return [Case(family, str(seed), made.image, made.truth, made.channel_axis) for family, seed, made in drawn]
+
+
+def by_group(cases, values):
+    """The mean of each group, and the mean of those."""
+    groups = defaultdict(list)
+    for case, value in zip(cases, values, strict=True):
+        groups[case.group].append(value)
+    means = {group: float(np.mean(found)) for group, found in groups.items()}
+    return means | {"mean": float(np.mean(list(means.values())))}
+
+
+def print_row(name, means):
+    print(f"{name:24}", *(f"{group[:9]} {value:.3f}" for group, value in means.items()), sep="  ", flush=True)

@@ -1,0 +1,129 @@
+"""The mean-field move: π is re-seeded from the neighbours' posterior, as π ∝ exp(strength × their mean ⟨z⟩).
+
+The paper's step moves π by a little each iteration, and only where it is not yet pinned by its edges. This one lets
+whole regions change class in a few sweeps.
+"""
+
+import numpy as np
+
+from napari_mmseg.compiled import inner_kernel, kernel
+from napari_mmseg.mm import steps
+from napari_mmseg.mm.fast_math import exp, maximum
+from napari_mmseg.mm.lanes import WIDTH, any_above, if_above, load, prefetch, spread, store
+from napari_mmseg.mm.steps import AHEAD, LOWEST, RUN, TINY, Gaussians, Sites, add, drain, scratch
+
+# In nats. No one pixel, however far out, has more say than this in its neighbours' starting class.
+_MOST_EVIDENCE = 12.0
+
+
+@inner_kernel
+def _gather_support(
+    sites: Sites, pulls: np.ndarray, owners: np.ndarray, shares: np.ndarray, at: int, support: np.ndarray
+) -> None:
+    """Per class, the pull of the neighbours that are in any of its components."""
+    for j in range(len(shares)):
+        store(support, j, spread(0))
+    for j in range(len(shares)):
+        pull = spread(0)
+        for d in range(len(sites.strides)):
+            stride = sites.strides[d]
+            prefetch(shares, (j, at + stride + AHEAD))
+            ahead = load(sites.links, (d, at)) * load(shares, (j, at + stride))
+            pull += pulls[d] * (ahead + load(sites.links, (d, at - stride)) * load(shares, (j, at - stride)))
+        add(support, owners[j], pull)
+
+
+@kernel
+def weigh_evidence(sites: Sites, gaussians: Gaussians, evidence: np.ndarray, start: int, stop: int) -> None:
+    """Writes how far each component's log density falls short of the best."""
+    for at in range(start, stop, WIDTH):
+        top = spread(LOWEST)
+        for j in range(len(evidence)):
+            density = steps.log_density(sites.features, gaussians, j, at)
+            store(evidence, (j, at), density)
+            top = maximum(top, density)
+        for j in range(len(evidence)):
+            store(evidence, (j, at), maximum(load(evidence, (j, at)) - top, -_MOST_EVIDENCE))
+
+
+@kernel
+def harden(sites: Sites, planes: np.ndarray, labels: np.ndarray, in_place: bool, start: int, stop: int) -> None:
+    """Writes each site's highest plane to `labels`, from 1, and if asked makes the planes 1 there and 0 elsewhere."""
+    for at in range(start, stop, WIDTH):
+        top, best = spread(LOWEST), spread(0)
+        for j in range(len(planes)):
+            value = load(planes, (j, at))
+            top, best = maximum(top, value), if_above(value, top, j + 1, best)
+        best = if_above(load(sites.pins, at), 0, load(sites.pins, at), best) * load(sites.inside, at)
+        store(labels, at, best)
+        for j in range(len(planes) if in_place else 0):
+            miss = best - (j + 1)
+            store(planes, (j, at), if_above(miss * miss, 0, 0, 1))
+
+
+@kernel
+def relax(
+    sites: Sites,
+    gaussians: Gaussians,
+    weights: np.ndarray,
+    pulls: np.ndarray,
+    owners: np.ndarray,
+    shares: np.ndarray,
+    next_shares: np.ndarray,
+    start: int,
+    stop: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Moves ⟨z⟩ in `shares` halfway to the posterior under the re-seeded π. A whole step would oscillate.
+
+    `pulls` is the strength per neighbour along each direction. Returns the sums of moments, and Σπ/y.
+    """
+    n_classes, n_features = gaussians.means.shape
+    n_moments = n_classes * steps.n_moments(n_features)
+    z, pi, run_moments, run_exposures = scratch(n_classes), scratch(n_classes), scratch(n_moments), scratch(n_classes)
+    moments, exposures = np.zeros(n_moments), np.zeros(n_classes)
+    supports, full_support = scratch(n_classes), 2 * pulls.sum()
+    for run in range(start, stop, RUN):
+        for at in range(run, min(run + RUN, stop), WIDTH):
+            inside = load(sites.inside, at)
+            if not any_above(inside, 0):
+                continue
+            top, y, evidence = spread(LOWEST), spread(TINY), spread(TINY)
+            _gather_support(sites, pulls, owners, shares, at, supports)
+            for j in range(n_classes):
+                support = load(supports, owners[j])
+                score = support + steps.log_density(sites.features, gaussians, j, at)
+                local = exp(support - full_support)
+                store(z, j, score)
+                store(pi, j, local)
+                top = maximum(top, score)
+                y += weights[j] * local
+            for j in range(n_classes):
+                joint = weights[j] * exp(load(z, j) - top)
+                store(z, j, joint)
+                evidence += joint
+            normaliser, inverse_y = steps.pin(sites.pins, at, z, inside / evidence), inside / y
+            for j in range(n_classes):
+                share = load(z, j) * normaliser
+                steps.add_moments(sites.features, gaussians.means, j, at, share, run_moments)
+                add(run_exposures, j, load(pi, j) * inverse_y)
+                store(next_shares, (j, at), 0.5 * (share + load(shares, (j, at))))
+        drain(run_moments, moments)
+        drain(run_exposures, exposures)
+    return moments, exposures
+
+
+@kernel
+def reseed(
+    sites: Sites, pulls: np.ndarray, owners: np.ndarray, shares: np.ndarray, local: np.ndarray, start: int, stop: int
+) -> None:
+    """Writes the π that the neighbours' ⟨z⟩ imply."""
+    pi, supports, full_support = scratch(len(shares)), scratch(len(shares)), 2 * pulls.sum()
+    for at in range(start, stop, WIDTH):
+        summed = spread(0)
+        _gather_support(sites, pulls, owners, shares, at, supports)
+        for j in range(len(shares)):
+            store(pi, j, exp(load(supports, owners[j]) - full_support))
+            summed += load(pi, j)
+        normaliser = load(sites.inside, at) / summed
+        for j in range(len(shares)):
+            store(local, (j, at), load(pi, j) * normaliser)

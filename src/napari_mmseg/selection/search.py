@@ -1,0 +1,131 @@
+"""The descent from many classes to one, with a fit and a score at every count."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_mmseg.compiled import map_on_threads
+from napari_mmseg.features.noise import best_blur
+from napari_mmseg.mm.grid_field import sites_of
+from napari_mmseg.mm.mean_field import Components, MeanField, Smoothing
+from napari_mmseg.selection.criterion import Judge, Residual
+from napari_mmseg.selection.kmeans import cheapest_merge, kmeans, lloyd, nearest
+from napari_mmseg.selection.rims import rim_classes
+from napari_mmseg.settings import Settings
+from napari_mmseg.sites.grid import Grid
+from napari_mmseg.tally import relabel
+
+_POINTS = 8192
+SEARCH_SWEEPS = 6
+_POLISH_SWEEPS = 12
+_LEAST_STRENGTH = 3.0  # it doubles where the residual is all noise
+_SMEARED = 5.0  # times the median move
+_SEARCH_STRENGTH = 5.0
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """k-means centres at one count."""
+
+    centres: np.ndarray  # (K, F)
+    tracks: np.ndarray  # (K,)
+    doomed: int | None  # the track that the next count lacks
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    start: Start
+    components: Components
+    labels: np.ndarray  # flat, from 1
+    residual: Residual
+    criterion: float
+
+    def __len__(self) -> int:
+        return len(self.components)
+
+    @property
+    def is_full(self) -> bool:
+        """No class is empty."""
+        return bool(np.bincount(self.labels, minlength=len(self) + 1)[1:].all())
+
+
+class Search:
+    """Fits classes to the flat features of a sample's grid."""
+
+    def __init__(self, grid: Grid, features: np.ndarray, floor: np.ndarray, settings: Settings) -> None:
+        self.grid, self.features, self.floor, self.settings = grid, features, floor, settings
+        self.sites = sites_of(grid, features)
+        self.judge = Judge(grid, features, floor, settings.epsilon)
+        self.blur_steps, self.blurred = best_blur(grid, features)
+        picked = grid.some(grid.inside, _POINTS)
+        blurred, self._raw = (np.ascontiguousarray(x[:, picked].T, float) for x in (self.blurred, features))
+        # Where the blur moves a pixel by more than noise would, it is smearing an edge or a thin line.
+        moves = np.abs(blurred - self._raw)
+        is_smeared = (moves > _SMEARED * np.median(moves, axis=0)).any(axis=1, keepdims=True)
+        self._points = np.where(is_smeared, self._raw, blurred)
+
+    def descend(self, n_classes: int) -> list[Level]:
+        """From `n_classes`, or as many as there are different values, down to one."""
+        return map_on_threads(self._level, self._starts(n_classes), self.settings.threads)
+
+    def best(self, levels: list[Level], n_painted: int = 0) -> Level:
+        """By the criterion, among the levels that spend no class on blurred edges.
+
+        Once a user has painted two classes or more, each further one must gain a little more.
+        """
+        surcharge = self.judge.margin if n_painted > 1 else 0
+        return next(
+            level
+            for level in sorted(levels, key=lambda level: level.criterion + surcharge * max(len(level) - n_painted, 0))
+            if level.is_full and not rim_classes(self.grid, self.blurred, level.labels, level.components.means).any()
+        )
+
+    def refitted(self, start: Start, components: Components, smoothing: Smoothing, sweeps: int) -> Level:
+        field = MeanField(self.grid, self.sites, components, smoothing)
+        components = field.refit(sweeps if len(components) > 1 else 1, self.floor, self.settings.use_global_weights)
+        labels = field.labels()
+        residual = self.judge.residual(labels, components.means)
+        return Level(start, components, labels, residual, residual.misfit + self.judge.price(len(components)))
+
+    def polished(self, components: Components, smoothing: Smoothing) -> tuple[Components, np.ndarray]:
+        """Refitted, unless that empties a class, and their labels."""
+        field = MeanField(self.grid, self.sites, components, smoothing)
+        before = field.labels()
+        fitted, labels = field.refit(_POLISH_SWEEPS, self.floor, self.settings.use_global_weights), field.labels()
+        keeps_all = (_occupied(labels, components) >= _occupied(before, components)).all()
+        return (fitted, labels) if keeps_all else (components, before)
+
+    def classes(self, components: Components, smoothing: Smoothing) -> np.ndarray:
+        """Flat labels by class, from components that are held as they are."""
+        labels = MeanField(self.grid, self.sites, components, smoothing).settle().labels()
+        return relabel(labels, np.append(0, components.owners + 1))
+
+    def smoothing(self, residual: Residual) -> Smoothing:
+        """Neighbours are trusted more as more of the residual is white noise, and less of it detail."""
+        return Smoothing(self.blur_steps, _LEAST_STRENGTH * (1 + 1 / max(float(residual.excesses.max()), 1)))
+
+    def _starts(self, n_classes: int) -> list[Start]:
+        """Join the two classes that cost least to join, refit, and so on."""
+        n_values = len(np.unique(self._raw[:, 0]))
+        # Blur makes new values out of few.
+        points = self._points if n_values > n_classes else self._raw
+        centres = kmeans(points, n_classes, np.random.default_rng(self.settings.seed))
+        tracks, starts = np.arange(len(centres)), []
+        while len(centres) > 1:
+            sizes = np.bincount(nearest(points, centres), minlength=len(centres)) + 1e-9
+            kept, gone = cheapest_merge(centres, sizes)
+            starts.append(Start(centres, tracks, int(tracks[gone])))
+            centres = centres.copy()
+            centres[kept] = np.average(centres[[kept, gone]], axis=0, weights=sizes[[kept, gone]])
+            centres, tracks = lloyd(points, np.delete(centres, gone, axis=0)), np.delete(tracks, gone)
+        return [*starts, Start(centres, tracks, None)]
+
+    def _level(self, start: Start) -> Level:
+        spread = self._raw - start.centres[nearest(self._points, start.centres)]
+        components = Components.sharing(start.centres, spread.T @ spread / len(spread) + self.floor)
+        return self.refitted(start, components, Smoothing(self.blur_steps, _SEARCH_STRENGTH), SEARCH_SWEEPS)
+
+
+def _occupied(labels: np.ndarray, components: Components) -> np.ndarray:
+    """Per class."""
+    return np.bincount(components.owners, np.bincount(labels, minlength=len(components) + 1)[1:]) > 0
