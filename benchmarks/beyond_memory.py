@@ -1,4 +1,4 @@
-"""The tiled route on generated Zarr volumes: memory, agreement with the whole image, and a cluster.
+"""The tiled route on generated 16-bit Zarr volumes: memory, agreement with the whole image, and a cluster.
 
 memory     a large volume, through `mmseg segment` with no option
 agreement  a small one, whole and in tiles
@@ -24,9 +24,9 @@ from napari_mmseg.scale.regions import cover
 
 CHUNK = (64, 128, 128)
 TILE_SIDE = 128
-LEVELS = np.array([0, 50, 100, 150, 220], np.float32)  # by label; the last class is rare
+LEVELS = np.array([0, 500, 1000, 1500, 2200], np.float32)  # by label; the last class is rare
 RARE_RADIUS = 12
-NOISE = 15
+NOISE = 150
 PROGRAMS = Path(sys.executable).parent
 
 
@@ -42,12 +42,12 @@ def truth_in(region, shape):
 
 
 def generate(path, shape):
-    volume = zarr.create_array(path, shape=shape, chunks=CHUNK, dtype="u1", dimension_names=list("zyx"))
+    volume = zarr.create_array(path, shape=shape, chunks=CHUNK, dtype="u2", dimension_names=list("zyx"))
 
     def fill(region):
         truth = truth_in(region, shape)
         noise = np.random.default_rng([part.start for part in region]).standard_normal(truth.shape, np.float32)
-        volume[region] = (LEVELS[truth] + NOISE * noise).round().clip(0, 255).astype(np.uint8)
+        volume[region] = (LEVELS[truth] + NOISE * noise).round().clip(0).astype(np.uint16)
 
     map_on_threads(fill, cover(shape, CHUNK), None)
     return volume
@@ -64,7 +64,7 @@ def labels_of(process, output):
 
 
 def memory(folder, gib):
-    shape = (round(256 * gib), 2048, 2048)
+    shape = (round(128 * gib), 2048, 2048)
     volume = generate(folder / "volume.zarr", shape)
     regions = cover(shape, (128, 256, 256))
     start = time.perf_counter()

@@ -137,10 +137,11 @@ def _progress_bar() -> Iterator[Callable[[Progress], None]]:
             nonlocal step, stage
             count = f"{now.files_done} of {now.n_files} files"
             bar.update(files, total=now.n_files, completed=now.files_done, description=count, visible=now.n_files > 1)
+            doing = _printable(f"{now.name}: {now.activity}")
             # rich cannot take a task's total away again, nor forget its speed.
             if stage != (stage := (now.files_done, None if now.fraction is None else now.activity)):
                 bar.remove_task(step)
-                step = bar.add_task("", total=None if now.fraction is None else 1)
-            bar.update(step, completed=now.fraction or 0, description=_printable(f"{now.name}: {now.activity}"))
+                step = bar.add_task(doing, total=None if now.fraction is None else 1)
+            bar.update(step, completed=now.fraction or 0, description=doing)
 
         yield show

@@ -62,7 +62,10 @@ def fit_sample(sources: Sequence[Source], settings: Settings) -> Iterator[tuple[
             yield guess, fraction
     shading = next(filter(None, sampler.shadings), None)
     for state in fit(sampler.mosaic(), even, None):
-        yield replace(state, fitted=with_shading(replace(state.fitted, settings=settings), shading)), None
+        model = with_shading(replace(state.fitted, settings=settings), shading)
+        if state.stop_reason and settings.use_global_weights:
+            model = replace(model, weights=sampler.true_weights(state))
+        yield replace(state, fitted=model), None
 
 
 def _whole(sources: Sequence[Source], settings: Settings) -> Image | None:

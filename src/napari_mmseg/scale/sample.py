@@ -20,6 +20,7 @@ from napari_mmseg.scale.survey import Survey
 from napari_mmseg.scale.tiles import thread_count
 from napari_mmseg.scale.workers import run_all
 from napari_mmseg.settings import PRESET_SETTINGS, Settings
+from napari_mmseg.state import State
 
 _SAMPLE_PIXELS, _MIN_SAMPLE_PIXELS = 2**21, 2**14
 _PATCH_PIXELS = {3: 32**3}  # by the number of spatial axes
@@ -61,6 +62,7 @@ class Sampler:
         self.sources, self.settings = sources, settings
         self.random = np.random.default_rng(settings.seed)
         self.surveys: list[Survey] = []
+        self.stands_for: list[float] = []  # per frame of the mosaic: how many pixels of the sources one of its own does
         self.shadings: list[Shading | None] = []
         first = sources[0]
         self.threads = thread_count(first, settings)
@@ -92,6 +94,8 @@ class Sampler:
         patches = self._read(self._even_spread())
         held = sum((self._kinds_in(patch.seen) for patch in patches), Counter[int]())
         room, spots = len(patches) // 2, held.total()
+        n_pixels = sum(int(survey.pixels.sum()) for survey in self.surveys)
+        self.stands_for = [n_pixels / sum(int(patch.seen.inside.sum()) for patch in patches)] * len(patches)
         rarities = self._rarities()
         sampled_share = spots / max(sum(rarity.total for rarity in rarities), 1)
 
@@ -105,6 +109,7 @@ class Sampler:
             (patch,) = self._read([rarity.place])
             copies = min(math.ceil(_RARE_SHARE * spots / rarity.most), math.ceil(room / 2))
             patches += [patch] * copies
+            self.stands_for += [1 / copies] * copies
             held += Counter({kind: count * copies for kind, count in self._kinds_in(patch.seen).items()})
             room -= copies
         seen = _stacked([patch.seen for patch in patches])
@@ -115,6 +120,21 @@ class Sampler:
         if (padding := find_padding(seen.channels, seen.inside, seen.spatial_axes)) is not None:
             even.channels[:, padding] = seen.channels[:, padding]
         return even
+
+    def true_weights(self, state: State) -> np.ndarray:
+        """ω of a fit to the mosaic, less the favour shown to rare classes, which would turn noise into specks of them."""
+        model = state.fitted
+        counts = np.array(
+            [np.bincount(frame.ravel(), minlength=len(model.owners) + 1) for frame in state.maps.components]
+        )
+        sampled, true = (
+            np.bincount(model.owners, pixels[1:]) + 1 for pixels in (counts.sum(axis=0), self.stands_for @ counts)
+        )
+        # A compact class has an ω in proportion to share / (share + floor), neighbours making up for the rest.
+        floor = math.exp(-model.gaussians().measured.get("strength", 0) * model.settings.smoothness)
+        before, after = (pixels / (pixels + floor * pixels.sum()) for pixels in (sampled, true))
+        weights = model.weights * (after / before)[model.owners]
+        return weights / weights.sum()
 
     def _survey_of(self, source: Source) -> Survey:
         spot = spot_shape(source.shape, source.layout.time_axis)

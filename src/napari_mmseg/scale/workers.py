@@ -62,7 +62,7 @@ def _on_threads(work: Callable[[T], R], items: Sequence[T], threads: int) -> Ite
     try:
         yield from _in_order(lambda item: pool.submit(work, item), items, lambda: threads, lambda task: task.result())
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _on_cluster(work: Callable[[T], R], items: Sequence[T], client: Any) -> Iterator[R]:
