@@ -131,7 +131,7 @@ def _check_complete(image: TiffPageSeries) -> None:
         check_claim(image.shape, image.dataoffset + image.nbytes, page.parent.filehandle.size)
         return
     if any(plane is None for plane in image):
-        raise Refusal("Some of the planes that the file lists are missing. Is it one of a set of files?")
+        raise Refusal("Some of the planes that the file lists are missing. It is cut short, or one of a set of files.")
     for plane in image:
         assert plane is not None
         if plane.parent is image.parent:
@@ -210,8 +210,7 @@ _OPENING = threading.Lock()
 
 @lru_cache(maxsize=8)
 def _opened(source: _TiffArray) -> Any:
-    import zarr
+    from napari_mmseg.files.tiff_chunks import chunked
 
     with _refusing_loss(), _open(source.path) as file:
-        # The store opens the file again whenever it reads.
-        return zarr.open_array(file.series[source.series].aszarr(level=source.level), mode="r")
+        return chunked(file.series[source.series], source.level)

@@ -122,7 +122,7 @@ class Sampler:
         return even
 
     def true_weights(self, state: State) -> np.ndarray:
-        """ω of a fit to the mosaic, less the favour shown to rare classes, which would turn noise into specks of them."""
+        """ω of a fit to the mosaic, less the favour shown to rare classes, which would turn noise into specks."""
         model = state.fitted
         counts = np.array(
             [np.bincount(frame.ravel(), minlength=len(model.owners) + 1) for frame in state.maps.components]
