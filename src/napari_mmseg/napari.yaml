@@ -44,7 +44,9 @@ contributions:
   readers:
     - command: napari-mmseg.read
       accepts_directories: true
-      filename_patterns: ["*.tif", "*.tiff", "*.btf", "*.tf8", "*.lsm", "*.stk", "*.nii", "*.nii.gz", "*.zarr"]
+      filename_patterns:
+        ["*.tif", "*.tiff", "*.btf", "*.tf8", "*.lsm", "*.stk", "*.svs", "*.qptiff", "*.nii", "*.nii.gz", "*.zarr",
+         "*.png", "*.jpg", "*.jpeg"]
   sample_data:
     - key: nuclei
       display_name: Nuclei (fluorescence)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from analysis.made_up import state_with
 
+from napari_mmseg import iterate
 from napari_mmseg.analysis.frames import frame_of
 from napari_mmseg.analysis.soft_maps import SoftMaps, uncertainty
 
@@ -35,7 +36,21 @@ def test_a_frame_mixes_the_colours_of_the_classes_that_are_not_muted(state):
     tints = np.array([list(bytes.fromhex(colour[1:])) for colour in state.model.colours])
     pictures = frame_of(state).pictures
     assert set(pictures) == {"labels", "local_weights", "uncertainty"}
-    np.testing.assert_allclose(pictures["local_weights"], np.moveaxis(state.local_weights, 0, -1) @ tints, atol=0.51)
+    mixed = np.moveaxis(state.local_weights, 0, -1) @ tints
+    np.testing.assert_allclose(pictures["local_weights"], np.dstack([mixed, 255 * (state.labels > 0)]), atol=0.51)
     np.testing.assert_allclose(pictures["uncertainty"], 100 * uncertainty(state), atol=0.51)
     alone = frame_of(state, muted=[state.model.classes[0].track]).pictures["local_weights"]
-    np.testing.assert_allclose(alone, state.local_weights[1, ..., None] * tints[1], atol=0.51)
+    np.testing.assert_allclose(alone[..., :3], state.local_weights[1, ..., None] * tints[1], atol=0.51)
+
+
+def test_pictures_drawn_on_a_coarse_level_are_those_of_the_whole_maps():
+    rng = np.random.default_rng(0)
+    image = rng.normal(np.arange(601) // 201, 0.1, (525, 601))
+    state = next(iterate(image, mask=rng.random(image.shape) > 0.1))
+    maps = SoftMaps.of(state)
+    assert maps.labels.size < image.size
+    pictures = frame_of(state).pictures
+    np.testing.assert_allclose(pictures["edge_strength"], 100 * state.edge_strength, atol=0.51)
+    np.testing.assert_allclose(pictures["uncertainty"], 100 * uncertainty(state), atol=0.51)
+    np.testing.assert_array_equal(pictures["local_weights"][..., 3] > 0, state.image.inside)
+    assert [maps.at((524, x)).label for x in range(601)] == state.labels[524].tolist()

@@ -12,8 +12,7 @@ def user(make_napari_viewer):
     viewer.window.resize(1366, 740)
     user = User(viewer)
     user.dock.settings.paced.setChecked(False)
-    yield user
-    user.session.shut_down()
+    return user
 
 
 @pytest.fixture

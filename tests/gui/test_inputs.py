@@ -4,9 +4,11 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+from distributed import LocalCluster
 from qtpy.QtCore import Qt
 
 from napari_mmseg import segment
+from napari_mmseg.files.read import read_labels
 from napari_mmseg.gui.axes import Role, guess_roles
 from napari_mmseg.gui.geometry import to_world
 
@@ -108,6 +110,20 @@ def test_transparent_pixels_are_left_out(user, image):
     np.testing.assert_array_equal(user.layer("labels").data > 0, rgba[..., 3] > 0)
 
 
+def test_grey_stored_as_rgb_is_one_channel(user, image):
+    user.viewer.add_image(np.dstack([image.astype(np.uint8)] * 3))
+    user.run()
+    np.testing.assert_array_equal(user.state.image.channels, [image.astype(np.uint8)])
+
+
+def test_a_duplicate_of_our_labels_can_be_the_mask(done):
+    data, style, _ = done.layer("labels").as_layer_data_tuple()
+    done.viewer.add_labels(data * (data > 1), **style | {"name": "copy"})
+    done.choose(done.dock.inputs.mask, "copy")
+    done.run()
+    assert done.state.n_classes == 2
+
+
 def test_masks_count_as_they_are_seen(user, image):
     viewer, picker = user.viewer, user.dock.inputs.mask
     viewer.add_image(np.stack([image] * 6), scale=(2, 0.5, 0.5), translate=(0, 10, 10))
@@ -155,6 +171,12 @@ def test_preview_fits_what_is_on_screen_and_follows_the_settings(user, image):
 
     user.set(n_classes=2)
     user.wait_until(lambda: user.state.n_classes == 2)
+    user.viewer.dims.set_point(0, 2)
+    user.wait_until(lambda: user.session.result.source.region[0] == slice(2, 3))
+    user.settle()
+    assert user.layer("labels") is labels
+    assert labels.data_to_world((0, 0, 0))[0] == 2
+    assert not user.session.past
     user.run()
     assert user.layer("labels").data.shape == stack.shape
 
@@ -177,7 +199,7 @@ def test_lazy_multiscale_layers_with_singleton_axes_are_read_off_the_main_thread
     np.testing.assert_array_equal(user.layer("labels").data[0, 0], segment(image).labels)
 
 
-def test_an_image_beyond_memory_gives_a_lazy_layer(user, image, truth, monkeypatch):
+def test_an_image_beyond_memory_gives_a_lazy_layer(user, image, truth, monkeypatch, tmp_path):
     monkeypatch.setenv("MMSEG_MEMORY", "32MiB")
     user.viewer.add_image(da.from_array(np.tile(image, (2, 25)), chunks=256), contrast_limits=(0, 255))
     user.run()
@@ -194,3 +216,17 @@ def test_an_image_beyond_memory_gives_a_lazy_layer(user, image, truth, monkeypat
     user.open_tab("Objects")
     user.press("Find objects")
     assert "too large" in user.status
+    user.open_tab("Save")
+    user.press_and_name_file("Labels…", tmp_path / "big.zarr")
+    np.testing.assert_array_equal(read_labels(tmp_path / "big.zarr"), labels)
+
+
+def test_tiles_go_to_the_cluster_that_is_named(user, image, truth, monkeypatch):
+    monkeypatch.setenv("MMSEG_MEMORY", "32MiB")
+    user.viewer.add_image(da.from_array(np.tile(image, (2, 25)), chunks=256), contrast_limits=(0, 255))
+    options = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=1, processes=False, **options) as cluster:
+        user.type_into(user.dock.settings.cluster, cluster.scheduler_address)
+        user.run()
+        assert cluster.workers[0].state.executed_count > 1
+    assert (user.layer("labels").data[0].compute() == np.tile(truth, (2, 25))).mean() > 0.99

@@ -1,10 +1,14 @@
 """Whole jobs, by mouse and keyboard alone."""
 
 import csv
+import re
 
 import numpy as np
 import pytest
 import tifffile
+from qtpy.QtCore import Qt, QTimer
+from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QApplication, QComboBox, QLineEdit
 from scipy import ndimage
 
 from napari_mmseg.files.read import read_image, read_labels
@@ -35,6 +39,7 @@ def test_count_and_measure_nuclei(user, tmp_path):
     assert user.dock.objects.summary.text().startswith("8 objects")
     user.click_cell(user.dock.objects.table, 0)
     np.testing.assert_allclose(user.viewer.scene.camera.center[-2:], (12.5, 12.5), atol=0.2)
+    assert user.layer("objects").show_selected_label
     user.press_and_name_file("Save table…", tmp_path / "nuclei.csv")
     user.press_and_name_file("Save objects…", tmp_path / "nuclei.tif")
 
@@ -81,25 +86,52 @@ def test_phase_fractions_of_one_slice_and_its_model_on_the_next(user, tmp_path):
 
 
 def test_correct_a_wrong_result_with_strokes(user):
-    """The right half is one material in two shades, and the fit takes the paler shade for a class of its own."""
-    shade = np.repeat([[1, 1, 2, 3]], 32, axis=1).repeat(96, axis=0)
-    shade[30:60, 10:40] = 4
-    truth = np.array([0, 1, 2, 2, 3])[shade]
-    user.viewer.add_image(50.0 * shade + np.random.default_rng(2).normal(0, 5, shade.shape), name="tissue")
+    """The dim nuclei are nearer to the background than to the bright ones, and a stroke on one wins back all three."""
+    rows, columns = np.indices((96, 128))
+    truth = 1 + (np.hypot(rows % 32 - 16, columns % 32 - 16) < 10)
+    image = 40 + (truth == 2) * np.where(columns < 96, 160, 35) + np.random.default_rng(2).normal(0, 5, truth.shape)
+    user.viewer.add_image(image, name="dapi")
+    user.set(n_classes=2)
     user.run()
-    assert user.state.n_classes == 4
+    assert (user.layer("labels").data[:, 96:] == 1).all()
 
     user.open_tab("Correct")
     user.click_cell(user.dock.strokes.brushes, 1)
-    user.stroke((20, 72), (20, 88))
-    user.stroke((70, 104), (70, 120))
+    user.stroke((16, 107), (16, 117))
+    user.press("Apply strokes")
+    assert (user.layer("labels").data == truth).mean() > 0.99
+    assert float(re.search(r"([\d.]+)% of the pixels changed", user.status)[1]) == pytest.approx(7.4, abs=0.5)
+    strokes = user.dock.strokes.layer
+    assert (strokes.get_color(strokes.selected_label) == user.layer("labels").get_color(2)).all()
+    user.press("Undo")
+    assert (user.layer("labels").data[:, 96:] == 1).all()
+
+
+def test_strokes_bring_back_a_missed_class_and_outlive_a_new_run(user, image, truth):
+    user.viewer.add_image(image)
+    user.set(n_classes=2)
+    user.run()
+    user.open_tab("Correct")
+    user.click_cell(user.dock.strokes.brushes, 0)
+    user.stroke((10, 5), (10, 30))
+    user.click_cell(user.dock.strokes.brushes, 1)
+    user.stroke((36, 40), (36, 56))
+    user.click_cell(user.dock.strokes.brushes, 2)
+    user.stroke((10, 65), (10, 90))
     user.press("Apply strokes")
     assert (user.layer("labels").data == truth).mean() > 0.98
-    assert (
-        user.dock.strokes.layer.get_color(user.dock.strokes.layer.selected_label) == user.layer("labels").get_color(2)
-    ).all()
-    user.press("Undo")
-    assert user.layer("labels").data.max() == 4
+
+    user.set(n_classes=0, seed=1)
+    user.run()
+    for brush, label in [(1, 1), (2, 3), (3, 2)]:
+        assert (user.dock.strokes.layer.get_color(brush) == user.layer("labels").get_color(label)).all()
+
+    own = np.zeros_like(truth)
+    own[50:53, 5:8] = 3
+    user.viewer.add_labels(own, name="scribbles")
+    user.choose(user.dock.strokes.own, "scribbles")
+    user.press("Apply strokes")
+    assert user.layer("labels").data[51, 6] != user.layer("labels").data[10, 10]
 
 
 def test_exports_keep_the_pixel_size_and_hand_edits(user, image, tmp_path):
@@ -114,6 +146,38 @@ def test_exports_keep_the_pixel_size_and_hand_edits(user, image, tmp_path):
         assert (saved.spacing, saved.unit) == ((0.25, 0.25), "µm")
     np.testing.assert_array_equal(tifffile.imread(tmp_path / "labels.tif"), user.layer("labels").data)
     np.testing.assert_array_equal(tifffile.imread(tmp_path / "posterior.tif"), user.state.posterior)
+    user.press_and_name_file("Class table…", tmp_path / "table")
+    pixels = np.bincount(user.layer("labels").data.ravel())[1:]
+    assert [int(row["pixels"]) for row in rows_of(tmp_path / "table.csv")] == pixels.tolist()
+
+    user.open_tab("Objects")
+    user.press("Find objects")
+    assert user.dock.objects.summary.text().startswith("2 objects")
+    user.layer("objects").fill((5, 5), 0)
+    user.press_and_name_file("Save table…", tmp_path / "objects")
+    assert [row["object"] for row in rows_of(tmp_path / "objects.csv")] == ["2"]
+    user.open_tab("Save")
+    assert user.layer("labels").visible
+    user.press("Copy as Python")
+    exec(QApplication.clipboard().text(), names := {})
+    np.testing.assert_array_equal(names["result"].labels, user.layer("labels").data)
+
+
+def test_the_name_follows_the_format_that_is_chosen(done, tmp_path, monkeypatch):
+    def answer():
+        dialog = QApplication.activeModalWidget()
+        box = dialog.findChild(QComboBox, "fileTypeCombo")
+        box.setFocus()
+        done.choose(box, "NIfTI (*.nii.gz)")
+        QTest.keyClick(dialog.findChild(QLineEdit, "fileNameEdit"), Qt.Key.Key_Return)
+
+    monkeypatch.chdir(tmp_path)
+    done.open_tab("Save")
+    button = done.button("Labels…")
+    QTimer.singleShot(0, answer)
+    QTest.mouseClick(button, Qt.MouseButton.LeftButton)
+    done.settle()
+    assert [path.name for path in tmp_path.iterdir()] == ["rock.labels.nii.gz"]
 
 
 def test_a_folder_with_the_current_classes(done, image, tmp_path):

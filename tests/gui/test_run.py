@@ -4,8 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from gui.driving import User
 from napari.layers import Image
-from qtpy.QtWidgets import QAbstractButton
+from napari.utils.theme import get_theme
+from qtpy.QtCore import QEvent
+from qtpy.QtWidgets import QAbstractButton, QApplication
 
 from napari_mmseg import Settings, segment
 from napari_mmseg.gui import commands
@@ -32,6 +35,7 @@ def workers():
 def test_the_first_screen_is_picker_preset_and_run(user):
     shown = [button.text() for button in user.dock.findChildren(QAbstractButton) if button.isVisible()]
     assert sorted(shown) == ["Preview here", "Run", "▸ Channels, axes and mask", "▸ Settings"]
+    assert [name for name, field in user.dock.settings.fields.items() if field.native.isVisible()] == ["smoothness"]
 
 
 def test_run_shows_the_labels_of_the_python_call_and_keeps_the_rest_a_click_away(done, image):
@@ -50,7 +54,7 @@ def test_a_class_has_one_colour_in_every_layer_and_the_plot(done, truth):
         for key in ("labels", "global_weights"):
             np.testing.assert_allclose(done.layer(key).get_color(label)[:3] * 255, rgb, atol=0.5)
         assert done.dock.history.plot.curves[tag.track].opts["pen"].color().name() == tag.colour
-        blend = np.median(done.layer("local_weights").data[truth == label], axis=0)
+        blend = np.median(done.layer("local_weights").data[truth == label, :3], axis=0)
         distances = [np.linalg.norm(blend - list(bytes.fromhex(other[1:]))) for other in done.state.model.colours]
         assert np.argmin(distances) == label - 1
     assert len(done.dock.history.plot.prunings.data) == len(done.state.history.prunings) > 0
@@ -65,9 +69,38 @@ def test_pause_step_resume(user, image):
         user.pause_for(0.3)
         assert user.session.view.frame.iteration == iteration + step
     assert all((user.layer(key).data != before[key][0]).any() for key in LIVE)
-    assert (user.layer("global_weights").colormap.colors[1, 3] != before["global_weights"][1].colors[1, 3]).any()
+    assert (
+        user.layer("global_weights").colormap.colors[:, 3].tolist() != before["global_weights"][1].colors[:, 3].tolist()
+    )
     user.press("Resume")
     np.testing.assert_array_equal(user.layer("labels").data, segment(image, "mm-paper").labels)
+
+
+def test_all_four_kinds_of_layer_are_live_from_the_first_iteration(user, image):
+    user.viewer.add_image(image)
+    user.dock.settings.paced.setChecked(True)
+    seen = []
+
+    def look():
+        if user.session.fit is not None:
+            seen.append((len(user.session.view.frame.model.classes), [user.layer(key).data.copy() for key in LIVE]))
+
+    user.session.outputs.caught_up.connect(look)
+    user.run()
+    assert seen[0][0] == Settings().max_classes
+    assert all((first != last).any() for first, last in zip(seen[0][1], seen[-1][1], strict=True))
+
+
+def test_uneven_light_is_shown_as_a_layer(done, image):
+    assert done.layer("shading") is None
+    rows, columns = np.indices((128, 128))
+    discs = np.hypot(rows % 32 - 16, columns % 32 - 16) < 9
+    done.viewer.add_image(np.random.default_rng(0).normal(100 + 50 * discs + 0.6 * columns, 4))
+    done.run()
+    done.press("Shading")
+    layer = done.layer("shading")
+    assert np.corrcoef(layer.data.ravel(), columns.ravel())[0, 1] > 0.95
+    assert layer.contrast_limits == pytest.approx([layer.data.min(), layer.data.max()])
 
 
 def test_stop_keeps_the_result_and_says_why(user, image):
@@ -103,6 +136,25 @@ def test_closing_mid_run_ends_the_worker(user, image, closing):
     assert closing != "layers" or not user.viewer.layers
 
 
+def test_floating_the_dock_mid_run_goes_on_and_a_closed_dock_can_be_opened_again(user, image):
+    pause_early(user, image)
+    user.frame.setFloating(True)
+    user.pause_for(0.1)
+    user.frame.setFloating(False)
+    user.press("Resume")
+    assert user.state.stop_reason is not None
+    user.frame.destroyOnClose()
+    user.dock.deleteLater()
+    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    user.viewer.theme = "light"
+    user.viewer.add_image(image[::-1], name="next")
+    user.viewer.cursor.position = (3, 3)
+    user.viewer.layers.remove("rock labels")
+    again = User(user.viewer)
+    again.run()
+    assert "next labels" in user.viewer.layers
+
+
 def test_a_second_run_reuses_its_layers_unless_they_were_edited(done):
     layers = list(done.viewer.layers)
     done.run()
@@ -112,6 +164,8 @@ def test_a_second_run_reuses_its_layers_unless_they_were_edited(done):
     painted.paint((5, 5), 3)
     edited = painted.data.copy()
     assert done.state.labels[5, 5] == 1
+    done.rename(1, "pore")
+    assert done.layer("labels") is painted
     done.set(n_classes=2)
     done.run()
     np.testing.assert_array_equal(painted.data, edited)
@@ -178,9 +232,16 @@ def test_every_preset_shows_its_own_settings_and_the_maps_that_it_has(user, imag
         assert not user.dock.running.status.is_problem, user.status
 
 
-@pytest.mark.parametrize("theme", ["dark", "light"])
-def test_the_dock_fits_a_small_laptop(done, theme):
-    done.viewer.theme = theme
+def test_the_plots_follow_the_theme(done):
+    for theme in ("light", "dark"):
+        done.viewer.theme = theme
+        plot, ink = done.dock.history.plot, get_theme(theme).text.as_hex(format="long")
+        assert (
+            plot.objective.opts["pen"].color().name() == plot.plotItem.getAxis("left").textPen().color().name() == ink
+        )
+
+
+def test_the_dock_fits_a_small_laptop(done):
     done.viewer.window.resize(1366, 700)  # 768, less a task bar and the window's title
     for index in range(done.dock.tabs.count()):
         done.open_tab(done.dock.tabs.tabText(index))

@@ -47,7 +47,7 @@ def test_every_layer_follows_the_timeline(done):
 
 
 def test_the_timeline_keeps_to_its_cap(user, image, monkeypatch):
-    monkeypatch.setattr(session, "Timeline", lambda: Timeline(cap=4 * 6 * image.size))
+    monkeypatch.setattr(session, "Timeline", lambda: Timeline(cap=4 * 7 * image.size))
     user.viewer.add_image(image)
     user.choose(user.dock.settings.preset.native, "mm-paper")
     user.run()
@@ -66,7 +66,7 @@ def test_rows_highlight_hide_merge_and_split_with_undo(done, truth):
     table, labels = done.dock.classes.table, done.state.labels
     done.click_cell(table, 2, 2)
     assert opacities(done.layer("labels")) == pytest.approx([0.12, 0.12, 1])
-    brightness = done.layer("local_weights").data.max(axis=-1)
+    brightness = done.layer("local_weights").data[..., :3].max(axis=-1)
     assert brightness[truth == 3].mean() > 3 * brightness[truth != 3].mean()
     done.click_cell(table, 1, 2)
     done.press("Merge")
@@ -143,6 +143,9 @@ def test_two_runs_and_a_reference_are_compared(done, truth):
     lost = np.bincount(three[different > 0]).argmax()
     assert (different == (three == lost)).mean() > 0.99
     assert f"{different.mean():.2%} of the pixels differ" in done.dock.compare.scores.text()
+    done.choose(done.dock.compare.reference, "The result before")
+    done.settle()
+    np.testing.assert_array_equal(done.layer("difference").data, different)
 
     done.viewer.add_labels(np.array([0, 7, 5, 6])[truth], name="truth")
     done.choose(done.dock.compare.reference, "truth")
@@ -150,6 +153,8 @@ def test_two_runs_and_a_reference_are_compared(done, truth):
     done.run()
     assert done.dock.compare.comparison.adjusted_rand_index > 0.98
     assert done.dock.compare.table.content.columns["matched with"] == ["Class 2", "Class 3", "Class 1"]
+    done.open_tab("Classes")
+    assert [layer.name for layer in done.viewer.layers if layer.visible] == ["rock", "rock labels", "truth"]
 
 
 def copied_result(user):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
+from napari_mmseg.compiled import exact_kernel
 from napari_mmseg.image import Image, Layout
 from napari_mmseg.model import Model
 from napari_mmseg.state import State
@@ -45,24 +46,40 @@ class LabelMoments:
 
 def label_moments(labels: np.ndarray, channels: np.ndarray, n_labels: int) -> LabelMoments:
     """Of (C, *shape) channels under labels from 1 to `n_labels`. Label 0 is left out."""
+    if labels.min() < 0 or labels.max() > n_labels:
+        raise ValueError(f"The labels must lie between 0 and {n_labels}.")
     axis = int(np.argmax(labels.shape))
     n_pieces = min(labels.shape[axis], math.ceil(channels.size / _PIECE))
     pieces = zip(np.array_split(labels, n_pieces, axis), np.array_split(channels, n_pieces, axis + 1), strict=True)
     return reduce(add, (_piece_moments(*piece, n_labels) for piece in pieces))
 
 
-def class_table(state: State, unit: str | None = None, channel_names: Sequence[str] | None = None) -> dict[str, list]:
-    """Columns with a row per class. `unit` is that of the image's spacing. A time-lapse is summed over its frames."""
-    return table_of_moments(state.model, reduce(add, _frame_moments(state)), state.image, unit, channel_names)
+def class_table(
+    state: State,
+    unit: str | None = None,
+    channel_names: Sequence[str] | None = None,
+    moments: Sequence[LabelMoments] | None = None,
+) -> dict[str, list]:
+    """Columns with a row per class. A time-lapse is summed over its frames.
+
+    `unit` is that of the image's spacing. `moments` are those of each frame, if they are known already.
+    """
+    whole = reduce(add, moments or _frame_moments(state))
+    return table_of_moments(state.model, whole, state.image, unit, channel_names)
 
 
-def frame_table(state: State, unit: str | None = None, channel_names: Sequence[str] | None = None) -> dict[str, list]:
+def frame_table(
+    state: State,
+    unit: str | None = None,
+    channel_names: Sequence[str] | None = None,
+    moments: Sequence[LabelMoments] | None = None,
+) -> dict[str, list]:
     """The class table of each frame of a time-lapse, one below the other. Frames count from 0."""
     if state.image.time_axis is None:
         raise ValueError("The image has no time axis, so it has no table per frame.")
     table: dict[str, list] = {}
-    for frame, moments in enumerate(_frame_moments(state)):
-        rows = table_of_moments(state.model, moments, state.image, unit, channel_names)
+    for frame, own in enumerate(moments or _frame_moments(state)):
+        rows = table_of_moments(state.model, own, state.image, unit, channel_names)
         for name, column in ({"frame": [frame] * state.n_classes} | rows).items():
             table.setdefault(name, []).extend(column)
     return table
@@ -117,15 +134,32 @@ def _frame_moments(state: State) -> list[LabelMoments]:
 
 
 def _piece_moments(labels: np.ndarray, channels: np.ndarray, n_labels: int) -> LabelMoments:
-    labelled = labels != 0
-    rows = labels[labelled].astype(np.intp) - 1
-    pixels = np.bincount(rows, minlength=n_labels)
-    means, squares = np.zeros((2, len(channels), n_labels))
-    for channel, mean, square in zip(channels, means, squares, strict=True):
-        values = channel[labelled].astype(np.float64)
-        mean[:] = np.bincount(rows, values, n_labels) / np.maximum(pixels, 1)
-        square[:] = np.bincount(rows, (values - mean[rows]) ** 2, n_labels)
-    return LabelMoments(pixels, means, squares)
+    pixels = np.zeros(n_labels + 1, np.int64)
+    means, squares = np.zeros((2, len(channels), n_labels + 1))
+    values = channels.astype(np.float64, order="C").reshape(len(channels), -1)
+    _measure(labels.astype(np.uint32).ravel(), values, pixels, means, squares)
+    return LabelMoments(pixels[1:], means[:, 1:], squares[:, 1:])
+
+
+@exact_kernel
+def _measure(
+    labels: np.ndarray, values: np.ndarray, pixels: np.ndarray, means: np.ndarray, squares: np.ndarray
+) -> None:
+    """Sums are taken about the first value of each label, so that a large offset costs no precision."""
+    firsts = np.zeros(len(pixels), np.int64)
+    for n in range(len(labels) - 1, -1, -1):
+        firsts[labels[n]] = n
+        pixels[labels[n]] += 1
+    for channel in range(len(values)):
+        row, sums, summed_squares = values[channel], means[channel], squares[channel]
+        for n in range(len(labels)):
+            offset = row[n] - row[firsts[labels[n]]]
+            sums[labels[n]] += offset
+            summed_squares[labels[n]] += offset * offset
+        for label in range(len(pixels)):
+            if pixels[label]:
+                summed_squares[label] = max(summed_squares[label] - sums[label] ** 2 / pixels[label], 0.0)
+                sums[label] = row[firsts[label]] + sums[label] / pixels[label]
 
 
 def _suffixes(n_channels: int, names: Sequence[str] | None) -> list[str]:

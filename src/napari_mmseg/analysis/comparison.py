@@ -18,10 +18,10 @@ class Comparison:
     zero_is_class: bool
 
 
-def compare(labels: np.ndarray, reference: np.ndarray, zero_is_class: bool = False) -> Comparison:
+def compare(labels: np.ndarray, reference: np.ndarray, zero_is_class: bool | None = None) -> Comparison:
     """Classes are matched by their overlap, so their numbers need not agree.
 
-    Where the reference is 0 it counts as unlabelled, unless `zero_is_class` or it has only one other value.
+    0 in the reference is a class, or else unlabelled and left out. By default it is a class only in a binary reference.
     """
     if labels.shape != reference.shape:
         raise ValueError(f"The labels have shape {labels.shape}, but the reference has {reference.shape}.")
@@ -29,7 +29,8 @@ def compare(labels: np.ndarray, reference: np.ndarray, zero_is_class: bool = Fal
     marked = reference[compared & (reference != 0)]
     if marked.size == 0:
         raise ValueError("The reference is empty wherever the result has labels.")
-    zero_is_class = zero_is_class or bool(marked.min() == marked.max())
+    if zero_is_class is None:
+        zero_is_class = bool(marked.min() == marked.max())
     if not zero_is_class:
         compared &= reference != 0
     found, truth = labels[compared], reference[compared].astype(np.int64)

@@ -16,7 +16,7 @@ from napari_mmseg.state import State
 class Frame:
     model: Model
     history: History
-    # By the names of the state's maps. Local weights are RGB; edge strength and uncertainty are in percent.
+    # By the names of the state's maps. Local weights are RGBA; edge strength and uncertainty are in percent.
     pictures: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -32,15 +32,15 @@ def frame_of(state: State, maps: SoftMaps | None = None, muted: Collection[int] 
     """The maps that the state's model has. The classes whose tracks are `muted` are left out of the local weights."""
     maps = maps or SoftMaps.of(state)
     colours = ["#000000" if tag.track in muted else tag.colour for tag in state.model.classes]
-    shading = state.shading
-    pictures = {
-        "labels": maps.labels,
+    per_site = {
         "local_weights": maps.blended_weights(colours),
         "edge_strength": _percent(maps.edge_strength),
         "uncertainty": _percent(maps.uncertainty()),
-        "shading": None if shading is None else np.array(shading, np.float32),
     }
-    return Frame(state.model, state.history, {name: found for name, found in pictures.items() if found is not None})
+    pictures = {name: maps.on_pixels(values) for name, values in per_site.items() if values is not None}
+    if "local_weights" in pictures:
+        pictures["local_weights"] = pictures["local_weights"][..., None].view(np.uint8)
+    return Frame(state.model, state.history, {"labels": state.labels} | pictures)
 
 
 def _percent(shares: np.ndarray | None) -> np.ndarray | None:

@@ -46,6 +46,8 @@ def object_table(
     state: State, objects: np.ndarray, unit: str | None = None, channel_names: Sequence[str] | None = None
 ) -> dict[str, list]:
     """Columns with a row per object. Length and width are those of the ellipse or ellipsoid with the same moments."""
+    if objects.shape != state.image.shape:
+        raise ValueError(f"The objects have shape {objects.shape}, but the result has {state.image.shape}.")
     image, count = state.image, int(objects.max())
     axes = measured_axes(image)
     moments = label_moments(objects, image.channels, count)
@@ -61,7 +63,7 @@ def object_table(
     table |= {with_unit("length", unit): extents[:, -1], with_unit("width", unit): extents[:, 0]}
     table |= {with_unit(name, unit): centres[axis] for name, axis in zip("zyx"[-len(axes) :], axes, strict=True)}
     table |= {"pixels": moments.pixels, "on border": _on_border(objects, count, image)}
-    return {name: column.tolist() for name, column in table.items()}
+    return {name: column[moments.pixels > 0].tolist() for name, column in table.items()}
 
 
 def _neighbours(image: Image) -> np.ndarray:

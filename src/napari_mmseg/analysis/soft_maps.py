@@ -1,12 +1,15 @@
 """How sure a result is: over the whole image, and at one pixel."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from napari_mmseg.compiled import kernel
 from napari_mmseg.state import State
+from napari_mmseg.tally import relabel
 
-_PIECE = 1 << 16  # pixels at a time, so that the float values stay in the cache
+_PIECE = 1 << 18  # values
 
 
 @dataclass(frozen=True)
@@ -21,52 +24,103 @@ class Reading:
 
 @dataclass(frozen=True, eq=False)
 class SoftMaps:
-    """A state's maps, computed once and kept per component, which spares a copy of each."""
+    """A state's maps, computed once. They stay per component and as coarse as the fit has them, which spares copies."""
 
-    labels: np.ndarray
+    inside: np.ndarray  # of the image
+    steps: tuple[int, ...]  # pixels per site, along each axis
     owners: np.ndarray  # each component's class index
+    labels: np.ndarray
     posterior: np.ndarray | None
     local_weights: np.ndarray | None
     edge_strength: np.ndarray | None
 
     @classmethod
     def of(cls, state: State) -> "SoftMaps":
-        maps = state.maps
-        return cls(state.labels, state.model.owners, maps.posterior(), maps.local_weights(), maps.edge_strength())
+        (maps, steps), owners, inside = state.maps.sketch(), state.model.owners, state.image.inside
+        return cls(
+            inside,
+            tuple(np.broadcast_to(steps, inside.ndim).tolist()),
+            owners,
+            state.labels if maps is state.maps else relabel(maps.components, np.append(0, owners + 1)),
+            maps.posterior(),
+            maps.local_weights(),
+            maps.edge_strength(),
+        )
 
     def at(self, pixel: tuple[int, ...]) -> Reading:
+        site = tuple(index // step for index, step in zip(pixel, self.steps, strict=True))
         posterior, local = (
-            None if planes is None else np.bincount(self.owners, planes[:, *pixel])
+            None if planes is None else np.bincount(self.owners, planes[:, *site])
             for planes in (self.posterior, self.local_weights)
         )
-        edge = None if self.edge_strength is None else float(self.edge_strength[pixel])
-        return Reading(int(self.labels[pixel]), posterior, local, edge)
+        edge = None if self.edge_strength is None else float(self.edge_strength[site])
+        return Reading(int(self.labels[site] * self.inside[pixel]), posterior, local, edge)
+
+    def on_pixels(self, values: np.ndarray) -> np.ndarray:
+        """A value per site becomes one per pixel."""
+        if values.shape == self.inside.shape:
+            return values
+        for axis in reversed(range(values.ndim)):
+            values = values.repeat(self.steps[axis], axis)
+        return values[*map(slice, self.inside.shape)] * self.inside
 
     def uncertainty(self) -> np.ndarray | None:
-        """The chance that a pixel's label is wrong, by the model's own account; 0 outside."""
-        if self.posterior is None:
-            return None
-        doubt = np.zeros(self.labels.shape, np.float32)
-        for owner, plane in zip(self.owners, self.posterior, strict=True):
-            np.add(doubt, plane, out=doubt, where=self.labels != int(owner) + 1)
-        return doubt
+        """Per site: the chance that its label is wrong, by the model's own account."""
+        return None if self.posterior is None else _doubt(self.posterior, self.owners, self.labels)
 
-    def blended_weights(self, colours: list[str]) -> np.ndarray | None:
-        """uint8 RGB: the classes' colours, mixed at each pixel in the proportions π."""
+    def blended_weights(self, colours: Sequence[str]) -> np.ndarray | None:
+        """Per site: the classes' colours mixed in the proportions π, as the four bytes of RGBA in one number."""
         if self.local_weights is None:
             return None
         tints = np.array([list(bytes.fromhex(colour[1:])) for colour in colours], np.float32)[self.owners]
-        planes = self.local_weights.reshape(len(tints), -1)
-        blend = np.empty((planes.shape[1], 3), np.uint8)
-        for start in range(0, len(blend), _PIECE):
-            piece = slice(start, start + _PIECE)
-            blend[piece] = np.minimum(planes[:, piece].T @ tints + 0.5, 255)
-        return blend.reshape(*self.labels.shape, 3)
+        return _in_pieces(_mix, self.local_weights, self.labels, tints)
 
 
 def uncertainty(state: State) -> np.ndarray:
     """One minus the posterior of each pixel's own class; 0 outside."""
-    doubt = SoftMaps(state.labels, state.model.owners, state.maps.posterior(), None, None).uncertainty()
-    if doubt is None:
+    posterior = state.maps.posterior()
+    if posterior is None:
         raise ValueError(f"The preset {state.settings.preset} has no posterior, and so no uncertainty.")
+    return _doubt(posterior, state.model.owners, state.labels)
+
+
+def _doubt(posterior: np.ndarray, owners: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return _in_pieces(_sum_rivals, posterior, labels, (owners + 1).astype(np.uint8))
+
+
+def _in_pieces(work: Callable, planes: np.ndarray, labels: np.ndarray, per_plane: np.ndarray) -> np.ndarray:
+    """The planes are views of padded ones, and the flat copy of a piece stays in the cache."""
+    axis = next((axis for axis, size in enumerate(labels.shape) if size > 1), 0)
+    count = min(labels.shape[axis], -(-planes.size // _PIECE))
+    done = []
+    for soft, hard in zip(np.array_split(planes, count, axis + 1), np.array_split(labels, count, axis), strict=True):
+        flat = np.ascontiguousarray(soft, np.float32).reshape(len(soft), -1)
+        done.append(work(flat, hard.flatten(), per_plane).reshape(hard.shape))
+    return np.concatenate(done, axis)
+
+
+@kernel
+def _sum_rivals(posterior: np.ndarray, labels: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    doubt = np.zeros(len(labels), np.float32)
+    for j in range(len(posterior)):
+        plane, own = posterior[j], owners[j]
+        for n in range(len(labels)):
+            doubt[n] += plane[n] * np.float32(labels[n] != own)
     return doubt
+
+
+@kernel
+def _mix(planes: np.ndarray, labels: np.ndarray, tints: np.ndarray) -> np.ndarray:
+    sums = np.full((3, len(labels)), 0.5, np.float32)
+    reds, greens, blues = sums[0], sums[1], sums[2]
+    for j in range(len(planes)):
+        weights, red, green, blue = planes[j], tints[j, 0], tints[j, 1], tints[j, 2]
+        for n in range(len(labels)):
+            reds[n] += weights[n] * red
+            greens[n] += weights[n] * green
+            blues[n] += weights[n] * blue
+    blend = np.empty(len(labels), np.uint32)
+    for n in range(len(labels)):
+        colour = np.int32(reds[n]) | np.int32(greens[n]) << 8 | np.int32(blues[n]) << 16
+        blend[n] = (colour | 0xFF000000) * (labels[n] != 0)
+    return blend

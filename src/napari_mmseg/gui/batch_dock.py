@@ -3,21 +3,22 @@
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QComboBox, QFileDialog, QLineEdit, QProgressBar
+from qtpy.QtWidgets import QComboBox, QFileDialog, QLineEdit, QProgressBar, QSpinBox
 
 from napari_mmseg.batch import Job, Outcome, segment_files
 from napari_mmseg.batch.run import Progress
 from napari_mmseg.gui.dock import Dock, SegmentDock
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.table import Table
-from napari_mmseg.gui.widgets import Panel, Status, column, form, narrowable, row, tick, wrapped
+from napari_mmseg.gui.widgets import Panel, Status, cluster_field, column, form, narrowable, row, tick, wrapped
 from napari_mmseg.model import Model
+from napari_mmseg.scale.workers import connected
 from napari_mmseg.settings import Settings
 
 _EACH, _SHARED, _CURRENT = "Find them in each image", "Find one set for all images", "Those of the current result"
@@ -46,6 +47,9 @@ class BatchPanel(Panel):
         self.classes = narrowable(QComboBox(toolTip=wrapped(_CLASSES_TIP)))
         self.classes.addItems([_EACH, _SHARED, _CURRENT])
         self.axes = QLineEdit(placeholderText="As the files say", toolTip=wrapped(_AXES_TIP))
+        self.series = QSpinBox(minimum=-1, maximum=9999, value=-1, specialValueText="The only one")
+        self.series.setToolTip("Which image, from 0, of files that hold several.")
+        self.cluster = cluster_field()
         self.overlay = tick("Overlays", "Also write the classes in colour over each image.")
         self.posterior = tick("Posteriors", "Also write each class's probability.")
         self.overwrite = tick("Overwrite", "Replace results that were made from other data or with other settings.")
@@ -61,6 +65,8 @@ class BatchPanel(Panel):
             ("Results", row(self.results, self.button("Choose…", "Where results go.", self._choose_results))),
             ("Classes", self.classes),
             ("Axes", self.axes),
+            ("Series", self.series),
+            ("Cluster", self.cluster),
         )
         options = row(self.overlay, self.posterior, self.overwrite)
         column(choices, options, self.run, self.progress, self.status, self.table, parent=self)
@@ -88,6 +94,7 @@ class BatchPanel(Panel):
         )
         job = Job(
             axes=self.axes.text().strip() or None,
+            series=None if self.series.value() < 0 else self.series.value(),
             overlay=self.overlay.isChecked(),
             posterior=self.posterior.isChecked(),
             overwrite=self.overwrite.isChecked(),
@@ -106,7 +113,7 @@ class BatchPanel(Panel):
         if not (self.images.text().strip() and self.results.text().strip()):
             raise ValueError("Choose a folder of images, and one for the results.")
         images, results = (Path(field.text().strip()).expanduser() for field in (self.images, self.results))
-        job, model = self._job()
+        (job, model), cluster = self._job(), self.cluster.text().strip()
         attempt = self._attempt = object()
 
         def note_progress(progress: Progress) -> None:
@@ -115,7 +122,8 @@ class BatchPanel(Panel):
             self._latest = progress
 
         def work() -> Iterator[Outcome]:
-            with tempfile.TemporaryDirectory() as folder, suppress(_Stopped):
+            connection = connected(cluster) if cluster else nullcontext()
+            with connection, tempfile.TemporaryDirectory() as folder, suppress(_Stopped):
                 if model is not None:
                     model.save(Path(folder) / "model.json")
                 chosen = job if model is None else replace(job, model=Path(folder) / "model.json")

@@ -17,9 +17,11 @@ from napari_mmseg.gui.source import Source
 from napari_mmseg.model import Model
 from napari_mmseg.settings import Settings
 from napari_mmseg.state import State
+from napari_mmseg.tally import relabel
 
 
-def run(session: Session, source: Source, settings: Settings, paced: bool = False) -> None:
+def run(session: Session, source: Source, settings: Settings, **options: Any) -> None:
+    """`options` are fields of `Fit`."""
     chosen = {"preset": settings.preset} | settings.overrides()
 
     def states() -> Iterator[State]:
@@ -33,10 +35,10 @@ def run(session: Session, source: Source, settings: Settings, paced: bool = Fals
         started = Script().then(lines, "from napari_mmseg import iterate")
         return started.then_states(call("iterate", Code("image"), **arguments, **chosen), stopped_at)
 
-    session.start(Fit(source, states, script, paced=paced))
+    session.start(Fit(source, states, script, **options))
 
 
-def apply_model(session: Session, source: Source, model: Model, origin: Script) -> None:
+def apply_model(session: Session, source: Source, model: Model, origin: Script, cluster: str) -> None:
     """`origin` is a script that sets `model`."""
 
     def script(stopped_at: int | None) -> Script:
@@ -45,7 +47,10 @@ def apply_model(session: Session, source: Source, model: Model, origin: Script) 
             return origin.then(lines).then(f"result = {call('model.apply', Code('image'), **arguments)}")
         return origin.then(lines).then_states(call("model.iterate", Code("image"), **arguments), stopped_at)
 
-    session.start(Fit(source, lambda: model.iterate(source.image(), mask=source.mask(), **source.axes), script))
+    def states() -> Iterator[State]:
+        return model.iterate(source.image(), mask=source.mask(), **source.axes)
+
+    session.start(Fit(source, states, script, cluster=cluster))
 
 
 def refine(session: Session, start: Result, strokes: np.ndarray | None = None, amends: bool = False) -> None:
@@ -54,7 +59,15 @@ def refine(session: Session, start: Result, strokes: np.ndarray | None = None, a
         states = call("refine", Code("result"), strokes=None if strokes is None else Code("strokes"))
         return replace(lines, imports=lines.imports | {import_of(steering.refine)}).then_states(states, stopped_at)
 
-    session.start(Fit(start.source, lambda: steering.refine(start.state, strokes), script, start, amends))
+    def states() -> Iterator[State]:
+        for state in steering.refine(start.state, strokes):
+            if state.stop_reason is not None and strokes is not None:
+                state = replace(
+                    state, stop_reason=f"with {_share_changed(start.state, state):.2%} of the pixels changed"
+                )
+            yield state
+
+    session.start(Fit(start.source, states, script, start, amends))
 
 
 def split(session: Session, start: Result, label: int) -> None:
@@ -90,6 +103,13 @@ def set_count(session: Session, start: Result, n_classes: int, amends: bool) -> 
         level = Result(tree.source, state, script, "set by the slider", tree.run, levels_of=tree)
     session.adopt(level, amends)
     return level
+
+
+def _share_changed(before: State, after: State) -> float:
+    """By class, since a new class shifts the labels of others."""
+    labels = {tag.track: label for label, tag in enumerate(after.model.classes, 1)}
+    expected = relabel(before.labels, np.array([0, *(labels.get(tag.track, 0) for tag in before.model.classes)]))
+    return np.count_nonzero(expected != after.labels) / np.count_nonzero(after.labels)
 
 
 def _edited(start: Result, edit: Callable[..., State], *arguments: Any) -> Result:

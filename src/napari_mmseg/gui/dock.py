@@ -22,8 +22,10 @@ from napari_mmseg.gui.panels.sweep import SweepPanel
 from napari_mmseg.gui.reader import ORIGIN
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.style import style_sheet
-from napari_mmseg.gui.widgets import Fold, column, form
+from napari_mmseg.gui.widgets import Fold, column, form, row
 from napari_mmseg.samples import SAMPLES
+
+_WIDTH = 390
 
 
 class Dock(QScrollArea):
@@ -32,7 +34,6 @@ class Dock(QScrollArea):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
-        self.setMinimumWidth(380)
         # napari's proxy is slow, breaks `is`, and is not safe to read from a worker.
         self.viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
         self.session = Session(self.viewer, self)
@@ -40,14 +41,22 @@ class Dock(QScrollArea):
         self._restyle()
         self.viewer.events.theme.connect(self._restyle)
 
+    def minimumSizeHint(self) -> QSize:
+        """Wide enough never to scroll sideways, whatever the font."""
+        content = self.widget().minimumSizeHint().width() + self.verticalScrollBar().sizeHint().width()
+        return QSize(max(content, _WIDTH), 120)
+
     def sizeHint(self) -> QSize:
-        return QSize(self.minimumWidth(), 640)
+        return QSize(self.minimumSizeHint().width(), 640)
 
     def event(self, event: QEvent) -> bool:
         """The dock's close button only takes the widget out of it, and a closing window only hides it."""
-        is_removed = event.type() == QEvent.Type.ParentChange and self.parent() is None
-        if is_removed or (event.type() == QEvent.Type.Hide and not self.window().isVisible()):
+        kind = event.type()
+        is_removed = kind == QEvent.Type.ParentChange and self.parent() is None
+        if is_removed or (kind == QEvent.Type.Hide and not _outermost(self).isVisible()):
             self.session.shut_down()
+        if kind == QEvent.Type.LayoutRequest:
+            self.updateGeometry()
         return super().event(event)
 
     def _restyle(self) -> None:
@@ -65,7 +74,7 @@ class SegmentDock(Dock):
         self.strokes, self.objects, self.compare = StrokesPanel(session), ObjectsPanel(session), ComparePanel(session)
         self.densities, self.sweep = DensitiesPanel(session), SweepPanel(session, self.settings)
         self.extras = ExtraLayersPanel(session)
-        self.save = SavePanel(session, self.inputs, self.objects)
+        self.save = SavePanel(session, self.inputs, self.settings, self.objects)
         self.settings.layout().addWidget(self.save.new_load_button())
 
         self.tabs = QTabWidget(usesScrollButtons=False)
@@ -79,10 +88,14 @@ class SegmentDock(Dock):
         column(self.switches, self.tabs, self.readout, parent=self._workbench)
 
         choices = form(
-            ("Image", self.inputs.picker), ("", self.inputs.summary), ("Preset", self.settings.preset.native)
+            ("Image", self.inputs.picker),
+            ("", self.inputs.summary),
+            ("Preset", self.settings.preset.native),
+            self.settings.smoothness,
         )
-        self.folds = Fold("Channels, axes and mask", self.inputs), Fold("Settings", self.settings)
-        layout = column(choices, self.running, *self.folds, self._workbench, None, parent=self.widget(), margin=6)
+        folds = row(Fold("Channels, axes and mask", self.inputs), None, Fold("Settings", self.settings))
+        parts = choices, self.running, folds, self.inputs, self.settings, self._workbench, None
+        layout = column(*parts, parent=self.widget(), margin=6)
         layout.setStretchFactor(self._workbench, 1)
 
         session.shown.connect(self._workbench.show)
@@ -93,11 +106,17 @@ class SegmentDock(Dock):
     def _suggest_preset(self) -> None:
         """A sample comes with the preset that suits it, and takes it away again."""
         layer = self.inputs.picker.layer
-        name = layer and layer.metadata.get(ORIGIN)
+        name = None if layer is None else layer.metadata.get(ORIGIN)
         suggestion = SAMPLES[name].preset if name in SAMPLES else "default"
         if suggestion != "default" or self._is_preset_suggested:
             self.settings.preset.value = suggestion
         self._is_preset_suggested = suggestion != "default"
+
+
+def _outermost(widget: QWidget) -> QWidget:
+    """Not `window()`, which for a floating dock is the dock."""
+    parent = widget.parentWidget()
+    return widget if parent is None else _outermost(parent)
 
 
 def _page(*panels: QWidget) -> QWidget:

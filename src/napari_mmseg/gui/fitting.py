@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import reduce
-from operator import add
+from importlib import import_module
 
 from napari_mmseg.analysis.script import Script
 from napari_mmseg.analysis.timeline import Timeline
@@ -14,6 +14,7 @@ from napari_mmseg.gui.source import Source
 from napari_mmseg.gui.tiles import Pyramid, Tiles
 from napari_mmseg.gui.watching import Remote, watch
 from napari_mmseg.scale.state import TiledState
+from napari_mmseg.scale.workers import connected
 from napari_mmseg.state import State
 
 Update = tuple[View, Result | None]  # the result comes with the last view
@@ -31,6 +32,7 @@ class Fit:
     start: Result | None = None  # what it goes on from, if it is not a fresh run
     amends: bool = False  # it completes the present undo step
     paced: bool = False
+    cluster: str = ""  # the address of a dask scheduler, for tiles
 
     def updates(
         self, run: object, timeline: Timeline, remote: Remote, highlighted: Callable[[], Collection[int]]
@@ -38,25 +40,30 @@ class Fit:
         hidden = self.start.hidden if self.start else frozenset()
 
         def draw(state: State, number: int, is_last: bool) -> Update:
-            view = view_of(self.source, state, muted_tracks(state.model, hidden, highlighted()))
+            view = view_of(self.source, state, muted_tracks(state.model, hidden, highlighted()), is_last=is_last)
             if view.frame.pictures:
                 timeline.add(view.frame)
             if not is_last:
                 return view, None
             if state.hierarchy is not None:
-                _ = state.with_classes(1).labels  # so that the slider's first move is as quick as the rest
+                for count in (1, state.hierarchy.max_classes):  # so that the slider's first move is as quick as any
+                    _ = state.with_classes(count).labels
             outcome = state.stop_reason or "stopped"
-            outcome += f" after {counted(state.iteration, 'iteration')}" if state.iteration else ""
+            outcome += (
+                f" after {counted(state.iteration, 'iteration')}" if state.iteration and self.start is None else ""
+            )
             script = self.script(None if state.stop_reason else number)
             levels_of = self.start.levels_of if self.start and self.amends else None
             return view, Result(self.source, state, script, outcome, run, hidden=hidden, levels_of=levels_of)
 
-        for update in watch(self.states(), draw, remote, self.paced):
-            result = update and update[1]
-            if result is not None and isinstance(result.state, TiledState):
-                yield from _label_tiles(result, result.state, remote)
-            else:
-                yield update
+        import_module("pandas")  # or napari would, on the main thread, for the first Labels layer
+        with connected(self.cluster) if self.cluster else nullcontext():
+            for update in watch(self.states(), draw, remote, self.paced):
+                result = update and update[1]
+                if result is not None and isinstance(result.state, TiledState):
+                    yield from _label_tiles(result, result.state, remote)
+                else:
+                    yield update
 
 
 def _label_tiles(result: Result, state: TiledState, remote: Remote) -> Iterator[Update | None]:
@@ -69,7 +76,7 @@ def _label_tiles(result: Result, state: TiledState, remote: Remote) -> Iterator[
         yield from remote.wait()
         if remote.stopped:
             break
-    tiles = Tiles(pyramid.levels(), reduce(add, state.frame_moments) if done == 1 else None)
+    tiles = Tiles(pyramid.levels(), state.frame_moments if done == 1 else None)
     outcome = (
         "labelled in tiles" if done == 1 else f"stopped with {done:.0%} of the tiles shown. Saving labels them all"
     )

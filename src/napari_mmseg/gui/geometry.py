@@ -114,8 +114,10 @@ class Placement:
             for name, value in self.transform.items()
         }
 
-    def matches(self, other: "Placement") -> bool:
-        same = all(np.array_equal(value, other.transform[name]) for name, value in self.transform.items())
+    def matches(self, other: "Placement", but: str = "") -> bool:
+        same = all(
+            name == but or np.array_equal(value, other.transform[name]) for name, value in self.transform.items()
+        )
         return same and (self.channel_axis, self.n_channels) == (other.channel_axis, other.n_channels)
 
     def _drops_first(self, per_class: bool) -> bool:

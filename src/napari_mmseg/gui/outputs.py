@@ -13,7 +13,7 @@ from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_mmseg.gui.source import Source
 
-MARK = "mmseg_output"  # in the metadata of our layers
+_MARK = "mmseg_output"
 _BUSY_SECONDS = 0.02  # after this long on layers, the event loop gets a turn
 
 
@@ -38,10 +38,20 @@ KINDS = {
     "edge_strength": Kind("edges", Image, _PERCENT | {"blending": "additive"}, fills=False),
     "uncertainty": Kind("uncertainty", Image, _PERCENT | {"colormap": "inferno", "contrast_limits": (0, 50)}),
     "shading": Kind("shading", Image, {"rgb": False}),
-    "difference": Kind("difference", Labels, {"opacity": 0.9}, shown=True),
+    "difference": Kind("difference", Labels, {"opacity": 0.9}, shown=True, fills=False),
     "posterior_stack": Kind("posterior per class", Image, _STACK, shown=True, per_class=True),
     "local_weights_stack": Kind("local weights per class", Image, _STACK, per_class=True),
 }
+
+
+def marked(layer: Layer) -> Layer:
+    layer.metadata[_MARK] = str(layer.unique_id)
+    return layer
+
+
+def is_ours(layer: Layer) -> bool:
+    """A duplicate has the same metadata, but is the user's."""
+    return layer.metadata.get(_MARK) == str(layer.unique_id)
 
 
 def kind_of(key: str) -> Kind:
@@ -75,6 +85,7 @@ class Outputs(QObject):
     """Changes wait their turn, a few per pass of the event loop, and a newer one replaces one that still waits."""
 
     changed = Signal()  # a layer came or went, or was shown or hidden
+    caught_up = Signal()
 
     def __init__(self, viewer: ViewerModel, parent: QObject) -> None:
         super().__init__(parent)
@@ -190,10 +201,12 @@ class Outputs(QObject):
             self._apply(key, self._waiting.pop(key))
         if self._waiting:
             self._timer.start()
+        else:
+            self.caught_up.emit()
 
     def _apply(self, key: str, content: Content) -> None:
         kind, owned = kind_of(key), self._owned.get((self._image, key))
-        if owned is not None and owned.content.data is content.data and owned.content.source is content.source:
+        if owned is not None and _is_unchanged(kind, owned.content, content):
             self._recolour(owned, content)
             return
         data, is_array = _layer_data(kind, content), isinstance(content.data, np.ndarray)
@@ -205,11 +218,13 @@ class Outputs(QObject):
         elif owned is not None:
             owned.layer.data = data
             owned.given = owned.layer.data
+            if content.source is not owned.content.source:
+                owned.layer.translate = content.source.placement.keywords(kind.per_class)["translate"]
             self._recolour(owned, content)
             if isinstance(owned.layer, Labels):
                 owned.layer.editable = kind.keepsake and is_array
-            elif "contrast_limits" not in kind.style and owned.layer.visible:
-                owned.layer.reset_contrast_limits()
+            elif "contrast_limits" not in kind.style:
+                owned.layer.contrast_limits_range = owned.layer.contrast_limits = _range_of(content.data)
             return
         # Closing the viewer removes the image first, and adding a layer after that would abort the process.
         if content.source.layer in self._viewer.layers:
@@ -225,9 +240,9 @@ class Outputs(QObject):
         style = kind.style | source.placement.keywords(kind.per_class) | {"multiscale": isinstance(data, list)}
         if content.colours is not None:
             style["colormap"] = label_colours(content.colours)
-        layer = kind.layer_type(
-            data, name=f"{source.name} {kind.title}", visible=visible, metadata={MARK: key}, **style
-        )
+        if kind.layer_type is Image and "contrast_limits" not in style:
+            style["contrast_limits"] = _range_of(content.data)
+        layer = marked(kind.layer_type(data, name=f"{source.name} {kind.title}", visible=visible, **style))
         if isinstance(layer, Labels):
             layer.editable = kind.keepsake and isinstance(data, np.ndarray)
         selected = list(layers.selection)
@@ -245,7 +260,7 @@ class Outputs(QObject):
         if owned.layer.name == owned.name:
             owned.layer.name = f"{owned.name} (edited)"
         if isinstance(owned.layer, Labels):
-            owned.layer.metadata.pop(MARK, None)
+            owned.layer.metadata.pop(_MARK, None)
         owned.layer.visible = False
         self.changed.emit()
 
@@ -262,9 +277,22 @@ def _layer_data(kind: Kind, content: Content) -> Any:
     return spread(content.data.copy() if kind.keepsake else content.data, kind.per_class)
 
 
+def _is_unchanged(kind: Kind, old: Content, new: Content) -> bool:
+    """Renaming a class gives equal labels anew, and must not cost the user what they have painted."""
+    paintable = kind.keepsake and isinstance(old.data, np.ndarray) and isinstance(new.data, np.ndarray)
+    return old.source is new.source and (old.data is new.data or (paintable and np.array_equal(old.data, new.data)))
+
+
 def _can_hold(owned: _Owned, content: Content) -> bool:
     is_pyramid = isinstance(content.data, list) and len(content.data) > 1
-    return owned.layer.multiscale == is_pyramid and owned.content.source.placement.matches(content.source.placement)
+    is_alike = owned.content.source.placement.matches(content.source.placement, but="translate")
+    return is_alike and owned.layer.multiscale == is_pyramid
+
+
+def _range_of(values: np.ndarray) -> tuple[float, float]:
+    """napari would guess it from one slice, and not at all while a layer is hidden."""
+    low, high = float(values.min()), float(values.max())
+    return low, high if high > low else low + 1
 
 
 def label_colours(colours: Sequence[Any]) -> CyclicLabelColormap:

@@ -23,11 +23,9 @@ class Plot(pg.PlotWidget):
             axis = self.plotItem.getAxis(side)
             axis.setStyle(tickFont=font, maxTickLevel=0)
             axis.enableAutoSIPrefix(False)
-        viewer.events.theme.connect(self.refresh)
-
-    @property
-    def ink(self) -> str:
-        return get_theme(self._viewer.theme).text.as_hex()
+        self._take_ink()
+        viewer.events.theme.connect(self._take_ink)
+        viewer.events.theme.connect(self.refresh, position="last")
 
     def draw(self) -> None:
         raise NotImplementedError
@@ -35,13 +33,12 @@ class Plot(pg.PlotWidget):
     def refresh(self) -> None:
         self._is_stale = not self.isVisible()
         if not self._is_stale:
-            for side in ("left", "bottom", "right"):
-                self.plotItem.getAxis(side).setPen(self.ink)
-                self.plotItem.getAxis(side).setTextPen(self.ink)
             self.draw()
 
     def name_axis(self, side: str, text: str) -> None:
-        self.plotItem.getAxis(side).setLabel(text, color=self.ink, **{"font-size": "11px"})
+        axis = self.plotItem.getAxis(side)
+        if text != axis.labelText:
+            axis.setLabel(text, color=self.ink, **{"font-size": "11px"})
 
     def sizeHint(self) -> QSize:
         return QSize(200, self._height)
@@ -53,3 +50,9 @@ class Plot(pg.PlotWidget):
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         event.ignore()  # the dock scrolls
+
+    def _take_ink(self) -> None:
+        self.ink = get_theme(self._viewer.theme).text.as_hex()
+        for side in ("left", "bottom", "right"):
+            self.plotItem.getAxis(side).setPen(self.ink)
+            self.plotItem.getAxis(side).setTextPen(self.ink)

@@ -1,13 +1,14 @@
 """A result as the window holds it, and as it is drawn."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from napari_mmseg.analysis.classes import class_table, table_of_moments
+from napari_mmseg.analysis.classes import class_table
 from napari_mmseg.analysis.frames import Frame, frame_of
-from napari_mmseg.analysis.script import Script
+from napari_mmseg.analysis.painting import with_labels
+from napari_mmseg.analysis.script import Code, Script, embedded
 from napari_mmseg.analysis.soft_maps import SoftMaps
 from napari_mmseg.gui.source import Source
 from napari_mmseg.gui.tiles import Tiles
@@ -37,6 +38,13 @@ class Result:
             raise ValueError(f"This image is too large {purpose}. Use “Preview here” on a part of it.")
         return self.state
 
+    def painted(self, labels: np.ndarray | None) -> "Result":
+        """With the labels as the user has painted them, if they have."""
+        if labels is None:
+            return self
+        script = self.script.then(lambda: embedded("painted", labels)).then_call(with_labels, Code("painted"))
+        return replace(self, state=with_labels(self.state, labels), script=script)
+
 
 @dataclass(frozen=True, eq=False)
 class View:
@@ -49,16 +57,19 @@ class View:
     is_whole: bool = False  # a map that it lacks is one that the preset lacks
     activity: str | None = None
     progress: float | None = None
+    shading: np.ndarray | None = None
 
 
-def view_of(source: Source, state: State, muted: Collection[int] = (), tiles: Tiles | None = None) -> View:
-    """Slow, so for the worker's thread."""
+def view_of(
+    source: Source, state: State, muted: Collection[int] = (), tiles: Tiles | None = None, is_last: bool = True
+) -> View:
+    """Slow, so for the worker's thread. The shading holds still during a run, and so comes only with its last view."""
     naming = source.table_unit, source.channel_names
     if not isinstance(state, TiledState):
-        maps = SoftMaps.of(state)
-        return View(source, frame_of(state, maps, muted), maps, class_table(state, *naming), is_whole=True)
+        maps, shading = SoftMaps.of(state), state.shading if is_last else None
+        return View(source, frame_of(state, maps, muted), maps, class_table(state, *naming), is_last, shading=shading)
     frame = Frame(state.model, state.history, {} if tiles is None else {"labels": tiles.levels})
-    table = tiles and tiles.moments and table_of_moments(state.model, tiles.moments, state.image, *naming)
+    table = class_table(state, *naming, tiles.moments) if tiles and tiles.moments else None
     return View(source, frame, None, table, True, state.activity, state.progress)
 
 

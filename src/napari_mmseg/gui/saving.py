@@ -1,5 +1,6 @@
 """Ask where a file goes, and write it off the main thread."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from napari_mmseg.gui.widgets import Panel
 
 LABEL_FORMATS = {"TIFF": ".tif", "NIfTI": ".nii.gz", "OME-Zarr": ".zarr"}
 TABLE_FORMATS = {"Table": ".csv"}
+_ENDING = re.compile(r"(\.(tif|nii|gz|zarr|png))+$")
 
 
 def save(
@@ -20,9 +22,8 @@ def save(
 ) -> None:
     """`write` may yield the fraction that it has done."""
     name = "".join(character if character.isalnum() or character in " ._-" else "_" for character in result.source.name)
-    path = ask_where(
-        panel, f"Save the {what}", folder_of(result) / f"{name}.{what}{next(iter(formats.values()))}", formats
-    )
+    name += ".preview" * result.source.is_part
+    path = ask_where(panel, f"Save the {what}", folder_of(result), f"{name}.{what}", formats)
     if path is None:
         return
 
@@ -36,15 +37,21 @@ def save(
     panel.session.new_task().stream(work, panel.session.say, newest_only=True)
 
 
-def ask_where(panel: Panel, title: str, suggestion: Path, formats: dict[str, str]) -> Path | None:
+def ask_where(panel: Panel, title: str, folder: Path, name: str, formats: dict[str, str]) -> Path | None:
     """`formats` maps a description to its ending. The dialog adds the ending before it asks about replacing a file."""
-    filters = {f"{name} (*{ending})": ending for name, ending in formats.items()}
-    dialog = QFileDialog(panel, title, str(suggestion.parent))
+    filters = {f"{kind} (*{ending})": ending for kind, ending in formats.items()}
+    dialog = QFileDialog(panel, title, str(folder))
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
     dialog.setNameFilters(list(filters))
-    dialog.setDefaultSuffix(next(iter(filters.values())))
-    dialog.filterSelected.connect(lambda chosen: dialog.setDefaultSuffix(filters[chosen]))
-    dialog.selectFile(suggestion.name)
+
+    def choose_format(chosen: str) -> None:
+        """Qt itself would turn .tif into .gz, where .nii.gz is meant."""
+        typed = next((Path(path).name for path in dialog.selectedFiles() if not Path(path).is_dir()), name)
+        dialog.setDefaultSuffix(filters[chosen])
+        dialog.selectFile(_ENDING.sub("", typed) + filters[chosen])
+
+    choose_format(next(iter(filters)))
+    dialog.filterSelected.connect(choose_format)
     path = Path(dialog.selectedFiles()[0]) if dialog.exec() else None
     dialog.deleteLater()
     return path

@@ -42,6 +42,7 @@ class Session(QObject):
         self._tasks: list[Task] = []
         self._fitting, self._drawing = self.new_task(), self.new_task()
         self._fitting.failed.connect(self._give_up)
+        self.outputs.caught_up.connect(self._on_caught_up)
         viewer.layers.events.removed.connect(self._on_removed)
 
     def new_task(self) -> Task:
@@ -59,6 +60,12 @@ class Session(QObject):
     def settled(self) -> Result | None:
         """The result, unless a run is about to replace it."""
         return None if self.fit else self.result
+
+    def as_painted(self) -> Result:
+        """The result with the user's own changes to the labels layer: what is measured and saved."""
+        if self.settled is None:
+            raise ValueError("There is no result yet.")
+        return self.settled.painted(self.outputs.edited("labels"))
 
     @property
     def frames(self) -> list[Frame]:
@@ -156,13 +163,18 @@ class Session(QObject):
         self.has_news = True
         if result is None:
             self._display(view)
+            self._on_caught_up()
         else:
             self.adopt(result, self.fit is not None and self.fit.amends, view)
+
+    def _on_caught_up(self) -> None:
+        if self.has_news and not self.outputs.busy:
+            self.remote.caught_up.set()
 
     def _display(self, view: View) -> None:
         self.view = view
         basis = self.fit.start if self.fit else self.result
-        hidden, pictures = basis.hidden if basis else frozenset(), view.frame.pictures
+        hidden, pictures = basis.hidden if basis else frozenset(), view.frame.pictures | {"shading": view.shading}
         for key in ("labels", "global_weights"):
             if "labels" in pictures:
                 colours = class_colours(view.frame.model, hidden, self.highlighted, faded=key == "global_weights")
@@ -170,9 +182,9 @@ class Session(QObject):
             else:
                 self.outputs.drop(key)
         for key in _MAPS:
-            if key in pictures:
+            if pictures.get(key) is not None:
                 self.outputs.put(key, Content(view.source, pictures[key]))
-            elif view.is_whole:
+            elif view.is_whole or (view.maps is not None and key != "shading"):
                 self.outputs.drop(key)
         self.shown.emit()
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from napari.layers import Image, Layer
 
+from napari_mmseg.files.samples import is_grey
 from napari_mmseg.gui.axes import Role, axis_with
 from napari_mmseg.gui.geometry import Placement, full_data, grid_shape, pixel_size
 from napari_mmseg.gui.masks import resampler
@@ -98,6 +99,12 @@ class Source:
             part.stop - part.start < size for part, size in zip(self.region, grid_shape(self.layer), strict=True)
         )
 
+    def covers(self, region: tuple[slice, ...]) -> bool:
+        return len(region) == len(self.region) and all(
+            mine.start <= other.start and other.stop <= mine.stop
+            for mine, other in zip(self.region, region, strict=True)
+        )
+
     @property
     def table_unit(self) -> str | None:
         return self.unit or ("px" if self.axes["spacing"] is None else None)
@@ -129,12 +136,20 @@ class Source:
 
 
 def own_channels(layer: Image, roles: Sequence[Role]) -> list[Channel]:
+    if layer.rgb and _is_grey(full_data(layer)):
+        return [Channel(layer, 0, layer.name)]
     if layer.rgb:
         return [Channel(layer, index, name) for index, name in enumerate(("red", "green", "blue"))]
     if Role.CHANNEL not in roles:
         return [Channel(layer, None, layer.name)]
     count = grid_shape(layer)[roles.index(Role.CHANNEL)]
     return [Channel(layer, index, f"channel {index + 1}") for index in range(count)]
+
+
+def _is_grey(colours: Any) -> bool:
+    """A few pixels are enough to clear nearly every colour image."""
+    few = colours[(slice(None, None, 16),) * (colours.ndim - 1)]
+    return all(is_grey(part[..., :3], None, None) for part in (few, colours))
 
 
 def _pieces(

@@ -55,7 +55,7 @@ class Pyramid:
 @dataclass(frozen=True, eq=False)
 class Tiles:
     levels: list[Any]
-    moments: LabelMoments | None  # None unless every tile was labelled
+    moments: list[LabelMoments] | None  # per frame; None unless every tile was labelled
 
 
 def _temporary_array(shape: tuple[int, ...], chunks: tuple[int, ...]) -> Any:

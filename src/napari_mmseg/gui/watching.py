@@ -1,29 +1,32 @@
 """A fit at a pace that can be watched, paused and stepped. This runs on the worker's thread."""
 
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from napari_mmseg.state import State
 
 T = TypeVar("T")
 
-# Seconds that an iteration stays on screen, and the most that such waits may add to a run.
-_STEP_HOLD, _STEP_BUDGET = 0.04, 1.0
-_PRUNING_HOLD, _PRUNING_BUDGET = 0.15, 2.0
-# Beyond this many seconds, drawing takes at most half as long as the fit itself.
-_FREE_DRAWING = 0.5
+# Seconds that an iteration stays on screen in a paced run, and the most that showing iterations may add to a run,
+# beyond half the time of the fit itself. Those that lose a class are worth more.
+_STEP_HOLD, _STEP_BUDGET = 0.035, 1.0
+_PRUNING_HOLD, _PRUNING_BUDGET = 0.12, 2.0
+_UNPACED_SHARE = 0.25  # of those budgets
+_ADDING_LAYERS = 5.0  # the longest wait for the first picture, which napari takes far longer over than the rest
 
 
 @dataclass
 class Remote:
-    """The user's wishes, set on the main thread."""
+    """The user's wishes, and how far the screen has got. The main thread sets them."""
 
     paused: bool = False
     stopped: bool = False
     steps_asked: int = 0
     steps_taken: int = 0
+    caught_up: threading.Event = field(default_factory=threading.Event)
 
     def wait(self) -> Iterator[None]:
         """For as long as the run is paused and no step is due."""
@@ -48,15 +51,19 @@ def watch(
             return
         now = time.perf_counter()
         fitting += now - since if number > 1 else 0  # the first may have waited for the compiler
-        drawn = drawing <= _FREE_DRAWING + fitting / 2
+        hold, budget = (_STEP_HOLD, _STEP_BUDGET) if state.n_classes == n_classes else (_PRUNING_HOLD, _PRUNING_BUDGET)
+        drawn = drawing <= budget * (1 if paced else _UNPACED_SHARE) + fitting / 2
+        remote.caught_up.clear()
         yield draw(state, number, False) if drawn else None
-        drawing += time.perf_counter() - now
-        if paced and drawn:
-            pruned = state.n_classes != n_classes
-            hold, budget = (_PRUNING_HOLD, _PRUNING_BUDGET) if pruned else (_STEP_HOLD, _STEP_BUDGET)
-            wait = max(0.0, min(hold - (time.perf_counter() - since), budget - waited))
-            time.sleep(wait)
-            waited += wait
+        drawing += time.perf_counter() - now if number > 1 else 0
+        if paced and number == 1:
+            remote.caught_up.wait(_ADDING_LAYERS)
+            time.sleep(hold)
+        elif paced and drawn and (left := budget - waited - drawing) > 0:
+            now = time.perf_counter()
+            remote.caught_up.wait(left)
+            time.sleep(max(0.0, since + hold - time.perf_counter()))
+            waited += time.perf_counter() - now
         n_classes = state.n_classes
         if remote.paused:
             if not drawn:

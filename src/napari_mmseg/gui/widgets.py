@@ -15,13 +15,14 @@ from qtpy.QtWidgets import (
     QHBoxLayout,
     QLabel,
     QLayout,
+    QLineEdit,
     QPushButton,
     QSizePolicy,
     QVBoxLayout,
     QWidget,
 )
 
-from napari_mmseg.gui.outputs import MARK
+from napari_mmseg.gui.outputs import is_ours
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.task import message_of
 
@@ -48,19 +49,17 @@ class Panel(QWidget):
         return button
 
 
-class Fold(QWidget):
-    """A heading that opens and closes what is under it."""
+class Fold(QPushButton):
+    """A heading that opens and closes a panel."""
 
     def __init__(self, title: str, content: QWidget) -> None:
-        super().__init__()
+        super().__init__(checkable=True, objectName="fold")
         self._title, self._content = title, content
-        self.heading = QPushButton(checkable=True, objectName="fold")
-        self.heading.toggled.connect(self._set_open)
-        column(self.heading, content, parent=self)
+        self.toggled.connect(self._set_open)
         self._set_open(False)
 
     def _set_open(self, is_open: bool) -> None:
-        self.heading.setText(f"{'▾' if is_open else '▸'} {self._title}")
+        self.setText(f"{'▾' if is_open else '▸'} {self._title}")
         self._content.setVisible(is_open)
 
 
@@ -88,9 +87,7 @@ class LayerPicker(QComboBox):
         """Without an entry for none, a layer that has just been opened becomes the choice."""
         known, chosen = self._layers, self.layer
         offered = [
-            layer
-            for layer in reversed(self._viewer.layers)
-            if isinstance(layer, self._types) and MARK not in layer.metadata
+            layer for layer in reversed(self._viewer.layers) if isinstance(layer, self._types) and not is_ours(layer)
         ]
         self._layers = offered if self._none is None else [None, *offered]
         if self._none is None:
@@ -117,7 +114,7 @@ def row(*items: QWidget | QLayout | None) -> QBoxLayout:
     return _filled(QHBoxLayout(), items, 0)
 
 
-def form(*fields: tuple[str, QWidget | QLayout]) -> QGridLayout:
+def form(*fields: tuple[str | QLabel, QWidget | QLayout]) -> QGridLayout:
     """Captions beside fields. `QFormLayout` makes the rows of wrapped text far too tall."""
     grid = QGridLayout()
     grid.setHorizontalSpacing(6)
@@ -125,7 +122,7 @@ def form(*fields: tuple[str, QWidget | QLayout]) -> QGridLayout:
     grid.setContentsMargins(0, 0, 0, 0)
     grid.setColumnStretch(1, 1)
     for number, (caption, field) in enumerate(fields):
-        grid.addWidget(QLabel(caption), number, 0)
+        grid.addWidget(QLabel(caption) if isinstance(caption, str) else caption, number, 0)
         grid.addLayout(row(field), number, 1)
     return grid
 
@@ -162,6 +159,11 @@ class Status(Note):
 
 def tick(text: str, tip: str, checked: bool = False) -> QCheckBox:
     return QCheckBox(text, toolTip=wrapped(tip), checked=checked)
+
+
+def cluster_field() -> QLineEdit:
+    tip = "The address of a dask scheduler, such as tcp://127.0.0.1:8786. It labels the tiles of images beyond memory."
+    return QLineEdit(placeholderText="None: this computer", toolTip=wrapped(tip))
 
 
 def wrapped(tip: str) -> str:

@@ -1,5 +1,7 @@
 """The result against an earlier one, or against a reference."""
 
+from functools import partial
+
 import numpy as np
 from napari.layers import Labels
 from qtpy.QtWidgets import QLabel
@@ -12,16 +14,16 @@ from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.table import Table
 from napari_mmseg.gui.widgets import LayerPicker, Note, Panel, column, row, tick, wrapped
 
-_HINT = "Choose a Labels layer as the reference. To compare two runs, keep a copy of this one and run again."
+_HINT = "Run again to see what changes, or choose a Labels layer as the reference."
 _SCORES_TIP = "Rand index, ARI and Dice are 1 for a perfect match. VI, the variation of information, is then 0."
 
 
 class ComparePanel(Panel):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self.reference = LayerPicker(session.viewer, (Labels,), none="Nothing")
+        self.reference = LayerPicker(session.viewer, (Labels,), none="The result before")
         self.keep = self.button(
-            "Keep a copy", "Copy these labels to a layer, to compare the next result with.", self._keep
+            "Keep a copy", "Copy these labels to a layer, to compare later results with.", self._keep
         )
         self.zero = tick(
             "0 in the reference is a class", "Otherwise its pixels count as not labelled, and are left out."
@@ -47,6 +49,11 @@ class ComparePanel(Panel):
     def showEvent(self, event: object) -> None:
         self.guarded(self._update)()
 
+    def hideEvent(self, event: object) -> None:
+        if self.isHidden():
+            self._task.cancel()
+            self.session.outputs.show("difference", False)
+
     def _keep(self) -> None:
         if (result := self.session.settled) is None:
             return
@@ -67,19 +74,38 @@ class ComparePanel(Panel):
         self._task.cancel()
         self.comparison = None
         self.table.hide()
-        self.scores.setText(_HINT if layer is None else "")
-        if layer is None:
+        self.zero.setVisible(layer is not None)
+        earlier = self._earlier(result) if result and layer is None else None
+        self.scores.setText(_HINT if result and layer is None and earlier is None else "")
+        if layer is None and earlier is None:
             self.session.outputs.drop("difference")
-        if result is None or layer is None or not self.isVisible():
+        if result is None or (layer is None and earlier is None) or not self.isVisible():
             return
-        state, source, zero_is_class = result.state_in_memory("to compare"), result.source, self.zero.isChecked()
-        read = resampler(layer, source.layer, source.region)
+        result = self.session.as_painted()
+        state, source = result.state_in_memory("to compare"), result.source
+        if earlier is not None:
+            before = earlier.state
+            self._task.call(lambda: compare(state.labels, before.labels, False), partial(self._show, result))
+            return
+        read, zero_is_class = resampler(layer, source.layer, source.region), self.zero.isChecked() or None
 
         def work() -> Comparison:
             reference = np.broadcast_to(np.asarray(source.on_labels(read())), source.shape)
             return compare(state.labels, reference, zero_is_class)
 
-        self._task.call(work, lambda comparison: self._show(result, comparison))
+        self._task.call(work, partial(self._show, result))
+
+    def _earlier(self, result: Result) -> Result | None:
+        """The latest other labelling of the same pixels."""
+        mine = result.source
+        for other in reversed(self.session.past):
+            is_alike = other.source.layer is mine.layer and (other.source.region, other.source.shape) == (
+                mine.region,
+                mine.shape,
+            )
+            if is_alike and other.labelling is not result.labelling and other.tiles is None:
+                return other
+        return None
 
     def _show(self, result: Result, comparison: Comparison) -> None:
         self.comparison, names = comparison, result.state.model.names
@@ -101,5 +127,4 @@ class ComparePanel(Panel):
         self.session.outputs.put(
             "difference", Content(result.source, comparison.difference.view(np.uint8), ["#ff2bd6"])
         )
-        if comparison.difference.any():
-            self.session.outputs.show("difference", True)
+        self.session.outputs.show("difference", True)

@@ -70,7 +70,7 @@ class CountPanel(Panel):
     def _update(self) -> None:
         result, fit = self.session.result, self.session.fit
         hierarchy = result and (result.levels_of or result).state.hierarchy
-        self.setEnabled(hierarchy is not None and (fit is None or fit.amends))
+        self.setEnabled(hierarchy is not None and (fit is None or (fit.amends and fit.start is not None)))
         self.slider.mark = hierarchy and hierarchy.found
         if result is not None and hierarchy is not None:
             self.slider.blockSignals(True)

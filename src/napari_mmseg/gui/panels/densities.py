@@ -9,7 +9,7 @@ from napari_mmseg.analysis.densities import Densities, class_densities
 from napari_mmseg.gui.plot import Plot
 from napari_mmseg.gui.result import Result
 from napari_mmseg.gui.session import Session
-from napari_mmseg.gui.widgets import Panel, column, narrowable, row, tick, wrapped
+from napari_mmseg.gui.widgets import Panel, column, narrowable, row, wrapped
 from napari_mmseg.scale.state import TiledState
 
 _DOTS = 2500
@@ -22,7 +22,6 @@ class DensityPlot(Plot):
         self.densities: Densities | None = None
         self.colours: tuple[str, ...] = ()
         self.channels: dict[int, str] = {}  # one or two, with their names
-        self.stretched = False
 
     def draw(self) -> None:
         self.plotItem.clear()
@@ -31,9 +30,7 @@ class DensityPlot(Plot):
         first, *others = self.channels
         self.name_axis("bottom", escape(self.channels[first]))
         self.plotItem.getAxis("left").setStyle(showValues=bool(others))
-        self.name_axis(
-            "left", escape(self.channels[others[0]]) if others else "√ pixels" if self.stretched else "pixels"
-        )
+        self.name_axis("left", escape(self.channels[others[0]]) if others else "√ pixels")
         if others:
             self._draw_scatter(self.densities, first, others[0])
         else:
@@ -41,7 +38,7 @@ class DensityPlot(Plot):
         self.plotItem.enableAutoRange()
 
     def _draw_histogram(self, densities: Densities, channel: int) -> None:
-        histogram, power = densities.histogram(channel), 0.5 if self.stretched else 1
+        histogram, power = densities.histogram(channel), 0.5  # the root keeps rare classes in sight
         edges = histogram.edges
         bars = pg.PlotCurveItem(
             edges, histogram.shares**power, stepMode="center", fillLevel=0, brush="#80808080", pen=None
@@ -69,15 +66,13 @@ class DensitiesPanel(Panel):
         self.plot = DensityPlot(session)
         self.first = narrowable(QComboBox(toolTip="The channel along the bottom."))
         self.second = narrowable(QComboBox(toolTip="A second channel makes it a scatter plot."))
-        self.stretch = tick("Lift rare classes", "Show the square root of the counts.", checked=True)
-        self._choice = QWidget()
+        self._choice = QWidget(visible=False)
         column(row(self.first, QLabel("against"), self.second), parent=self._choice)
-        column(self.plot, row(self._choice, self.stretch), parent=self)
+        column(self._choice, self.plot, parent=self)
         self._task = session.new_task()
         self._described: Result | None = None
         for box in (self.first, self.second):
             box.activated.connect(self._redraw)
-        self.stretch.toggled.connect(self._redraw)
         session.changed.connect(self._update)
 
     def showEvent(self, event: object) -> None:
@@ -107,6 +102,4 @@ class DensitiesPanel(Panel):
     def _redraw(self) -> None:
         chosen = (self.first.currentIndex(), self.second.currentIndex() - 1)
         self.plot.channels = {index: self.first.itemText(index) for index in chosen if index >= 0}
-        self.plot.stretched = self.stretch.isChecked()
-        self.stretch.setEnabled(len(self.plot.channels) == 1)
         self.plot.refresh()

@@ -45,6 +45,6 @@ def _stacks(state: State) -> dict[str, Any]:
 def _features(state: State) -> dict[str, Any]:
     from napari_mmseg.features.maps import feature_maps
 
-    if maps := feature_maps(state.image, state.settings):
+    if maps := feature_maps(state):
         return maps
     raise ValueError(f"The preset {state.settings.preset} fits the channels as they are, so it has no other features.")

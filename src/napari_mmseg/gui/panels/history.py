@@ -22,7 +22,7 @@ class HistoryPlot(Plot):
         self.setToolTip(
             wrapped(
                 "Each line is the global weight ω of a class, and × marks where one was pruned. "
-                "The dashed line, on the right axis, is what the fit is raising; the fit ends when it settles."
+                "The dashed line, on the right axis, is how well the classes explain the image: higher is better."
             )
         )
         self.curves: dict[int, pg.PlotCurveItem] = {}

@@ -1,12 +1,12 @@
 """What to segment: the image, its axes and channels, and a mask."""
 
-from napari.layers import Image, Labels, Shapes
+from napari.layers import Image, Labels, Layer, Shapes
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QComboBox, QFormLayout, QLabel, QListWidget, QListWidgetItem
 
 from napari_mmseg.gui.axes import Role, describe_layout, guess_roles
 from napari_mmseg.gui.geometry import grid_shape, to_world, visible_region
-from napari_mmseg.gui.outputs import MARK
+from napari_mmseg.gui.outputs import is_ours
 from napari_mmseg.gui.reader import ORIGIN, Origin
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.source import Channel, Source, own_channels
@@ -124,7 +124,7 @@ class InputsPanel(Panel):
             if other is layer
             or (
                 isinstance(other, Image)
-                and MARK not in other.metadata
+                and not is_ours(other)
                 and not other.rgb
                 and grid_shape(other) == grid_shape(layer)
                 and (to_world(other) == to_world(layer)).all()
@@ -146,7 +146,7 @@ class InputsPanel(Panel):
     def _summarise(self) -> None:
         layer = self.picker.layer
         if layer is None:
-            self.summary.setText("Open an image, or try File > Open Sample > mmseg.")
+            self.summary.setText("Open one, or try File > Open Sample.")
         else:
             masked = "" if self.mask.layer is None else ", masked"
             self.summary.setText(describe_layout(grid_shape(layer), self.roles, len(self.channels)) + masked)
@@ -165,7 +165,8 @@ class InputsPanel(Panel):
         self._announce()
 
     def _on_layers(self, event: object) -> None:
-        if MARK not in getattr(getattr(event, "value", None), "metadata", ()):
+        layer = getattr(event, "value", None)
+        if not (isinstance(layer, Layer) and is_ours(layer)):
             self._list_channels()
 
 

@@ -1,9 +1,10 @@
 """A class as objects to count and measure."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QEvent, Qt
 from qtpy.QtWidgets import QAbstractItemView, QComboBox, QDoubleSpinBox, QLabel, QSizePolicy
 
 from napari_mmseg.analysis.classes import pixel_measure
@@ -17,7 +18,7 @@ from napari_mmseg.gui.result import Result
 from napari_mmseg.gui.saving import LABEL_FORMATS, TABLE_FORMATS, calibration_of, save
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.table import Table, readable
-from napari_mmseg.gui.widgets import Note, Panel, column, narrowable, row, swatch, tick
+from napari_mmseg.gui.widgets import Note, Panel, column, narrowable, row, swatch, tick, wrapped
 
 
 class ObjectsPanel(Panel):
@@ -38,7 +39,9 @@ class ObjectsPanel(Panel):
         self.table.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
         self.table.horizontalHeader().setSortIndicator(0, Qt.SortOrder.AscendingOrder)
         self.table.setSortingEnabled(True)
-        self.table.setToolTip("Click a heading to sort, or a row to go to its object.")
+        self.table.setToolTip(
+            wrapped("Click a heading to sort. Click a row to see its object alone, and again for all.")
+        )
         self.save_table = self.button("Save table…", "A CSV file with a row per object.", self._save_table)
         self.save_labels = self.button("Save objects…", "A label image with each object's number.", self._save_labels)
         sizes = row(self._size_name, self.smallest, QLabel("to"), self.largest)
@@ -75,6 +78,16 @@ class ObjectsPanel(Panel):
             f"table = {call('object_table', Code('result'), Code('objects'), *naming)}", import_of(object_table)
         )
 
+    def showEvent(self, event: QEvent) -> None:
+        if self._found is not None and not event.spontaneous():
+            self.session.outputs.show("objects", True)
+
+    def hideEvent(self, event: QEvent) -> None:
+        """The other tabs are about the classes, which the objects would cover."""
+        layer = self.session.outputs.layer("objects")
+        if self.isHidden() and layer is not None and layer.visible:
+            self.session.outputs.show("labels", True)
+
     def _update(self) -> None:
         result, listed = self.session.settled, self._listed
         self.setEnabled(result is not None)
@@ -97,8 +110,7 @@ class ObjectsPanel(Panel):
             self._find()
 
     def _find(self) -> None:
-        if (result := self.session.settled) is None:
-            return
+        result = self.session.as_painted()
         state, source = result.state_in_memory("to find objects in"), result.source
         options: dict[str, Any] = {
             "label": self.which.currentIndex() + 1,
@@ -133,12 +145,20 @@ class ObjectsPanel(Panel):
         self.summary.setText(f"{counted(len(sizes), 'object')}{typical.rstrip()}.")
         self.session.outputs.put("objects", Content(result.source, objects))
         self.session.outputs.show("objects", True)
+        self.table.clearSelection()
+        if (layer := self.session.outputs.layer("objects")) is not None:
+            layer.show_selected_label = False
 
     def _go_to(self, number: int) -> None:
         layer = self.session.outputs.layer("objects")
         if layer is None:
             return
-        layer.selected_label = self.table.content.columns["object"][number]
+        chosen = self.table.content.columns["object"][number]
+        layer.show_selected_label = not (layer.show_selected_label and layer.selected_label == chosen)
+        if not layer.show_selected_label:
+            self.table.clearSelection()
+            return
+        layer.selected_label = chosen
         pixels = np.unravel_index(np.flatnonzero(layer.data == layer.selected_label), layer.data.shape)
         if len(pixels[0]):
             viewer, world = self.session.viewer, layer.data_to_world([axis.mean() for axis in pixels])
@@ -146,9 +166,16 @@ class ObjectsPanel(Panel):
             viewer.scene.camera.center = [viewer.dims.point[axis] for axis in viewer.dims.displayed]
 
     def _save_table(self) -> None:
-        if self._found is not None:
-            columns = self.table.content.columns
-            save(self, self._found[0], "objects", TABLE_FORMATS, lambda path: write_csv(path, columns))
+        """Objects that the user has painted on are measured again."""
+        if self._found is None:
+            return
+        result, shown, edited = self._found[0], self.table.content.columns, self.session.outputs.edited("objects")
+        naming = result.source.table_unit, result.source.channel_names
+
+        def write(path: Path) -> None:
+            write_csv(path, shown if edited is None else object_table(result.state, edited, *naming))
+
+        save(self, result, "objects", TABLE_FORMATS, write)
 
     def _save_labels(self) -> None:
         if self._found is not None:

@@ -5,16 +5,18 @@ from qtpy.QtWidgets import QProgressBar
 
 from napari_mmseg.gui import commands
 from napari_mmseg.gui.axes import counted
+from napari_mmseg.gui.geometry import visible_region
 from napari_mmseg.gui.panels.inputs import InputsPanel
 from napari_mmseg.gui.panels.settings import SettingsPanel
 from napari_mmseg.gui.session import Session
+from napari_mmseg.gui.source import Source
 from napari_mmseg.gui.widgets import Panel, Status, column, row
 
 _SETTLING_MS = 250  # a preview waits this long for the next change
 _SLOW_START_MS = 1500
 _PREVIEW_TIP = (
     "Fit only what is on screen: the visible region of the current slice. "
-    "While this is on, a changed setting fits it again."
+    "While this is on, changing a setting or moving elsewhere fits it again."
 )
 
 
@@ -22,6 +24,7 @@ class RunPanel(Panel):
     def __init__(self, session: Session, inputs: InputsPanel, settings: SettingsPanel) -> None:
         super().__init__(session)
         self._inputs, self._settings = inputs, settings
+        self._previewed: Source | None = None
         self.run = self.button("Run", "Find the classes of the whole image.", self._run)
         self.run.setObjectName("main")
         self.preview = self.button("Preview here", _PREVIEW_TIP, self._preview, checkable=True)
@@ -35,26 +38,52 @@ class RunPanel(Panel):
 
         self._rerun = QTimer(self, singleShot=True, interval=_SETTLING_MS)
         self._rerun.timeout.connect(self.guarded(self._preview))
+        self._follow = QTimer(self, singleShot=True, interval=_SETTLING_MS)
+        self._follow.timeout.connect(self._follow_view)
         self._slow_start = QTimer(self, singleShot=True, interval=_SLOW_START_MS)
         self._slow_start.timeout.connect(self._explain_wait)
         inputs.picker.picked.connect(lambda: self.preview.setChecked(False))
         inputs.changed.connect(self._on_edit)
         settings.changed.connect(self._on_edit)
+        settings.changed.connect(self._suggest_run)
+        inputs.picker.picked.connect(self._update)
+        session.viewer.dims.events.point.connect(self._on_moved)
+        session.viewer.scene.camera.events.connect(self._on_moved)
         session.changed.connect(self._update)
         session.shown.connect(self._show_progress)
         self._update()
 
     def _run(self) -> None:
         self.preview.setChecked(False)
-        commands.run(self.session, self._inputs.source(), self._settings.settings(), self._settings.paced.isChecked())
+        form = self._settings
+        paced, cluster = form.paced.isChecked(), form.cluster.text().strip()
+        commands.run(self.session, self._inputs.source(), form.settings(), paced=paced, cluster=cluster)
 
     def _preview(self) -> None:
+        """One preview after another makes a single undo step."""
         if self.preview.isChecked():
-            commands.run(self.session, self._inputs.source(only_visible=True), self._settings.settings())
+            result = self.session.result
+            amends = result is not None and self._previewed is not None and result.source is self._previewed
+            self._previewed = self._inputs.source(only_visible=True)
+            commands.run(self.session, self._previewed, self._settings.settings(), amends=amends)
 
     def _on_edit(self) -> None:
         if self.preview.isChecked():
             self._rerun.start()
+
+    def _on_moved(self) -> None:
+        if self.preview.isChecked():
+            self._follow.start()
+
+    def _follow_view(self) -> None:
+        """Zooming in for a closer look keeps the preview."""
+        last = self._previewed
+        if self.preview.isChecked() and last and not last.covers(visible_region(last.layer, self.session.viewer)):
+            self.guarded(self._preview)()
+
+    def _suggest_run(self) -> None:
+        if self.session.settled is not None and not self.preview.isChecked():
+            self.status.say("Press Run to use the new settings.")
 
     def _toggle_pause(self) -> None:
         self.session.remote.paused = not self.session.remote.paused
@@ -89,10 +118,11 @@ class RunPanel(Panel):
         if (result := session.result) is None:
             self.status.say("")
             return
-        noun = "region" if result.state.model.mixture is None else "class"
-        self.status.say(
-            f"{'Preview: ' if result.source.is_part else ''}{counted(result.state.n_classes, noun)}, {result.outcome}."
+        source, noun = result.source, "region" if result.state.model.mixture is None else "class"
+        subject = (
+            "Preview: " if source.is_part else "" if source.layer is self._inputs.picker.layer else f"{source.name}: "
         )
+        self.status.say(f"{subject}{counted(result.state.n_classes, noun)}, {result.outcome}.")
 
     def _show_progress(self) -> None:
         session = self.session

@@ -12,6 +12,7 @@ from napari_mmseg.files.write import write_labels, write_overlay, write_posterio
 from napari_mmseg.gui import commands
 from napari_mmseg.gui.panels.inputs import InputsPanel
 from napari_mmseg.gui.panels.objects import ObjectsPanel
+from napari_mmseg.gui.panels.settings import SettingsPanel
 from napari_mmseg.gui.result import Result
 from napari_mmseg.gui.saving import LABEL_FORMATS, TABLE_FORMATS, calibration_of, folder_of, save
 from napari_mmseg.gui.session import Session
@@ -25,9 +26,9 @@ _APPLY_TIP = (
 
 
 class SavePanel(Panel):
-    def __init__(self, session: Session, inputs: InputsPanel, objects: ObjectsPanel) -> None:
+    def __init__(self, session: Session, inputs: InputsPanel, settings: SettingsPanel, objects: ObjectsPanel) -> None:
         super().__init__(session)
-        self._inputs, self._objects = inputs, objects
+        self._inputs, self._settings, self._objects = inputs, settings, objects
         self.labels = self.button("Labels…", "With the pixel size, and with colours for Fiji.", self._save_labels)
         self.table = self.button("Class table…", "A CSV file; for a time-lapse, with rows per frame.", self._save_table)
         self.posterior = self.button(
@@ -70,29 +71,26 @@ class SavePanel(Panel):
         return self.session.settled
 
     def _save_labels(self) -> None:
-        """What the user has painted on the labels is saved with them."""
-        result, edited = self._result, self.session.outputs.edited("labels")
-        calibration, model = calibration_of(result), result.state.model
+        result = self.session.as_painted()
+        calibration, model, tiles = calibration_of(result), result.state.model, result.tiles
 
         def write(path: Path) -> Iterable[float] | None:
-            if edited is None:
+            if tiles is None or tiles.moments is None:
                 return export_labels(path, result.state, calibration)
-            write_labels(path, edited, calibration, model.colours, model.names)
+            write_labels(path, tiles.levels[0], calibration, model.colours, model.names)
             return None
 
         save(self, result, "labels", LABEL_FORMATS, write)
 
     def _save_table(self) -> None:
-        result = self._result
-        state, source = result.state, result.source
+        result = self.session.as_painted()
+        state, source, moments = result.state, result.source, result.tiles.moments if result.tiles else None
         table = class_table if state.image.time_axis is None else frame_table
-        save(
-            self,
-            result,
-            "classes",
-            TABLE_FORMATS,
-            lambda path: write_csv(path, table(state, source.table_unit, source.channel_names)),
-        )
+
+        def write(path: Path) -> None:
+            write_csv(path, table(state, source.table_unit, source.channel_names, moments))
+
+        save(self, result, "classes", TABLE_FORMATS, write)
 
     def _save_posterior(self) -> None:
         result, calibration = self._result, calibration_of(self._result)
@@ -100,7 +98,7 @@ class SavePanel(Panel):
         save(self, result, "posterior", {"TIFF": ".tif"}, lambda path: write_posterior(path, state, calibration))
 
     def _save_overlay(self) -> None:
-        result, calibration = self._result, calibration_of(self._result)
+        result, calibration = self.session.as_painted(), calibration_of(self._result)
         state, formats = result.state_in_memory("for an overlay"), {"TIFF": ".tif", "PNG": ".png"}
         save(self, result, "overlay", formats, lambda path: write_overlay(path, state, calibration))
 
@@ -111,9 +109,8 @@ class SavePanel(Panel):
 
     def _apply(self) -> None:
         result = self._result
-        commands.apply_model(
-            self.session, self._inputs.source(), result.state.model, result.script.then("model = result.model")
-        )
+        origin, cluster = result.script.then("model = result.model"), self._settings.cluster.text().strip()
+        commands.apply_model(self.session, self._inputs.source(), result.state.model, origin, cluster)
 
     def _load(self) -> None:
         source = self._inputs.source()
@@ -122,7 +119,7 @@ class SavePanel(Panel):
         )
         if path:
             origin = Script().then(f"model = {call('load_model', path)}", "from napari_mmseg import load_model")
-            commands.apply_model(self.session, source, load_model(path), origin)
+            commands.apply_model(self.session, source, load_model(path), origin, self._settings.cluster.text().strip())
 
     def _open_batch(self) -> None:
         dock, _ = self.session.viewer.window.add_plugin_dock_widget("napari-mmseg", "Batch", tabify=True)
@@ -134,4 +131,4 @@ class SavePanel(Panel):
             QApplication.clipboard().setText(text)
             self.session.say("The script is on the clipboard.")
 
-        self._task.call(self._objects.with_objects(self._result.script).text, deliver)
+        self._task.call(self._objects.with_objects(self.session.as_painted().script).text, deliver)

@@ -5,15 +5,15 @@ from typing import Any, get_args
 from magicgui.widgets import CheckBox, create_widget
 from pydantic.fields import FieldInfo
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QSizePolicy
+from qtpy.QtWidgets import QLabel, QSizePolicy
 
 from napari_mmseg.gui.session import Session
-from napari_mmseg.gui.widgets import Panel, column, form, narrowable, tick, wrapped
+from napari_mmseg.gui.widgets import Panel, cluster_field, column, form, narrowable, tick, wrapped
 from napari_mmseg.settings import PRESET_SETTINGS, Settings
 
 
 class SettingsPanel(Panel):
-    """`preset` belongs on the first screen; the panel itself is folded away."""
+    """`preset` and `smoothness` belong on the first screen; the panel itself is folded away."""
 
     changed = Signal()
 
@@ -24,12 +24,14 @@ class SettingsPanel(Panel):
         narrowable(self.preset.native)
         self._chosen: dict[str, Any] = {}  # by the user; the rest follow the preset
         self._is_showing = False
-        self._form = form(
-            *(("" if isinstance(each, CheckBox) else each.label, each.native) for each in self.fields.values())
-        )
+        self._captions = {
+            name: QLabel("" if isinstance(field, CheckBox) else field.label) for name, field in self.fields.items()
+        }
+        rows = {name: (self._captions[name], field.native) for name, field in self.fields.items()}
+        self.smoothness, self.cluster = rows.pop("smoothness"), cluster_field()
         self.paced = tick("Slow down to watch", "Add up to two seconds to a quick run, to see the classes fade.", True)
         self.reset = self.button("Back to the preset's values", "Forget the changes made here.", self._reset)
-        column(self._form, self.paced, self.reset, parent=self)
+        column(form(*rows.values(), ("Cluster", self.cluster), ("", self.paced)), self.reset, parent=self)
         self.preset.changed.connect(self._on_preset)
         for name, widget in self.fields.items():
             widget.changed.connect(lambda value, name=name: self._on_field(name, value))
@@ -49,11 +51,13 @@ class SettingsPanel(Panel):
 
     def _show(self) -> None:
         settings, self._is_showing = self.settings(), True
-        for number, (name, widget) in enumerate(self.fields.items()):
+        for name, widget in self.fields.items():
             value = getattr(settings, name)
             widget.value = 0 if value is None else value
-            for part in (widget.native, self._form.itemAtPosition(number, 0).widget()):
-                part.setVisible(name in PRESET_SETTINGS[settings.preset])
+            for part in (widget.native, self._captions[name]):
+                # Showing a widget that has no parent yet would open it as a window.
+                if part.parent() is not None:
+                    part.setVisible(name in PRESET_SETTINGS[settings.preset])
         self._is_showing = False
 
     def _reset(self) -> None:

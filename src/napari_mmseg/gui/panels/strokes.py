@@ -2,18 +2,26 @@
 
 import numpy as np
 from napari.layers import Labels
-from qtpy.QtWidgets import QListWidget, QListWidgetItem
+from qtpy.QtWidgets import QLabel, QListWidget, QListWidgetItem
 
 from napari_mmseg.gui import commands
-from napari_mmseg.gui.outputs import MARK, label_colours
+from napari_mmseg.gui.masks import resampler
+from napari_mmseg.gui.outputs import label_colours, marked
 from napari_mmseg.gui.result import Result
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.source import Source
-from napari_mmseg.gui.widgets import Note, Panel, column, row, swatch
+from napari_mmseg.gui.widgets import LayerPicker, Note, Panel, column, row, swatch, wrapped
+from napari_mmseg.scores import matched_dice
 from napari_mmseg.settings import MAX_CLASSES
 from napari_mmseg.tally import relabel
 
+_HINT = (
+    "Where the result is wrong, choose the right class and paint a short stroke on the image. "
+    "To join two whole classes, use Merge under Classes."
+)
+_OWN_TIP = "In a Labels layer of your own, each value means the class with that number, and a higher one a new class."
 _NEW_COLOURS = ("#ffffff", "#ffd9a0", "#b0ffe0", "#ffc0f0")  # until the class exists and has one of its own
+_ENOUGH_PIXELS = 100_000
 
 
 class StrokesPanel(Panel):
@@ -27,8 +35,11 @@ class StrokesPanel(Panel):
         self.erase = self.button("Erase", "Rub out strokes with the mouse.", self._erase)
         self.clear = self.button("Clear", "Remove all strokes.", self._clear)
         self.undo = self.button("Undo", "Back to the result before.", session.undo)
-        hint = Note("Where the result is wrong, choose the right class and paint a short stroke on the image.")
-        column(hint, self.brushes, row(self.apply, self.erase, self.clear, self.undo), parent=self, margin=4)
+        hint = Note(_HINT)
+        self.own = LayerPicker(session.viewer, (Labels,), none="The brushes above")
+        self.own.setToolTip(wrapped(_OWN_TIP))
+        buttons = row(self.apply, self.erase, self.clear, self.undo)
+        column(hint, self.brushes, row(QLabel("Strokes from"), self.own), buttons, parent=self, margin=4)
         self.layer: Labels | None = None
         self._source: Source | None = None
         self._painted = np.zeros(0, np.uint8)  # the layer's data, without a repeated channel axis
@@ -51,14 +62,15 @@ class StrokesPanel(Panel):
         self.brushes.addItem(QListWidgetItem(swatch(_NEW_COLOURS[0]), "A class that was missed"))
         if self._fits(result):
             if previous is None or previous.run is not result.run:
-                self._tracks = dict.fromkeys(self._tracks)
+                heirs = _heirs(previous, result) if previous and self._fits(previous) else {}
+                self._tracks = {brush: heirs.get(track) for brush, track in self._tracks.items()}
             elif previous is self._applied_to and self.session.past[-1:] == [previous]:
                 self._follow_pins(result)
             self._colour_layer(result)
 
     def _fits(self, result: Result) -> bool:
         source, mine = result.source, self._source
-        if mine is None or self.layer not in self.session.viewer.layers:
+        if mine is None or result.tiles is not None or self.layer not in self.session.viewer.layers:
             return False
         return mine.layer is source.layer and mine.shape == source.shape and mine.placement.matches(source.placement)
 
@@ -88,11 +100,10 @@ class StrokesPanel(Panel):
                 source.placement.spread(self._painted),
                 name=f"{source.name} strokes",
                 opacity=1.0,
-                metadata={MARK: "strokes"},
                 **source.placement.keywords(),
             )
             self.layer.brush_size = max(3, min(source.shape[-2:]) // 80)
-            layers.append(self.layer)
+            layers.append(marked(self.layer))
         self.layer.visible = True
         layers.selection.active = self.layer
         return self.layer
@@ -110,6 +121,7 @@ class StrokesPanel(Panel):
             self._tracks[brush] = track
             self._colour_layer(result)
         layer.selected_label, layer.mode = brush, "paint"
+        self.own.setCurrentIndex(0)
 
     def _erase(self) -> None:
         if result := self.session.settled:
@@ -123,6 +135,11 @@ class StrokesPanel(Panel):
 
     def _apply(self) -> None:
         result = self.session.settled
+        if result is not None and self.own.layer is not None:
+            source = result.source
+            values = source.on_labels(resampler(self.own.layer, source.layer, source.region)())
+            commands.refine(self.session, result, np.broadcast_to(values, source.shape))
+            return
         if result is None or self.layer is None or not self._fits(result) or not self._painted.any():
             raise ValueError("There are no strokes yet. Choose a class in the list, and paint on the image.")
         labels: dict[int | None, int] = {tag.track: label for label, tag in enumerate(result.state.model.classes, 1)}
@@ -131,3 +148,14 @@ class StrokesPanel(Panel):
             lookup[brush] = labels.get(self._tracks.get(brush)) or next(unused, 0)
         self._applied_to, self.layer.mode = result, "pan_zoom"
         commands.refine(self.session, result, relabel(self._painted, lookup))
+
+
+def _heirs(before: Result, after: Result) -> dict[int | None, int]:
+    """Tracks mean nothing from one run to the next, so a class is followed by the pixels that it had."""
+    step = 1 + before.state.labels.size // _ENOUGH_PIXELS
+    old, new = (result.state.labels.ravel()[::step] for result in (before, after))
+    return {
+        before.state.model.classes[match.truth - 1].track: after.state.model.classes[match.found - 1].track
+        for match in matched_dice(new, old)
+        if match.truth and match.found and match.dice > 0.5
+    }

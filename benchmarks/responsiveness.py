@@ -1,0 +1,102 @@
+"""The longest stall of the window's event loop during a run, and in the steps that follow it.
+
+    xvfb-run python benchmarks/responsiveness.py
+
+A stall is the time between two ticks of a 1 ms timer, less what napari spent drawing its canvas, which without a
+graphics card is most of it. It includes the work that napari does when we add a layer or give it data, and any wait for
+the interpreter lock. The peer is napari adding one Labels layer of the same size.
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+
+import napari
+import numpy as np
+from qtpy.QtCore import QEventLoop, Qt, QTimer
+from scipy import ndimage
+
+from napari_mmseg.gui.launch import open_viewer
+
+
+class Stopwatch:
+    def __init__(self, viewer: napari.Viewer, is_busy: Callable[[], bool]) -> None:
+        self._is_busy = is_busy
+        self._drawing = 0.0
+        draws = viewer.window._qt_viewer.canvas.events.draw
+        draws.connect(self._start_drawing, position="first")
+        draws.connect(self._end_drawing, position="last")
+
+    def longest_stall(self, action: Callable[[], object]) -> tuple[float, float]:
+        """In milliseconds, without and with the drawing, from the action until the work that it started is done."""
+        loop, timer = QEventLoop(), QTimer(interval=1, timerType=Qt.TimerType.PreciseTimer)
+        ticks, last_busy = [], time.perf_counter()
+
+        def tick() -> None:
+            nonlocal last_busy
+            ticks.append((now := time.perf_counter(), self._drawing))
+            if len(ticks) == 1:
+                action()
+            if len(ticks) == 1 or self._is_busy():
+                last_busy = time.perf_counter()
+            elif now - last_busy > 0.5:
+                loop.quit()
+
+        timer.timeout.connect(tick)
+        timer.start()
+        loop.exec()
+        timer.stop()
+        whole, drawing = 1000 * np.diff(ticks, axis=0).T
+        return (whole - drawing).max(), whole.max()
+
+    def _start_drawing(self, event: object) -> None:
+        self._drawing -= time.perf_counter()
+
+    def _end_drawing(self, event: object) -> None:
+        self._drawing += time.perf_counter()
+
+
+def phantom(side: int) -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(0)
+    fields = ndimage.gaussian_filter(rng.normal(size=(4, side // 8, side // 8)), (0, 5, 5))
+    truth = (ndimage.zoom(fields, (1, 8, 8), order=1).argmax(axis=0) + 1).astype(np.uint8)
+    return rng.normal(1000.0 * truth, 150).astype(np.uint16), truth
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--side", type=int, default=2048)
+    parser.add_argument("--preset", default="default")
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    image, truth = phantom(options.side)
+    viewer, dock = open_viewer([])
+    dock.settings.preset.value = options.preset
+    watch = Stopwatch(viewer, lambda: dock.session.busy)
+    steps = {
+        "Run, adding its layers": dock.running.run.click,
+        "Run again": dock.running.run.click,
+        "Show the local weights": dock.switches.switches["local_weights"].click,
+        "Run with them shown": dock.running.run.click,
+        "Show the labels": dock.switches.switches["labels"].click,
+        "Replay": dock.history.replay.click,
+        "Move the count slider": lambda: dock.count.slider.setValue(dock.count.slider.value() + 1),
+        "Undo": dock.classes.undo.click,
+        "Find objects": dock.objects.find.click,
+        "Peer: napari adds a Labels layer": lambda: viewer.add_labels(truth),
+    }
+    stalls: dict[str, list] = {name: [] for name in steps}
+    for _ in range(options.repeats):
+        viewer.layers.clear()
+        watch.longest_stall(lambda: viewer.add_image(image))
+        for name, action in steps.items():
+            stalls[name].append(watch.longest_stall(action))
+    print(f"{'longest stall, ms':34}{'first':>8}{'median':>8}{'with drawing':>14}")
+    for name, found in stalls.items():
+        ours, whole = np.median(found, axis=0)
+        print(f"{name:34}{found[0][0]:8.0f}{ours:8.0f}{whole:14.0f}")
+    viewer.close()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,33 @@
+"""A result whose labels were corrected by hand, so that tables, objects and pictures follow the corrections."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from napari_mmseg.model import Model
+from napari_mmseg.settings import MAX_CLASSES
+from napari_mmseg.state import Maps, State
+
+
+@dataclass(eq=False)
+class _PaintedMaps(Maps):
+    labels: np.ndarray
+
+    def compute_components(self) -> np.ndarray:
+        return self.labels
+
+
+def with_labels(state: State, labels: np.ndarray) -> State:
+    """For measuring and saving: it has no posterior or mixture.
+
+    A label above `n_classes` is a new class. Pixels that the result left out stay out.
+    """
+    if labels.shape != state.image.shape:
+        raise ValueError(f"The labels have shape {labels.shape}, but the result has {state.image.shape}.")
+    if labels.dtype.kind not in "iu" or labels.min() < 0 or labels.max() > MAX_CLASSES:
+        raise ValueError(f"Labels must be whole numbers from 0 to {MAX_CLASSES}.")
+    model, n_new = state.model, max(int(labels.max()) - state.n_classes, 0)
+    classes, weights = model.classes + model.spare_tags(n_new), np.pad(state.global_weights, (0, n_new))
+    painted = Model(model.settings, model.n_channels, classes, np.arange(len(classes)), weights, None)
+    maps = _PaintedMaps(labels.astype(np.uint8) * state.image.inside)
+    return replace(state, maps=maps, fitted=painted, hierarchy=None, keeps_ids=True)
