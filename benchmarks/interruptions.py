@@ -85,18 +85,18 @@ def main():
         assert segment(images, output) == (0, "")
         seconds, n_bytes, whole = time.perf_counter() - start, free - shutil.disk_usage(results).free, outputs(output)
         stop, extent = (kill, seconds) if arguments.how == "kill" else (fill, n_bytes)
-        cut = unclear = broken = unfinished = 0
+        stages, unclear, broken, unfinished = [], 0, 0, 0
         for share in np.linspace(0, 1, arguments.trials):
             shutil.rmtree(output)
             unclear += not stop(images, output, share, extent)
             left = outputs(output)
-            cut += left != whole
+            stages.append(len(left))
             broken += any(content != whole[name] for name, content in left.items())
             is_finished = segment(images, output) == (0, "") and outputs(output) == whole
             unfinished += not is_finished or any(output.rglob("*.partial-*"))
-    print(f"{cut} of {arguments.trials} batches were cut short; {broken} left a half-written output")
+    print(f"the batches stopped with {sorted(set(stages))} of {len(whole)} outputs; {broken} left one half-written")
     print(f"{unclear} gave an unclear error; {unfinished} reruns did not end with exactly the files of a whole run")
-    return bool(broken or unclear or unfinished or not cut)
+    return bool(broken or unclear or unfinished or len(set(stages)) < 3)
 
 
 if __name__ == "__main__":

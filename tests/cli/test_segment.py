@@ -45,6 +45,7 @@ def test_options_reach_the_fit(truth):
         ("a.tif --preset best", "--preset"),
         ("a.tif --preset photo --smoothness 2", "no effect"),
         ("a.tif --preset photo --tiled", "cannot work in tiles"),
+        ("a.tif --preset photo --shared", "one picture"),
         ("a.tif --spacing 0,5", "decimal point"),
         ("a.tif --unit um", "--spacing"),
         ("a.tif --memory lots", "8GiB"),

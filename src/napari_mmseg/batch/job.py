@@ -45,6 +45,8 @@ class Job:
             raise ValueError("--model applies a model that exists, so it goes with neither --shared nor --save-model.")
         if self.model is not None and self.settings != Settings(threads=self.settings.threads):
             raise ValueError("--model brings its own preset and settings. Leave those options out.")
+        if self.shared and self.settings.preset == "photo":
+            raise ValueError("The preset photo finds the regions of one picture, so it has no classes for --shared.")
         if self.spacing is not None and not all(0 < step < np.inf for step in self.spacing):
             raise ValueError(f"--spacing must be positive numbers, not {', '.join(map(str, self.spacing))}.")
         for path in (self.mask, self.model):

@@ -68,6 +68,7 @@ def _on_threads(work: Callable[[T], R], items: Sequence[T], threads: int) -> Ite
 def _on_cluster(work: Callable[[T], R], items: Sequence[T], client: Any) -> Iterator[R]:
     from distributed import KilledWorker
     from distributed.client import FutureCancelledError
+    from distributed.comm import CommClosedError
     from distributed.protocol.pickle import dumps
 
     def submit(item: T) -> Any:
@@ -88,7 +89,7 @@ def _on_cluster(work: Callable[[T], R], items: Sequence[T], client: Any) -> Iter
         yield from _in_order(submit, items, lambda: sum(client.nthreads().values()), result)
     except KilledWorker as error:
         raise OSError("Several workers died on the same tile. Give each thread of a worker 1 GiB.") from error
-    except (FutureCancelledError, ConnectionError) as error:
+    except (FutureCancelledError, CommClosedError, ConnectionError) as error:
         raise OSError("The connection to the dask scheduler was lost.") from error
 
 
