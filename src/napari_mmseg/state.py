@@ -39,6 +39,10 @@ class Maps(ABC):
     def shading(self) -> np.ndarray | None:
         return None
 
+    def sketch(self) -> tuple["Maps", tuple[int, ...] | int]:
+        """These maps at the resolution that they really have, and how many pixels each site spans per axis."""
+        return self, 1
+
     def copy(self) -> "Maps":
         """Maps that outlive the iteration. A fitter that reuses its buffers overrides this."""
         return self

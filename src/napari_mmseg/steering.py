@@ -69,7 +69,7 @@ def _require_memory(state: State, action: str) -> None:
         raise ValueError(f"{action} needs an image that fits in memory. Work on a crop, and apply its model.")
 
 
-def _retagged(state: State, label: int, **changes: str) -> State:
+def _retagged(state: State, label: int, **changes: Any) -> State:
     new = replace(state.model.classes[_index(state, label)], **changes)
 
     def retag(model: Model) -> Model:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial import legendre
 
-_GAIN_RANGE = (0.25, 4.0)
+GAIN_RANGE = (0.25, 4.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ class Shading:
         self._remove(features, field, projection @ self.direction)
 
     def _remove(self, planes: np.ndarray, field: np.ndarray, direction: np.ndarray) -> None:
-        exposure = np.clip(1 + np.float32(self.gain) * field, *_GAIN_RANGE) if self.gain else None
+        exposure = np.clip(1 + np.float32(self.gain) * field, *GAIN_RANGE) if self.gain else None
         for plane, amount in zip(planes, direction, strict=True):
             plane -= plane.dtype.type(amount) * field
             if exposure is not None:

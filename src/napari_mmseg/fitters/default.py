@@ -26,7 +26,7 @@ _OBJECTIVE = "score"  # minus the criterion, since the lower bound cannot compar
 
 
 def fit(image: Image, settings: Settings, strokes: np.ndarray | None) -> Iterator[State]:
-    n_painted = 0 if strokes is None else np.count_nonzero(np.bincount(strokes[strokes > 0]))
+    n_painted = 0 if strokes is None else len(np.unique(strokes[strokes > 0]))
     if n_painted > (settings.n_classes or MAX_CLASSES):
         raise ValueError(f"The strokes paint {n_painted} classes, but n_classes is {settings.n_classes}.")
     seen = survey(image)
@@ -50,13 +50,14 @@ def fit(image: Image, settings: Settings, strokes: np.ndarray | None) -> Iterato
     yield from _finish(scene, seen.sample, choice.search, model, pins, history, None)
 
 
-def resume(start: State, strokes: np.ndarray | None) -> Iterator[State]:
+def resume(start: State, strokes: np.ndarray | None, by_label: bool = True) -> Iterator[State]:
+    """Unless `by_label`, a stroke's value names no present class."""
     scene, sample, search = _reopened(start)
     model, pins = start.model, None
     if strokes is None:
         model = _refitted(search, model)
     else:
-        model, pins = _steered(scene, search, model, strokes, by_label=True)
+        model, pins = _steered(scene, search, model, strokes, by_label)
     found = None if start.hierarchy is None else start.hierarchy.found
     for state in _finish(scene, sample, search, model, pins, start.history, found):
         yield replace(state, keeps_ids=start.keeps_ids)
@@ -110,13 +111,14 @@ def _finish(
 def _steered(
     scene: Scene, search: Search, model: Model, strokes: np.ndarray, by_label: bool
 ) -> tuple[Model, np.ndarray]:
-    """The model that obeys the strokes, and their pins. Unless `by_label`, a stroke's value names no present class."""
+    """The model that obeys the strokes, and their pins."""
     from napari_mmseg.selection.strokes import Strokes  # scipy.optimize is slow to import
 
     painting, components = Strokes(scene, strokes, _smoothing(model)), _components(model)
     components = painting.obeyed(components, search, by_label, model.settings.n_classes if not by_label else None)
-    classes = model.classes + model.spare_tags(components.owners.max() + 1 - len(model.classes))
-    return _holding(replace(model, classes=classes), components), painting.pins(components)
+    classes = model.classes + model.spare_tags(components.n_classes - len(model.classes))
+    model = _holding(replace(model, classes=classes), components)
+    return model.refitted(np.arange(len(components)), model.weights, model.gaussians()), painting.pins(components)
 
 
 def _refitted(search: Search, model: Model) -> Model:

@@ -9,15 +9,14 @@ from napari_mmseg.compiled import map_on_threads
 from napari_mmseg.features.shading import Shading
 from napari_mmseg.mm.mean_field import Components, Smoothing
 from napari_mmseg.selection.crests import Crests
-from napari_mmseg.selection.lighting import Lighting
+from napari_mmseg.selection.lighting import estimate_shading
 from napari_mmseg.selection.rare import rare_classes
 from napari_mmseg.selection.scene import Scene
-from napari_mmseg.selection.search import SEARCH_SWEEPS, Level, Search
+from napari_mmseg.selection.search import Level, Search
 from napari_mmseg.selection.spread import split_by_spread
 from napari_mmseg.selection.survey import Survey
 from napari_mmseg.settings import Settings
 
-_FAINT_SHADING = 0.2  # of the variance of the blurred residual
 _INDIVIDUALITIES = (0.0, 0.25, 0.5)
 _RELUCTANCE = 0.01  # so that a tie goes to the shared covariance
 _PADDING_GAP = 6.0  # standard deviations from the nearest class
@@ -48,9 +47,7 @@ def choose(scene: Scene, survey: Survey, settings: Settings, n_painted: int = 0)
         components = components.with_class(fill, float(components.weights.mean()))
     if not settings.use_global_weights:
         components = replace(components, weights=np.full(len(components), 1 / len(components)))
-    # The classes that were added take the tracks that were dropped last.
-    dropped = [above.start.doomed for above in reversed(levels) if len(above) > len(level)]
-    tracks = np.array([*level.start.tracks, *dropped, *range(len(levels), most)][: len(components)])
+    tracks = np.append(level.start.tracks, np.arange(len(level), len(components)))
     return Choice(search, [above for above in levels if len(above) > len(components)], components, tracks, measured)
 
 
@@ -62,35 +59,24 @@ def _search(scene: Scene, survey: Survey, settings: Settings, most: int) -> tupl
 
     plain = search_under(None)
     levels = plain.descend(most)
-    if not settings.correct_shading or not Lighting.is_possible(scene.image.shape, scene.image.spatial_axes):
+    if not settings.correct_shading or (best := plain.best(levels)).residual.is_white:
         return plain, levels
-    best = plain.best(levels)
-    if best.residual.is_white:
+    if (shading := estimate_shading(scene, survey.content, survey.sample, plain)) is None:
         return plain, levels
-    lighting = Lighting(scene, survey.content, survey.sample, grid)
-    estimate = lighting.from_gradients()
-    if estimate is None or lighting.variance(estimate) < _FAINT_SHADING * best.residual.variance:
-        return plain, levels
-    even = search_under(lighting.shading(estimate))
-    # Even light never calls for more classes, but it may bring out one or two that the shading had hidden.
-    rival = even.best(even.descend(min(most, len(best) + 3)))
-    estimate = lighting.from_labels(rival.labels, estimate)
-    if not lighting.flattens(estimate):
-        return plain, levels
-    shading = lighting.shading(estimate)
     even = search_under(shading)
-    rival = even.refitted(rival.start, rival.components, even.smoothing(rival.residual), SEARCH_SWEEPS)
-    if rival.criterion > best.criterion - plain.judge.margin:
+    even_levels = even.descend(most)
+    if even.best(even_levels).criterion > best.criterion - plain.judge.margin:
         return plain, levels
     scene.even_out(shading)
-    return even, even.descend(most)
+    return even, even_levels
 
 
 def _with_unseen_classes(
     scene: Scene, survey: Survey, search: Search, level: Level, smoothing: Smoothing, most: int
 ) -> Components:
     components = level.components
-    if len(components) < most and level.residual.is_white:
+    # Uneven light makes the noise uneven too.
+    if len(components) < most and level.residual.is_white and scene.light is None:
         components = split_by_spread(search, level, smoothing) or components
     for mean, share in islice(rare_classes(scene, survey.content, search, level, smoothing), most - len(components)):
         # What the update of ω gives a compact class of this size.
@@ -110,7 +96,7 @@ def _distinct_padding(scene: Scene, survey: Survey, components: Components) -> n
 
 
 def _with_best_borders(search: Search, components: Components, smoothing: Smoothing) -> Components:
-    """With one covariance, dim objects fall to the background; with their own, classes take in halos. The edges decide."""
+    """With one covariance, dim objects fall to the background. With their own, classes take in halos. Edges decide."""
     if len(components) == 1 or components.individuality:
         return search.polished(components, smoothing)[0]
     crests = Crests(search.grid, search.features)

@@ -1,4 +1,4 @@
-"""Whether borders lie where the image changes fastest. A likelihood cannot tell: it rewards any halo or dim object alike."""
+"""Whether borders lie where the image changes fastest. A likelihood cannot tell a halo from a dim object."""
 
 import numpy as np
 

@@ -26,7 +26,6 @@ _USUAL_EPSILON = 5.0
 class Residual:
     misfit: float
     excesses: np.ndarray  # (F,) the blurred residual's variances over those of white noise; 1 where all is explained
-    variance: float  # of the blurred residual, over all features
 
     @property
     def is_white(self) -> bool:
@@ -62,7 +61,7 @@ class Judge:
         whitening = np.linalg.inv(root)
         excesses = np.linalg.eigvalsh(whitening @ blurred @ whitening.T)
         misfit = np.log(np.diag(root)).sum() + np.log(np.maximum(excesses - 1, _LEAST_STRUCTURE)).sum() / 2
-        return Residual(float(misfit), excesses, float(np.trace(blurred)))
+        return Residual(float(misfit), excesses)
 
     def _neighbour_covariance(self, planes: np.ndarray) -> np.ndarray:
         """Half the covariance of differences between neighbours, which is that of white noise."""

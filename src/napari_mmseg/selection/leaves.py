@@ -59,7 +59,8 @@ def grow_leaves(
 
     `points` is (N, F), blurred within the components, and `components` gives each point's, from 0.
     """
-    parents, centres, shares, origins = list(range(len(means))), list(means), [1.0] * len(means), []
+    parents, centres, shares = list(range(len(means))), list(means), [1.0] * len(means)
+    origins: list[int] = []
     halvings = [_halve(points[components == j]) for j in parents]
     while len(origins) < n_new:
         j = max(range(len(halvings)), key=lambda j: halvings[j][0])
@@ -131,7 +132,7 @@ def _assign(
     start: int,
     stop: int,
 ) -> None:
-    """Replaces each component in `out` by its nearest leaf. Component j has the leaves order[firsts[j]:firsts[j + 1]]."""
+    """Replaces each component in `out` by its nearest leaf. Component j has order[firsts[j]:firsts[j + 1]]."""
     for n in range(start, stop):
         if out[n]:
             best = np.float32(1e38)

@@ -1,19 +1,25 @@
 """Whether an image is unevenly lit, and how."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from napari_mmseg.features.shading import Shading, basis, powers
+from napari_mmseg.compiled import kernel
+from napari_mmseg.features.shading import GAIN_RANGE, Shading, basis, powers
+from napari_mmseg.selection.kmeans import kmeans, nearest
 from napari_mmseg.selection.sample import Sample, block_sums
 from napari_mmseg.selection.scene import Scene
-from napari_mmseg.sites.grid import Grid
+from napari_mmseg.selection.search import Search
 
 _EDGE = 4.0  # times the median squared step, beyond which a step is more edge than light
 _DEGREES = {1: 4, 2: 4, 3: 3}  # by the number of axes
 _PIXELS_PER_DEGREE = 8  # along an axis
-_BLOCKS, _FRAMES, _POINTS = 1 << 13, 3, 1 << 13
+_BLOCKS, _FRAMES, _THINNING = 1 << 13, 3, 4
+_CLUSTER_COUNTS = (1, 2, 3, 4, 6)
+_BINS_PER_DEVIATION = 12
+_LEAST_SHARPENING = 0.02  # nats
 _ROUNDS = 8
 _RIDGE = 1e-4
 
@@ -27,66 +33,81 @@ class Estimate:
     gain: float = 0.0
 
 
-class Lighting:
-    """Estimates from a scene whose light has not been evened out."""
+def estimate_shading(scene: Scene, content: np.ndarray, sample: Sample, search: Search) -> Shading | None:
+    """Of a scene whose light has not been evened out, given the search on its sample."""
+    if not any(scene.image.shape[axis] >= 2 * _PIXELS_PER_DEGREE for axis in scene.image.spatial_axes):
+        return None
+    return _Lighting(scene, content, sample, search).estimate()
 
-    def __init__(self, scene: Scene, content: np.ndarray, sample: Sample, grid: Grid) -> None:
+
+class _Lighting:
+    def __init__(self, scene: Scene, content: np.ndarray, sample: Sample, search: Search) -> None:
         self.scene, self.content, self.axes = scene, content, scene.image.spatial_axes
         self._lengths = np.array([scene.image.shape[axis] for axis in self.axes])
-        terms = powers(len(self.axes), _DEGREES[len(self.axes)]).reshape(-1, len(self.axes))
+        terms = powers(len(self.axes), _DEGREES[len(self.axes)])
         self._terms = terms[(terms <= self._lengths // _PIXELS_PER_DEGREE).all(axis=1)]
-        self._sites = grid.some(grid.inside, _POINTS)
-        pixels = tuple(np.broadcast_to(index, grid.shape)[grid.unravel(self._sites)] for index in sample.index)
-        self._features = scene.grid.shaped(scene.features)[:, *pixels].T.astype(np.float64)
-        self._channels = scene.image.channels[:, *pixels].T - scene.projection.offset
+        grid, self._points = search.grid, search.points
+        pixels = tuple(np.broadcast_to(index, grid.shape)[grid.unravel(search.picked)] for index in sample.index)
+        self._channels = scene.image.channels[(slice(None), *pixels)].T - scene.projection.offset
         design = self._design(np.array([pixels[axis] + 0.5 for axis in self.axes]))
         self._level, self._design_at_points = design.mean(axis=0), design - design.mean(axis=0)
 
-    @staticmethod
-    def is_possible(shape: tuple[int, ...], axes: tuple[int, ...]) -> bool:
-        return any(shape[axis] >= 2 * _PIXELS_PER_DEGREE for axis in axes)
-
-    def from_gradients(self) -> Estimate | None:
-        """Needs no labels: the field's gradient is fitted to the image's, and edges are outliers."""
-        design, steps, _ = self._block_steps
-        if len(steps) < 10 * len(self._terms):
+    def estimate(self) -> Shading | None:
+        """The shading that sharpens the histogram most, if it does so at all and looks like light."""
+        if len(self._block_steps[1]) < 10 * len(self._terms):
             return None
+        guess = max(self._guesses(), key=self._sharpening)
+        if self._sharpening(guess) < _LEAST_SHARPENING:
+            return None
+        best = max((self._refined(guess, count) for count in _CLUSTER_COUNTS), key=self._sharpening)
+        return self._shading(best) if self._flattens(best) else None
+
+    def _guesses(self) -> Iterator[Estimate]:
+        """A fit to the gradients, with edges as outliers, suits large regions. One to the values suits fine structure."""
+        design, steps, _ = self._block_steps
         amounts = np.zeros((len(self._terms), steps.shape[1]))
         for _ in range(_ROUNDS):
             amounts = _solve(design, steps, _robust_weights(np.square(steps - design @ amounts).sum(axis=1)))
-        fields = self._design_at_points @ amounts
-        direction = np.linalg.eigh(fields.T @ fields)[1][:, -1]
-        return Estimate(amounts @ direction, direction)
+        for fitted in amounts, _solve(self._design_at_points, self._points, np.ones(len(self._points))):
+            fields = self._design_at_points @ fitted
+            direction = np.linalg.eigh(fields.T @ fields)[1][:, -1]
+            yield Estimate(fitted @ direction, direction)
 
-    def from_labels(self, labels: np.ndarray, start: Estimate) -> Estimate:
-        """The field that leaves each class most even. `labels` are flat on the sample's grid."""
-        classes = np.unique(labels[self._sites], return_inverse=True)[1]
-        members, seen = np.eye(classes.max() + 1)[classes], self._features
-        amounts, direction, gain = start.amounts, start.direction, start.gain
-        weights = np.ones(len(seen))
+    def _refined(self, estimate: Estimate, count: int) -> Estimate:
+        """Alternate between clustering the evened points and the field that leaves each cluster most even."""
+        centres = kmeans(self._evened(estimate)[0][::_THINNING], count, np.random.default_rng(0))
+        table = np.hstack([self._design_at_points, self._points])
+        for _ in range(_ROUNDS):
+            even = self._evened(estimate)[0]
+            clusters = nearest(even, centres)
+            squares = np.square(even - centres[clusters]).sum(axis=1)
+            # A cluster counts by how even it is: a background says more about the light than its varied objects do.
+            spreads = np.exp(_cluster_means(np.log(squares + 1e-12)[:, None], clusters, np.ones(len(even)), count))
+            spreads = 1.5 * (spreads[clusters, 0] + 0.1 * np.median(squares)) + 1e-12
+            weights = 1 / (spreads + squares / _EDGE)
+            centres = _cluster_means(even, clusters, weights, count)
+            centred = table - _cluster_means(table, clusters, weights, count)[clusters]
+            design, seen = centred[:, : len(self._terms)], centred[:, len(self._terms) :]
+            responses = estimate.direction + estimate.gain * centres[clusters]
+            strengths = np.linalg.norm(responses, axis=1, keepdims=True) + 1e-12
+            amounts = _solve(design * strengths, (seen * responses).sum(axis=1, keepdims=True) / strengths, weights)
+            estimate = Estimate(amounts[:, 0], *_response(design @ amounts, seen, centres[clusters], weights))
+        return estimate
 
-        def centred(values: np.ndarray) -> np.ndarray:
-            return values - ((members.T * weights) @ values / (weights @ members)[:, None])[classes]
+    def _evened(self, estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
+        """The points, and the exposure that they were divided by."""
+        field = (self._design_at_points @ estimate.amounts)[:, None]
+        exposure = np.clip(1 + estimate.gain * field, *GAIN_RANGE)
+        return (self._points - field * estimate.direction) / exposure, exposure
 
-        for _ in range(_ROUNDS // 2):
-            field = self._design_at_points @ amounts
-            even = (seen - np.outer(field, direction)) / np.maximum(1 + gain * field, 0.25)[:, None]
-            squares = np.square(centred(even)).sum(axis=1)
-            means = even - centred(even)
-            # A class counts by how even it is: a background says more about the light than its varied objects do.
-            spreads = np.array([np.median(squares[classes == j]) for j in range(members.shape[1])])
-            spreads = (spreads + 0.1 * np.median(squares) + 1e-12)[classes]
-            weights = 1 / (spreads * (1 + squares / (4 * spreads)))
-            responses = direction + gain * means
-            strengths = np.linalg.norm(responses, axis=1) + 1e-12
-            along = (centred(seen) * responses).sum(axis=1) / strengths
-            amounts = _solve(centred(self._design_at_points) * strengths[:, None], along[:, None], weights)[:, 0]
-            direction, gain = _response(
-                centred((self._design_at_points @ amounts)[:, None]), centred(seen), means, weights
-            )
-        return Estimate(amounts, direction, gain)
+    def _sharpening(self, estimate: Estimate) -> float:
+        """The fall in entropy along the shading's direction, in nats."""
+        even, exposure = self._evened(estimate)
+        before, after = self._points @ estimate.direction, even @ estimate.direction
+        width = before.std() / _BINS_PER_DEVIATION + 1e-12
+        return _entropy(before / width) - _entropy(after / width) - float(np.log(exposure).mean())
 
-    def flattens(self, estimate: Estimate) -> bool:
+    def _flattens(self, estimate: Estimate) -> bool:
         """Light is seen best where the image is flat. A field that merely imitates large regions tilts those parts."""
         design, steps, values = self._block_steps
         left = steps - (design @ estimate.amounts)[:, None] * (estimate.direction + estimate.gain * values)
@@ -94,16 +115,12 @@ class Lighting:
         least = 0.01 * np.median(before) + 1e-12
         return bool(np.log((after + least) / (before + least)).mean() < 0)
 
-    def variance(self, estimate: Estimate) -> float:
-        """That the shading adds to the features."""
-        return float(np.var(self._design_at_points @ estimate.amounts) * estimate.direction @ estimate.direction)
-
-    def shading(self, estimate: Estimate) -> Shading:
+    def _shading(self, estimate: Estimate) -> Shading:
         coefficients = np.zeros((self._terms.max() + 1,) * len(self.axes))
         coefficients[*self._terms.T] = estimate.amounts
         coefficients.flat[0] = -self._level @ estimate.amounts
         # The channels that vary with the features, as they do across the image.
-        direction = estimate.direction @ np.linalg.lstsq(self._features, self._channels)[0]
+        direction = estimate.direction @ np.linalg.lstsq(self._points, self._channels)[0]
         return Shading(coefficients, direction, estimate.gain, self.scene.projection.offset)
 
     def _design(self, places: np.ndarray) -> np.ndarray:
@@ -129,6 +146,24 @@ class Lighting:
         steps = np.vstack([np.diff(table, axis=axis)[both] for axis, both in pairs])
         values = np.vstack([np.delete(means, -1, axis)[both] for axis, both in pairs])
         return steps[:, : len(self._terms)], steps[:, len(self._terms) :], values
+
+
+@kernel
+def _cluster_means(values: np.ndarray, clusters: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
+    sums, totals = np.zeros((count, values.shape[1])), np.full((count, 1), 1e-30)
+    for n, cluster in enumerate(clusters):
+        totals[cluster, 0] += weights[n]
+        for column in range(values.shape[1]):
+            sums[cluster, column] += weights[n] * values[n, column]
+    return sums / totals
+
+
+def _entropy(values: np.ndarray) -> float:
+    """In bins of width 1, each value shared between the two nearest."""
+    bins, fractions = np.divmod(values - values.min(), 1)
+    counts = np.bincount(np.append(bins, bins + 1).astype(int), np.append(1 - fractions, fractions))
+    shares = counts[counts > 0] / len(values)
+    return float(-shares @ np.log(shares))
 
 
 def _robust_weights(squares: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ def descent(levels: list[Level], n_steps: int) -> Iterator[tuple[Level, Componen
     steps = [(level, fade) for level in levels for fade in _FADES]
     for index in np.linspace(0, len(steps) - 1, min(n_steps, len(steps))).round().astype(int):
         level, fade = steps[index]
-        weights = level.components.weights * np.where(level.start.tracks == level.start.doomed, fade, 1)
+        weights = level.components.weights * np.where(level.start.tracks == len(level) - 1, fade, 1)
         yield level, replace(level.components, weights=weights / weights.sum())
 
 
@@ -77,6 +77,9 @@ class PreviewMaps(Maps):
     def edge_strength(self) -> np.ndarray:
         return self.preview.enlarged(self._coarse.edge_strength())
 
+    def sketch(self) -> tuple[Maps, tuple[int, ...]]:
+        return self._coarse, self.preview.steps
+
     def shading(self) -> np.ndarray | None:
         light = self.preview.scene.light
-        return light and light.brightness()
+        return None if light is None else light.brightness()

@@ -42,7 +42,7 @@ def rare_classes(
     known = _smoothed(search.grid, search.features, level.labels)
     stride = len(outliers[0]) // _POINTS + 1
     outliers = tuple(index[::stride] for index in outliers)
-    points = np.ascontiguousarray(scene.grid.shaped(scene.features)[:, *outliers].T, float)
+    points = np.ascontiguousarray(scene.grid.shaped(scene.features)[:, *outliers].T, np.float64)
     centres = kmeans(points, _PROPOSALS, np.random.default_rng(0))
     clusters = nearest(points, centres)
     for cluster in np.argsort([-np.square(components.means - centre).sum(axis=1).min() for centre in centres]):
@@ -121,7 +121,7 @@ def _try(
 def _smoothed(grid: Grid, features: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """(N, F) of some labelled sites, once a blur within each class has taken away most of the noise."""
     blurred = diffuse(grid.within(labels), features, _BLUR_STEPS)
-    return np.ascontiguousarray(blurred[:, grid.some(labels, 4 * _POINTS)].T, float)
+    return np.ascontiguousarray(blurred[:, grid.some(labels, 4 * _POINTS)].T, np.float64)
 
 
 def _spread(points: np.ndarray, floor: np.ndarray) -> np.ndarray:

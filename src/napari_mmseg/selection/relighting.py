@@ -5,9 +5,10 @@ import numpy as np
 from napari_mmseg.features.shading import Shading
 from napari_mmseg.mm.grid_field import sites_of
 from napari_mmseg.mm.mean_field import Components, MeanField, Smoothing
-from napari_mmseg.selection.criterion import Judge, Residual
-from napari_mmseg.selection.lighting import Lighting
+from napari_mmseg.selection.criterion import Judge
+from napari_mmseg.selection.lighting import estimate_shading
 from napari_mmseg.selection.scene import Scene
+from napari_mmseg.selection.search import Search
 from napari_mmseg.selection.survey import survey
 from napari_mmseg.settings import Settings
 
@@ -16,25 +17,18 @@ def shading_for(
     scene: Scene, stored: Shading, components: Components, smoothing: Smoothing, settings: Settings
 ) -> Shading | None:
     """The stored shading, unless none or a fresh one explains this image clearly better with the same classes."""
-    image = scene.image
-    if not Lighting.is_possible(image.shape, image.spatial_axes):
-        return None
-    seen = survey(image, scene.projection, scene.reach)
+    seen = survey(scene.image, scene.projection, scene.reach)
     grid = seen.sample.grid()
+    search = Search(grid, scene.at(seen.sample, grid), seen.floor, settings)
 
-    def trial(shading: Shading | None) -> tuple[np.ndarray, Residual, Judge]:
+    def misfit(shading: Shading | None) -> float:
         features = scene.at(seen.sample, grid, shading)
-        field = MeanField(grid, sites_of(grid, features), components, smoothing).settle()
-        labels, judge = field.labels(), Judge(grid, features, seen.floor, settings.epsilon)
-        return labels, judge.residual(labels, components.means), judge
+        labels = MeanField(grid, sites_of(grid, features), components, smoothing).settle().labels()
+        return Judge(grid, features, seen.floor, settings.epsilon).residual(labels, components.means).misfit
 
-    lighting = Lighting(scene, seen.content, seen.sample, grid)
-    candidates: list[Shading | None] = [stored, None] if stored.coefficients.ndim == len(image.spatial_axes) else [None]
-    if (estimate := lighting.from_gradients()) is not None:
-        candidates.append(lighting.shading(lighting.from_labels(trial(lighting.shading(estimate))[0], estimate)))
+    fits = stored.coefficients.ndim == len(scene.image.spatial_axes)
     best, lowest = None, np.inf
-    for shading in candidates:
-        _, residual, judge = trial(shading)
-        if residual.misfit < lowest - judge.margin:
-            best, lowest = shading, residual.misfit
+    for shading in [stored] * fits + [None, estimate_shading(scene, seen.content, seen.sample, search)]:
+        if (found := misfit(shading)) < lowest - search.judge.margin:
+            best, lowest = shading, found
     return best

@@ -15,35 +15,40 @@ def rim_classes(grid: Grid, blurred: np.ndarray, labels: np.ndarray, means: np.n
     rims = np.zeros(len(means), bool)
     if len(means) < 3 or not len(grid.axes):
         return rims
-    slopes, contacts = _slopes_and_contacts(grid, blurred, labels, len(means))
+    slopes, touches = _slopes(grid, blurred, labels, len(means)), contacts(grid, labels, len(means))
     for j, mean in enumerate(means):
         flat = np.flatnonzero(slopes * _STEEPER < slopes[j])
         for a, b in ((a, b) for a in flat for b in flat if a < b):
             way = means[b] - means[a]
             places = (means - means[a]) @ way / max(way @ way, 1e-30)
             aside = np.linalg.norm(mean - means[a] - places[j] * way)
-            sides = contacts[j, places < places[j]].sum(), contacts[j, places > places[j]].sum()
+            sides = touches[j, places < places[j]].sum(), touches[j, places > places[j]].sum()
             between = 0 < places[j] < 1 and aside < _ON_THE_WAY * np.linalg.norm(way)
             rims[j] |= between and min(sides) > _CONTACT * sum(sides)
     return rims
 
 
 def cohesion(grid: Grid, members: np.ndarray) -> float:
-    """The share of a class's links that stay within it: 0 for scattered pixels, ½ for lines in 2-D, near 1 for regions."""
+    """The share of a class's links that stay within it: 0 for specks, ½ for lines in 2-D, near 1 for regions."""
     return np.count_nonzero(grid.within(members).links[:, members]) / max(np.count_nonzero(grid.links[:, members]), 1)
 
 
-def _slopes_and_contacts(
-    grid: Grid, blurred: np.ndarray, labels: np.ndarray, n_classes: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each class's median gradient, and how many links join each two classes."""
+def contacts(grid: Grid, labels: np.ndarray, n_classes: int) -> np.ndarray:
+    """(K, K): how many of a sample of links join each two classes."""
+    sites, counts = grid.some(grid.inside, _POINTS), np.zeros((n_classes + 1) ** 2)
+    for linked, stride in zip(grid.links, grid.strides, strict=True):
+        pairs = labels[sites].astype(int) * (n_classes + 1) + labels[sites + stride * linked[sites]]
+        counts += np.bincount(pairs, minlength=len(counts))
+    table = counts.reshape(n_classes + 1, -1)[1:, 1:]
+    return table + table.T
+
+
+def _slopes(grid: Grid, blurred: np.ndarray, labels: np.ndarray, n_classes: int) -> np.ndarray:
+    """Each class's median gradient."""
     sites = grid.some(grid.inside, _POINTS)
-    own, squares, contacts = labels[sites].astype(int), np.zeros(len(sites)), np.zeros((n_classes + 1) ** 2)
+    squares = np.zeros(len(sites))
     for linked, stride, coupling in zip(grid.links, grid.strides, grid.couplings, strict=True):
         ahead, behind = sites + stride * linked[sites], sites - stride * linked[sites - stride]
         squares += coupling**2 * np.square(blurred[:, ahead] - blurred[:, behind]).sum(axis=0)
-        contacts += np.bincount(own * (n_classes + 1) + labels[ahead], minlength=len(contacts))
-    members = (squares[own == label] for label in range(1, n_classes + 1))
-    slopes = np.sqrt([np.median(values) if len(values) else np.nan for values in members])
-    contacts = contacts.reshape(n_classes + 1, -1)[1:, 1:]
-    return slopes, contacts + contacts.T
+    members = (squares[labels[sites] == label] for label in range(1, n_classes + 1))
+    return np.sqrt([np.median(values) if len(values) else np.nan for values in members])

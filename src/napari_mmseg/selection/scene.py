@@ -1,6 +1,6 @@
 """A whole image as features on its grid, and the labelling of it with classes that are held fixed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -73,15 +73,16 @@ class Scene:
         adjacent = self.grid.adjacent()
         sites = field.sites._replace(links=adjacent.links, strides=adjacent.strides)
         parameters = parameters_of(components, len(adjacent.axes))
+        light = None if self.light is None else self.light.brightness
         for _ in range(relaxations):
             field.sweep()
-            yield _RelaxingMaps(field, parameters, self.light), np.nan
+            yield _RelaxingMaps(field, parameters, light), np.nan
         local = field.local_weights()
         ascent = GridField(adjacent, sites, local, smoothing.strength > 0, spare=field.shares)
         flat_prior = Prior(np.zeros_like(components.covariances[0]), 0)
         for _ in range(ascents):
             bound = updates.lower_bound(parameters, ascent.sweep(parameters), flat_prior) / adjacent.n_sites
-            yield replace(ascent.maps(parameters), light=self.light and self.light.brightness), bound
+            yield replace(ascent.maps(parameters), light=light), bound
 
 
 def sweep_counts(settings: Settings) -> tuple[int, int]:
@@ -101,26 +102,28 @@ def parameters_of(components: Components, n_directions: int) -> Parameters:
     return Parameters(tracks, components.means, components.covariances, components.weights, scales, freedoms)
 
 
-class DeferredMaps(Maps):
-    """Maps that are made only if someone looks."""
+@dataclass(eq=False)
+class _RelaxingMaps(Maps):
+    """π is worked out only if someone looks."""
 
-    def resolve(self) -> Maps:
-        raise NotImplementedError
+    field: MeanField
+    parameters: Parameters
+    light: Callable[[], np.ndarray] | None
 
     @cached_property
-    def _maps(self) -> Maps:
-        return self.resolve()
+    def _maps(self) -> GridMaps:
+        return GridMaps(self.field.grid, self.field.sites, self.field.local_weights(), self.parameters, self.light)
 
     def compute_components(self) -> np.ndarray:
         return self._maps.components
 
-    def posterior(self) -> np.ndarray | None:
+    def posterior(self) -> np.ndarray:
         return self._maps.posterior()
 
-    def local_weights(self) -> np.ndarray | None:
+    def local_weights(self) -> np.ndarray:
         return self._maps.local_weights()
 
-    def edge_strength(self) -> np.ndarray | None:
+    def edge_strength(self) -> np.ndarray:
         return self._maps.edge_strength()
 
     def shading(self) -> np.ndarray | None:
@@ -128,16 +131,3 @@ class DeferredMaps(Maps):
 
     def copy(self) -> Maps:
         return self._maps.copy()
-
-
-@dataclass(eq=False)
-class _RelaxingMaps(DeferredMaps):
-    field: MeanField
-    parameters: Parameters
-    light: Light | None
-
-    def resolve(self) -> Maps:
-        field = self.field
-        return GridMaps(
-            field.grid, field.sites, field.local_weights(), self.parameters, self.light and self.light.brightness
-        )

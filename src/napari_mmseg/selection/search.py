@@ -10,13 +10,14 @@ from napari_mmseg.mm.grid_field import sites_of
 from napari_mmseg.mm.mean_field import Components, MeanField, Smoothing
 from napari_mmseg.selection.criterion import Judge, Residual
 from napari_mmseg.selection.kmeans import cheapest_merge, kmeans, lloyd, nearest
-from napari_mmseg.selection.rims import rim_classes
-from napari_mmseg.settings import Settings
+from napari_mmseg.selection.rims import contacts, rim_classes
+from napari_mmseg.settings import MAX_CLASSES, Settings
 from napari_mmseg.sites.grid import Grid
 from napari_mmseg.tally import relabel
 
 _POINTS = 8192
-SEARCH_SWEEPS = 6
+_HEADROOM = 4
+_SEARCH_SWEEPS = 6
 _POLISH_SWEEPS = 12
 _LEAST_STRENGTH = 3.0  # it doubles where the residual is all noise
 _SMEARED = 5.0  # times the median move
@@ -28,8 +29,7 @@ class Start:
     """k-means centres at one count."""
 
     centres: np.ndarray  # (K, F)
-    tracks: np.ndarray  # (K,)
-    doomed: int | None  # the track that the next count lacks
+    tracks: np.ndarray  # (K,) from 0 to K − 1; the highest goes next, so survivors get the first colours
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,16 +57,27 @@ class Search:
         self.sites = sites_of(grid, features)
         self.judge = Judge(grid, features, floor, settings.epsilon)
         self.blur_steps, self.blurred = best_blur(grid, features)
-        picked = grid.some(grid.inside, _POINTS)
-        blurred, self._raw = (np.ascontiguousarray(x[:, picked].T, float) for x in (self.blurred, features))
+        self.picked = grid.some(grid.inside, _POINTS)
+        blurred, self._raw = (np.ascontiguousarray(x[:, self.picked].T, float) for x in (self.blurred, features))
         # Where the blur moves a pixel by more than noise would, it is smearing an edge or a thin line.
         moves = np.abs(blurred - self._raw)
         is_smeared = (moves > _SMEARED * np.median(moves, axis=0)).any(axis=1, keepdims=True)
-        self._points = np.where(is_smeared, self._raw, blurred)
+        self.points = np.where(is_smeared, self._raw, blurred)  # (N, F), at the picked sites
 
     def descend(self, n_classes: int) -> list[Level]:
         """From `n_classes`, or as many as there are different values, down to one."""
-        return map_on_threads(self._level, self._starts(n_classes), self.settings.threads)
+        is_told = self.settings.n_classes is not None
+        # k-means is surer to find K classes on its way down from more.
+        starts = self._starts(min(n_classes + _HEADROOM * is_told, MAX_CLASSES))[-(n_classes + is_told) :]
+        levels = map_on_threads(self._level, starts, self.settings.threads)
+        place = 0 if len(levels) > n_classes else levels.index(self.best(levels))
+        while len(levels[place]) > 2:
+            rival = self._level(self._untangled(levels[place]))
+            if rival.criterion > levels[place + 1].criterion - self.judge.margin:
+                break
+            place += 1
+            levels[place] = rival
+        return levels[-n_classes:]
 
     def best(self, levels: list[Level], n_painted: int = 0) -> Level:
         """By the criterion, among the levels that spend no class on blurred edges.
@@ -79,13 +90,6 @@ class Search:
             for level in sorted(levels, key=lambda level: level.criterion + surcharge * max(len(level) - n_painted, 0))
             if level.is_full and not rim_classes(self.grid, self.blurred, level.labels, level.components.means).any()
         )
-
-    def refitted(self, start: Start, components: Components, smoothing: Smoothing, sweeps: int) -> Level:
-        field = MeanField(self.grid, self.sites, components, smoothing)
-        components = field.refit(sweeps if len(components) > 1 else 1, self.floor, self.settings.use_global_weights)
-        labels = field.labels()
-        residual = self.judge.residual(labels, components.means)
-        return Level(start, components, labels, residual, residual.misfit + self.judge.price(len(components)))
 
     def polished(self, components: Components, smoothing: Smoothing) -> tuple[Components, np.ndarray]:
         """Refitted, unless that empties a class, and their labels."""
@@ -108,22 +112,41 @@ class Search:
         """Join the two classes that cost least to join, refit, and so on."""
         n_values = len(np.unique(self._raw[:, 0]))
         # Blur makes new values out of few.
-        points = self._points if n_values > n_classes else self._raw
+        points = self.points if n_values > n_classes else self._raw
         centres = kmeans(points, n_classes, np.random.default_rng(self.settings.seed))
-        tracks, starts = np.arange(len(centres)), []
+        steps = []
         while len(centres) > 1:
             sizes = np.bincount(nearest(points, centres), minlength=len(centres)) + 1e-9
             kept, gone = cheapest_merge(centres, sizes)
-            starts.append(Start(centres, tracks, int(tracks[gone])))
+            steps.append((centres, gone))
             centres = centres.copy()
             centres[kept] = np.average(centres[[kept, gone]], axis=0, weights=sizes[[kept, gone]])
-            centres, tracks = lloyd(points, np.delete(centres, gone, axis=0)), np.delete(tracks, gone)
-        return [*starts, Start(centres, tracks, None)]
+            centres = lloyd(points, np.delete(centres, gone, axis=0))
+        starts = [Start(centres, np.zeros(1, int))]
+        for centres, gone in reversed(steps):
+            starts.append(Start(centres, np.insert(starts[-1].tracks, gone, len(starts))))
+        return starts[::-1]
+
+    def _untangled(self, level: Level) -> Start:
+        """Without one of the two classes that are most mixed in space. k-means cuts a wide class, and joins narrow ones."""
+        touches = contacts(self.grid, level.labels, len(level))
+        sizes = touches.sum(axis=1) + 1e-9
+        np.fill_diagonal(touches, 0)
+        gone, kept = divmod(int((touches / sizes[:, None]).argmax()), len(level))
+        centres, tracks = level.components.means.copy(), level.start.tracks
+        centres[kept] = np.average(centres[[kept, gone]], axis=0, weights=sizes[[kept, gone]])
+        return Start(
+            np.delete(centres, gone, axis=0), np.delete(np.where(tracks == len(level) - 1, tracks[gone], tracks), gone)
+        )
 
     def _level(self, start: Start) -> Level:
-        spread = self._raw - start.centres[nearest(self._points, start.centres)]
+        spread = self._raw - start.centres[nearest(self.points, start.centres)]
         components = Components.sharing(start.centres, spread.T @ spread / len(spread) + self.floor)
-        return self.refitted(start, components, Smoothing(self.blur_steps, _SEARCH_STRENGTH), SEARCH_SWEEPS)
+        field = MeanField(self.grid, self.sites, components, Smoothing(self.blur_steps, _SEARCH_STRENGTH))
+        sweeps = _SEARCH_SWEEPS if len(components) > 1 else 1
+        components, labels = field.refit(sweeps, self.floor, self.settings.use_global_weights), field.labels()
+        residual = self.judge.residual(labels, components.means)
+        return Level(start, components, labels, residual, residual.misfit + self.judge.price(len(components)))
 
 
 def _occupied(labels: np.ndarray, components: Components) -> np.ndarray:

@@ -1,0 +1,127 @@
+"""Speed and memory, as ratios to peers in the same run. Each time is the best of several, after a warm-up."""
+
+import argparse
+import subprocess
+import time
+import tracemalloc
+import warnings
+from itertools import islice, pairwise
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import phantoms
+import tifffile
+from sklearn.mixture import GaussianMixture
+
+from napari_mmseg import iterate, segment
+
+REPEATS = 5
+
+
+def best_time(work, repeats=REPEATS):
+    times = []
+    for _ in range(repeats + 1):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times[1:])
+
+
+def blobs(shape, classes=4):
+    """A phantom whose regions are tiled from a small one, which is quicker to draw."""
+    rng = np.random.default_rng(0)
+    small = phantoms.regions(
+        rng, (512, 512) if len(shape) == 2 else (64, 64, 64), classes, 24 if len(shape) == 2 else 12
+    )
+    truth = np.pad(small, [(0, max(0, size - had)) for size, had in zip(shape, small.shape, strict=True)], "wrap")
+    return phantoms.add_noise(rng, truth[*map(slice, shape)], gap=3).image
+
+
+def sklearn_iteration(image):
+    """The difference between fits of 3 and of 1 iterations leaves out the set-up and the final labelling."""
+    pixels = image.reshape(-1, 1)
+    means = np.quantile(pixels[::97], np.linspace(0.04, 0.96, 12), axis=0)
+
+    def fit(iterations):
+        with warnings.catch_warnings(action="ignore"):
+            GaussianMixture(12, max_iter=iterations, tol=0, init_params="random_from_data", means_init=means).fit(
+                pixels
+            )
+
+    return (best_time(lambda: fit(3), 2) - best_time(lambda: fit(1), 2)) / 2
+
+
+def iteration(_):
+    image, ticks = blobs((1024, 1024)), []
+    for state in islice(iterate(image, "mm-paper", n_classes=12), 40):
+        ticks.append(time.perf_counter())
+    ours = np.median([after - before for before, after in pairwise(ticks)])
+    local = state.local_weights
+    spare = local.copy()
+    copy, peer = best_time(lambda: np.copyto(spare, local)), sklearn_iteration(image)
+    print(f"one iteration, 12 classes, 1024²: {ours * 1e3:.1f} ms, {ours / copy:.1f} copies of π")
+    print(f"  GaussianMixture on the same float32 pixels: {peer * 1e3:.0f} ms, {peer / ours:.1f} times as long")
+
+
+def whole_run(_):
+    image = blobs((2048, 2048))
+    ours, peer = best_time(lambda: segment(image).labels), sklearn_iteration(image)
+    print(
+        f"default, 2048², {segment(image).n_classes} classes: {ours:.2f} s, {ours / peer:.2f} GaussianMixture iterations"
+    )
+
+
+def atropos(arguments):
+    if not arguments.atropos:
+        return print("Atropos: skipped, for want of --atropos")
+    cases = {"128³ phantom": (blobs((128, 128, 128)), None, 4)}
+    if arguments.mri:
+        truth = tifffile.imread(arguments.mri.replace(".image.", ".truth."))
+        cases["MRI"] = tifffile.imread(arguments.mri), truth > 0, truth.max()
+    for name, (image, mask, count) in cases.items():
+        ours = best_time(lambda image=image, mask=mask: segment(image, mask=mask).labels)
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "case.npz")
+            np.savez(path, image=image, mask=np.ones(image.shape) if mask is None else mask, count=count)
+            peer = float(subprocess.check_output([arguments.atropos, Path(__file__).with_name("atropos.py"), path]))
+        print(f"default, {name}: {ours:.2f} s; Atropos told the count: {peer:.2f} s, {peer / ours:.1f} times as long")
+    return None
+
+
+def scaling(_):
+    measured = []
+    for side in 1024, 3238:
+        image = blobs((side, side))
+        seconds = best_time(lambda image=image: segment(image).labels, 3)
+        tracemalloc.start()
+        classes = segment(image).labels.max()
+        measured.append((seconds, tracemalloc.get_traced_memory()[1]))
+        tracemalloc.stop()
+        print(f"default, {side}², {classes} classes: {seconds:.2f} s, {measured[-1][1] / image.size:.0f} bytes a pixel")
+    print("  10 times the pixels: {:.1f} times the time, {:.1f} times the memory".format(*np.divide(*measured[::-1])))
+
+
+def slider(_):
+    result = segment(blobs((2048, 2048)))
+    table, labels = np.arange(256, dtype=np.uint8), result.labels
+    counts = [count for count in range(1, result.hierarchy.max_classes + 1) if count != result.n_classes]
+    first = time.perf_counter()
+    result.with_classes(counts[-1]).labels.max()
+    first = time.perf_counter() - first
+    ours = max(best_time(lambda count=count: result.with_classes(count).labels) for count in counts)
+    peer = best_time(lambda: table[labels])
+    print(f"slider, 2048², slowest level: {ours * 1e3:.1f} ms, {ours / peer:.2f} NumPy table look-ups")
+    print(f"  once per result, to make the levels above the count found: {first * 1e3:.0f} ms")
+
+
+PARTS = {part.__name__: part for part in (iteration, whole_run, atropos, scaling, slider)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(PARTS), help=f"of: {', '.join(PARTS)}")
+    parser.add_argument("--atropos", metavar="PYTHON", help="the interpreter of an environment that has antspyx")
+    parser.add_argument("--mri", metavar="NAME.image.tif", help="a volume, beside a NAME.truth.tif that is 0 outside")
+    arguments = parser.parse_args()
+    for name in arguments.parts:
+        PARTS[name](arguments)
