@@ -7,10 +7,12 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 Preset = Literal["default", "texture", "photo", "mm-paper", "mm-paper-superpixels", "byy"]
 
 MAX_CLASSES = 255  # labels are one byte
+MAX_TEXTURE_SCALE = 256
 
 PRESET_VALUES: dict[str, dict[str, Any]] = {
+    "texture": {"max_classes": 20},
     "mm-paper": {"max_classes": 7, "max_iterations": 300},
-    "mm-paper-superpixels": {"max_classes": 15, "max_iterations": 300},
+    "mm-paper-superpixels": {"max_classes": 15, "max_iterations": 30},  # as in the paper; later, π goes flat
     "byy": {"max_classes": 20, "max_iterations": 500, "n_superpixels": 600},
 }
 
@@ -19,7 +21,7 @@ _MIXTURE = (*_COMMON, "epsilon", "use_local_weights", "use_global_weights", "max
 # The settings that have an effect under each preset.
 PRESET_SETTINGS: dict[str, tuple[str, ...]] = {
     "default": (*_MIXTURE, "smoothness", "correct_shading"),
-    "texture": (*_MIXTURE, "smoothness", "texture_scale"),
+    "texture": (*(name for name in _MIXTURE if name != "seed"), "smoothness", "texture_scale"),
     "photo": ("n_classes", "seed"),
     "mm-paper": _MIXTURE,
     "mm-paper-superpixels": (*_MIXTURE, "n_superpixels"),
@@ -69,8 +71,8 @@ class Settings(BaseModel):
     )
     texture_scale: float | None = Field(
         default=None,
-        ge=1,
-        le=256,
+        ge=2,
+        le=MAX_TEXTURE_SCALE,
         title="Texture scale",
         description="The radius, in pixels, of the patch that shows what a texture looks like. Raise it for coarse "
         "patterns, lower it for small regions. Leave it unset to have it found.",

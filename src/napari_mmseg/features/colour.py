@@ -25,10 +25,11 @@ class Exposure:
     white: np.ndarray
 
     @classmethod
-    def of_image(cls, image: Image) -> "Exposure":
-        values = np.array([_band(run) for run in _runs(image.channels[:, *sample_sites(image.inside, seed=0)])])
-        # Red, green and blue share one range, or stretching them would change the hues.
-        rows = values.reshape(1, -1) if len(values) == 3 else values
+    def of_image(cls, image: Image, keeps_hues: bool = True) -> "Exposure":
+        """With `keeps_hues`, red, green and blue share one range."""
+        sample = np.moveaxis(image.channels, 0, -1)[sample_sites(image.inside, seed=0)].T
+        values = np.array([_band(run) for run in _runs(sample)])
+        rows = values.reshape(1, -1) if len(values) == 3 and keeps_hues else values
         black, white = np.quantile(rows, [_CLIPPED, 1 - _CLIPPED], axis=1, method="nearest")
         flat = black == white
         black, white = np.where(flat, rows.min(axis=1), black), np.where(flat, rows.max(axis=1), white)
