@@ -66,6 +66,13 @@ class Round:
     stop_reason: str | None
 
 
+def cluster(points: np.ndarray, max_count: int = 20, seed: int = 0) -> Components:
+    """The Gaussian clusters of (N, F) points, however many there are up to `max_count`."""
+    points = without_outliers(np.asarray(points, np.float64))
+    *_, last = learn(points, starting_shares(points, max_count, np.random.default_rng(seed)))
+    return last.components
+
+
 def without_outliers(points: np.ndarray) -> np.ndarray:
     """Far points that are too few to be a component would only widen C, and with it every component."""
     distances = np.linalg.norm(points - np.median(points, axis=0), axis=1)
@@ -125,12 +132,25 @@ def update(sums: np.ndarray, prior: Prior, tracks: np.ndarray) -> Components:
 
 def compete(log_joint: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Σ p h per point, and the next shares: the slope g of the harmony, without its negative part."""
-    p = posterior(log_joint)
-    fits = np.einsum("kn,kn->n", p, log_joint)
-    slopes = np.maximum(p * (log_joint + (1 - fits)), 0)
-    return fits, slopes / slopes.sum(axis=0)
+    best, shortfalls = _below_best(log_joint)
+    p = _normalised(np.exp(shortfalls))
+    fits = np.einsum("kn,kn->n", p, shortfalls)
+    shortfalls += 1 - fits
+    p *= np.maximum(shortfalls, 0, out=shortfalls)
+    return best + fits, _normalised(p).astype(np.float64)
 
 
 def posterior(log_joint: np.ndarray) -> np.ndarray:
-    p = np.exp(np.maximum(log_joint - log_joint.max(axis=0), -60))  # smaller numbers are slow, and count for nothing
-    return p / p.sum(axis=0)
+    return _normalised(np.exp(_below_best(log_joint)[1]))
+
+
+def _below_best(log_joint: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's largest h, and h less that, for which float32 is enough and several times faster."""
+    best = log_joint.max(axis=0)
+    shortfalls = np.subtract(log_joint, best, out=np.empty(log_joint.shape, np.float32))
+    return best, np.maximum(shortfalls, -60, out=shortfalls)  # smaller powers are slow, and count for nothing
+
+
+def _normalised(weights: np.ndarray) -> np.ndarray:
+    weights /= weights.sum(axis=0)
+    return weights

@@ -66,6 +66,8 @@ def _run(
     if settings.use_local_weights:
         field.local[...] = _local_mean_of_posterior(field, parameters) if local is None else local
     prior = paper_prior(features.T, field.n_sites, len(parameters), settings)
+    # The paper leaves W₀ open. With a dozen sites a class, a prior narrower than the data lets it shrink onto a few.
+    prior = replace(prior, scatter=prior.scatter * len(parameters) ** 2)
     for step in ascend(field, parameters, prior, settings, frozen):
         now = step.parameters
         fitted = model.refitted(now.tracks, now.weights, replace(mixture, means=now.means, covariances=now.covariances))

@@ -77,7 +77,7 @@ def _run(image: Image, settings: Settings) -> Iterator[State]:
 def _grow_tree(canvas: Canvas, image: Image, seed: int) -> Tree:
     superpixels, graph = measure(canvas, seed)
     tree = Tree(superpixels[None], *merge_all(graph)).pruned()
-    inside = as_frames(image.inside, image)[0, *canvas.box]
+    inside = as_frames(image.inside, image)[0][canvas.box]
     if canvas.is_resampled or not inside.all():
         return reconnected(replace(tree, regions=canvas.lifted(tree.regions)), inside)
     return tree

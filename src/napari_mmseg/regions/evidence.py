@@ -62,10 +62,7 @@ def _basins(relief: np.ndarray, inside: np.ndarray) -> np.ndarray:
 def _step(colours: np.ndarray, borders: Borders, zoom: float) -> np.ndarray:
     """The colour difference across each border, from one pixel of the image to the next."""
     first, second = (colours.reshape(len(colours), -1)[:, side] for side in borders.pixels)
-    return borders.mean(np.linalg.norm(first - second, axis=0)) * max(zoom, 1) ** _ZP / _CLEAR_STEP
-
-
-_ZP = 1.0
+    return borders.mean(np.linalg.norm(first - second, axis=0)) * max(zoom, 1) / _CLEAR_STEP
 
 
 def _surprise(words: np.ndarray, inside: np.ndarray, shares: np.ndarray, borders: Borders) -> np.ndarray:
@@ -87,9 +84,7 @@ def _surprise(words: np.ndarray, inside: np.ndarray, shares: np.ndarray, borders
 
 def _side_cells(borders: Borders, shape: tuple[int, ...]) -> np.ndarray:
     """(2 sides, 2 axes, borders): the cells a short way out from the middle of each border."""
-    first, second = (
-        np.array([borders.mean(along) for along in np.unravel_index(side, shape)]) for side in borders.pixels
-    )
+    first, second = (np.array([borders.mean(along) for along in np.divmod(side, shape[1])]) for side in borders.pixels)
     outwards = _SIDE_OFFSET * (second - first) / np.maximum(np.hypot(*(second - first)), 1e-9)
     points = (first + second) / 2 + np.array([-outwards, outwards])
     return np.clip(np.rint(points).astype(int), 0, np.array(shape)[:, None] - 1) // _CELL

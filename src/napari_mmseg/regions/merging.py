@@ -9,15 +9,15 @@ from napari_mmseg.compiled import exact_kernel
 # The log-odds that a border is real are the sum of these weights times the logarithms of their cues.
 # benchmarks/photo_weights.py fits them, and docs/photographs.md says on what.
 WEIGHTS = {
-    "colour step": 0.78,
-    "colour surprise": 0.65,
-    "colour beside the border": 0.55,
-    "texture beside the border": 0.53,
-    "colour of the regions": 0.30,
-    "texture of the regions": 0.61,
-    "border length": -0.24,
-    "area": 0.57,
-    "constant": -0.3,
+    "colour step": 0.86,
+    "colour surprise": 0.66,
+    "colour beside the border": 0.60,
+    "texture beside the border": 0.58,
+    "colour of the regions": 0.33,
+    "texture of the regions": 0.62,
+    "border length": -0.26,
+    "area": 0.50,
+    "constant": -0.22,
 }
 _LEAST_CONTRAST, _LEAST_DISTANCE = 0.05, 0.01  # keep one cue at zero from outvoting all the others
 _UNIT_AREA = 1500.0  # a hundredth of the canvas
@@ -42,8 +42,9 @@ def merge_weakest(graph: RegionGraph, weights: np.ndarray, count: int) -> tuple[
     """Make `count` merges in place. The first region of each pair takes in the second."""
     ends, lengths = graph.ends, graph.lengths
     odds, cues = np.full(len(ends), np.inf), np.empty(len(weights))
-    for border in np.flatnonzero(lengths):
-        odds[border] = (describe(graph, border, cues) * weights).sum()
+    for border in range(len(ends)):
+        if lengths[border] > 0:
+            odds[border] = (describe(graph, border, cues) * weights).sum()
     merges, merged_at = np.empty((count, 2), np.int64), np.empty(count)
     border_to = np.full(len(graph.areas), -1)
     for step in range(count):

@@ -81,7 +81,7 @@ def assembled(drawn: list[Canvas], lifted: list[np.ndarray], image: Image) -> np
     """One image-shaped map from a lifted map per canvas, 0 outside."""
     frames = np.zeros(as_frames(image.inside, image).shape, lifted[0].dtype)
     for canvas, values in zip(drawn, lifted, strict=True):
-        frames[canvas.frame, *canvas.box] = values
+        frames[canvas.frame][canvas.box] = values
     return from_frames(frames, image) * image.inside
 
 

@@ -13,8 +13,9 @@ from napari_mmseg.settings import Settings
 from napari_mmseg.sites.borders import border_map, find_borders
 from napari_mmseg.sites.canvas import Canvas, assembled, canvases
 
-_COMPACTNESS = 10.0  # the ΔE that counts as much as the distance between two superpixels
+_COMPACTNESS = 20.0  # the ΔE that counts as much as the distance between two superpixels
 _BLUR = 1.0
+_ROUNDS = 4
 _MEDOID_CANDIDATES = 1024  # a larger superpixel is thinned evenly to this many pixels
 
 
@@ -43,9 +44,8 @@ class Tiling:
 
     def centres(self) -> np.ndarray:
         """(3, sites), as shares of the canvas's sides."""
-        return (self.sums(np.array(np.nonzero(self.canvas.inside))) / self.areas + 0.5) / np.array(self.sites.shape)[
-            :, None
-        ]
+        means = self.sums(np.array(np.nonzero(self.canvas.inside))) / self.areas
+        return (means + 0.5) / np.array(self.sites.shape)[:, None]
 
     def medoids(self) -> np.ndarray:
         """(planes, sites): the colour in each superpixel that has the least total distance to its others."""
@@ -108,6 +108,7 @@ def _tile(canvas: Canvas, asked: int) -> Tiling:
         compactness=_COMPACTNESS / (np.ptp(colours) or 1),  # slic stretches its input to a range of 1
         sigma=_BLUR * (np.array(inside.shape) > 1),
         spacing=canvas.spacing,
+        max_num_iter=_ROUNDS,
         convert2lab=False,
         start_label=0,
         channel_axis=0,
@@ -133,5 +134,5 @@ def _medoids(colours: np.ndarray, starts: np.ndarray) -> np.ndarray:
             for other in range(len(squares)):
                 total += np.sqrt(squares[other])
             if total < least:
-                least, medoids[:, site] = total, members[:, candidate]
+                least, medoids[:, site] = float(total), members[:, candidate]
     return medoids
