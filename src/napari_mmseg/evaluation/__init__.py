@@ -1,0 +1,1 @@
+"""Reference segmentations on disk, and which image each belongs to."""
