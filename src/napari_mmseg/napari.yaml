@@ -46,7 +46,7 @@ contributions:
       accepts_directories: true
       filename_patterns:
         ["*.tif", "*.tiff", "*.btf", "*.tf8", "*.lsm", "*.stk", "*.svs", "*.qptiff", "*.nii", "*.nii.gz", "*.zarr",
-         "*.png", "*.jpg", "*.jpeg"]
+         "*.png", "*.jpg", "*.jpeg", "*.gif", "*.bmp", "*.webp"]
   sample_data:
     - key: nuclei
       display_name: Nuclei (fluorescence)

@@ -127,15 +127,15 @@ class User:
 
     def point_at(self, pixel):
         """Pixels are those of a plain 2-D image."""
-        _mouse(self._canvas, QEvent.Type.MouseMove, self._on_canvas(pixel), NO_BUTTON)
+        _mouse(self.canvas, QEvent.Type.MouseMove, self._on_canvas(pixel), NO_BUTTON)
         self.pause_for(0.05)
 
     def stroke(self, start, end):
-        _mouse(self._canvas, QEvent.Type.MouseButtonPress, self._on_canvas(start))
+        _mouse(self.canvas, QEvent.Type.MouseButtonPress, self._on_canvas(start))
         for pixel in np.linspace(start, end, 5):
-            _mouse(self._canvas, QEvent.Type.MouseMove, self._on_canvas(pixel))
+            _mouse(self.canvas, QEvent.Type.MouseMove, self._on_canvas(pixel))
             self.pause_for(0.02)
-        _mouse(self._canvas, QEvent.Type.MouseButtonRelease, self._on_canvas(end))
+        _mouse(self.canvas, QEvent.Type.MouseButtonRelease, self._on_canvas(end))
 
     def press_and_name_file(self, text, path):
         def answer():
@@ -153,11 +153,11 @@ class User:
         self.settle()
 
     @property
-    def _canvas(self):
+    def canvas(self):
         return self.viewer.window._qt_viewer.canvas.native
 
     def _on_canvas(self, pixel):
-        camera, canvas = self.viewer.scene.camera, self._canvas
+        camera, canvas = self.viewer.scene.camera, self.canvas
         y, x = (np.array(self.session.view.source.layer.data_to_world(pixel)) - camera.center[-2:]) * camera.zoom
         return QPoint(round(x + canvas.width() / 2), round(y + canvas.height() / 2))
 

@@ -11,15 +11,16 @@ from qtpy.QtWidgets import QApplication
 
 from napari_mmseg import segment
 from napari_mmseg.cli import main
-from napari_mmseg.files.read import read_image
+from napari_mmseg.files.read import SUFFIXES, read_image
 from napari_mmseg.gui import launch
 from napari_mmseg.gui.reader import read_layers
 from napari_mmseg.samples import SAMPLES
 
 
 def test_every_sample_opens_from_the_menu(user):
-    samples = PluginManifest.from_file(Path(__file__).parents[2] / "napari.yaml").contributions.sample_data
-    assert [sample.key for sample in samples] == list(SAMPLES)
+    offered = PluginManifest.from_file(Path(__file__).parents[2] / "napari.yaml").contributions
+    assert [sample.key for sample in offered.sample_data] == list(SAMPLES)
+    assert sorted(offered.readers[0].filename_patterns) == sorted(f"*{suffix}" for suffix in SUFFIXES)
     for name, sample in SAMPLES.items():
         (layer,) = user.viewer.open_sample("napari-mmseg", name)
         assert user.dock.inputs.picker.layer is layer
@@ -38,7 +39,8 @@ def test_a_hyperstack_comes_in_calibrated_and_runs_as_on_the_command_line(user, 
     assert user.dock.inputs.summary.text() == "Volume 3 × 72 × 96, 2 channels, 2 frames"
     user.run()
     np.testing.assert_array_equal(user.layer("labels").data, segment(stack, **read_image(path).arguments).labels)
-    assert "volume (µm³)" in user.dock.classes.model.headings
+    assert {"volume (µm³)", "mean channel 1"} <= set(user.dock.classes.model.headings)
+    assert user.layer("labels").name == "cells labels"
 
     user.open_tab("Save")
     user.press("Copy as Python")

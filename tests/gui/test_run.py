@@ -8,6 +8,7 @@ from gui.driving import User
 from napari.layers import Image
 from napari.utils.theme import get_theme
 from qtpy.QtCore import QEvent
+from qtpy.QtGui import QOpenGLContext
 from qtpy.QtWidgets import QAbstractButton, QApplication
 
 from napari_mmseg import Settings, segment
@@ -134,6 +135,27 @@ def test_closing_mid_run_ends_the_worker(user, image, closing):
         user.viewer.layers.clear()
     user.wait_until(lambda: not workers() and not user.session.busy, 10)
     assert closing != "layers" or not user.viewer.layers
+
+
+def test_a_layer_is_removed_in_the_context_of_the_canvas(done):
+    """In any other, napari frees the wrong OpenGL objects and soon crashes."""
+    current = []
+    done.viewer.layers.events.removing.connect(lambda: current.append(QOpenGLContext.currentContext()))
+    done.canvas.doneCurrent()
+    done.viewer.layers.remove("rock labels")
+    assert current == [done.canvas.context()]
+
+
+def test_the_maps_go_on_to_the_next_image_and_the_labels_stay(done, image):
+    edges, labels = done.layer("edge_strength"), done.layer("labels")
+    done.viewer.add_image(image[::-1, ::-1], name="next")
+    done.run()
+    assert (done.layer("edge_strength"), edges.name) == (edges, "next edges")
+    assert (labels.name, labels.visible) == ("rock labels", False)
+    names = [layer.name for layer in done.viewer.layers]
+    assert names.index("next") < names.index("next local weights") < names.index("next edges")
+    done.press("Undo")
+    assert (done.layer("labels"), labels.visible, edges.name) == (labels, True, "rock edges")
 
 
 def test_floating_the_dock_mid_run_goes_on_and_a_closed_dock_can_be_opened_again(user, image):

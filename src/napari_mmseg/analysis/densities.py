@@ -1,6 +1,7 @@
 """The classes as Gaussians over the image's own channel values, to draw on a histogram or a scatter."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -63,7 +64,7 @@ class Densities:
 def class_densities(state: State) -> Densities:
     """Moments are weighted by the posterior, as in the fit, or go by the labels where a preset has none."""
     count = min(_SAMPLE, _SAMPLE_VALUES // len(state.image.channels))
-    sites = sample_sites(state.image.inside, seed=0, count=count)
+    sites: Any = sample_sites(state.image.inside, seed=0, count=count)
     owners, posterior = state.model.owners, state.maps.posterior()
     if posterior is None:
         memberships = state.maps.components[sites] == np.arange(1, len(owners) + 1)[:, None]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -48,7 +49,7 @@ class SoftMaps:
         )
 
     def at(self, pixel: tuple[int, ...]) -> Reading:
-        site = tuple(index // step for index, step in zip(pixel, self.steps, strict=True))
+        site: Any = tuple(index // step for index, step in zip(pixel, self.steps, strict=True))
         posterior, local = (
             None if planes is None else np.bincount(self.owners, planes[:, *site])
             for planes in (self.posterior, self.local_weights)

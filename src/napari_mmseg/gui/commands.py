@@ -22,7 +22,7 @@ from napari_mmseg.tally import relabel
 
 def run(session: Session, source: Source, settings: Settings, **options: Any) -> None:
     """`options` are fields of `Fit`."""
-    chosen = {"preset": settings.preset} | settings.overrides()
+    chosen: dict[str, Any] = {"preset": settings.preset} | settings.overrides()
 
     def states() -> Iterator[State]:
         return iterate(source.image(), mask=source.mask(), **source.axes, **chosen)
@@ -61,7 +61,9 @@ def refine(session: Session, start: Result, strokes: np.ndarray | None = None, a
 
     def states() -> Iterator[State]:
         for state in steering.refine(start.state, strokes):
-            if state.stop_reason is not None and strokes is not None:
+            if state.stop_reason is not None and strokes is None:
+                state = replace(state, stop_reason="refined")
+            elif state.stop_reason is not None:
                 state = replace(
                     state, stop_reason=f"with {_share_changed(start.state, state):.2%} of the pixels changed"
                 )

@@ -5,6 +5,7 @@ from typing import Any
 from qtpy.QtCore import QEvent, QSize
 from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QTabWidget, QWidget
 
+from napari_mmseg.gui.canvas_guard import guard_canvas
 from napari_mmseg.gui.panels.classes import ClassesPanel
 from napari_mmseg.gui.panels.compare import ComparePanel
 from napari_mmseg.gui.panels.count import CountPanel
@@ -55,6 +56,8 @@ class Dock(QScrollArea):
         is_removed = kind == QEvent.Type.ParentChange and self.parent() is None
         if is_removed or (kind == QEvent.Type.Hide and not _outermost(self).isVisible()):
             self.session.shut_down()
+        if kind == QEvent.Type.Show:
+            guard_canvas(self.viewer, _outermost(self))
         if kind == QEvent.Type.LayoutRequest:
             self.updateGeometry()
         return super().event(event)

@@ -49,9 +49,8 @@ class Fit:
                 for count in (1, state.hierarchy.max_classes):  # so that the slider's first move is as quick as any
                     _ = state.with_classes(count).labels
             outcome = state.stop_reason or "stopped"
-            outcome += (
-                f" after {counted(state.iteration, 'iteration')}" if state.iteration and self.start is None else ""
-            )
+            if self.start is None and not state.keeps_ids:
+                outcome += f" after {counted(state.iteration, 'iteration')}"
             script = self.script(None if state.stop_reason else number)
             levels_of = self.start.levels_of if self.start and self.amends else None
             return view, Result(self.source, state, script, outcome, run, hidden=hidden, levels_of=levels_of)

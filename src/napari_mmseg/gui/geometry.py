@@ -102,7 +102,7 @@ class Placement:
 
     def gathered(self, spread: np.ndarray) -> np.ndarray:
         """The inverse of `spread`."""
-        return spread[(*[slice(None)] * self.channel_axis, 0)] if self.channel_axis else spread
+        return np.moveaxis(spread, self.channel_axis, 0)[0] if self.channel_axis else spread
 
     def keywords(self, per_class: bool = False) -> dict[str, Any]:
         change = 1 if per_class else -self._drops_first(per_class)

@@ -77,6 +77,7 @@ def _filled(outlines: list[np.ndarray], shape: tuple[int, ...], region: tuple[sl
     for outline, position in zip(outlines, slices - start, strict=True):
         index: list[Any] = [position[axis] if axis in varying else 0 for axis in range(len(shape))]
         if all(0 <= index[axis] < sizes[axis] for axis in varying if axis not in plane):
-            index[plane[0]], index[plane[1]] = polygon(*(outline - start)[:, plane].T, [sizes[axis] for axis in plane])
+            rows, columns = (outline - start)[:, plane].T
+            index[plane[0]], index[plane[1]] = polygon(rows, columns, [sizes[axis] for axis in plane])
             mask[tuple(index)] = True
     return mask

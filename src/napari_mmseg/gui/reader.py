@@ -28,6 +28,7 @@ class Origin:
     options: dict[str, Any]
     index: tuple
     calibration: Calibration
+    name: str  # of the image, which the names of its channels' layers start with
 
 
 def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
@@ -60,7 +61,7 @@ def _layers(path: str, axes: str | None, series: int | None, named: bool) -> lis
 
     def layer(index: tuple, **style: Any) -> LayerData:
         data = [level[index] for level in levels]
-        origin = Origin(str(Path(path).absolute()), {"axes": axes, "series": series}, index, file.calibration)
+        origin = Origin(str(Path(path).absolute()), {"axes": axes, "series": series}, index, file.calibration, name)
         style |= {"rgb": file.rgb, "multiscale": len(data) > 1, "metadata": {ORIGIN: origin}, "visible": not series}
         return data if len(data) > 1 else data[0], style | _placing(file.calibration, letters, named), "image"
 

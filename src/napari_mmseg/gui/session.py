@@ -11,12 +11,12 @@ from qtpy.QtCore import QObject, Signal
 from napari_mmseg.analysis.frames import Frame
 from napari_mmseg.analysis.timeline import Timeline
 from napari_mmseg.gui.fitting import Fit, Update
-from napari_mmseg.gui.outputs import Content, Outputs
+from napari_mmseg.gui.kinds import LIVE, MAPS, Content
+from napari_mmseg.gui.outputs import Outputs
 from napari_mmseg.gui.result import Result, View, class_colours, muted_tracks, quick_view, view_of
 from napari_mmseg.gui.task import Task
 from napari_mmseg.gui.watching import Remote
 
-_MAPS = ("local_weights", "edge_strength", "uncertainty", "shading")
 _UNDO_STEPS, _UNDO_BYTES = 30, 2**31
 
 
@@ -142,7 +142,7 @@ class Session(QObject):
         self.outputs.turn_to(result.source.layer)
         if previous is None or previous.labelling is not result.labelling:
             revisited = previous is not None and previous.source.layer is not result.source.layer
-            self.outputs.keep_only(["labels", "global_weights", *_MAPS, *["objects"] * revisited])
+            self.outputs.keep_only([*LIVE, *["objects"] * revisited])
         self._settled_view = view or quick_view(result)
         self._display(self._settled_view)
         if view is None:
@@ -181,7 +181,7 @@ class Session(QObject):
                 self.outputs.put(key, Content(view.source, pictures["labels"], colours))
             else:
                 self.outputs.drop(key)
-        for key in _MAPS:
+        for key in MAPS:
             if pictures.get(key) is not None:
                 self.outputs.put(key, Content(view.source, pictures[key]))
             elif view.is_whole or (view.maps is not None and key != "shading"):

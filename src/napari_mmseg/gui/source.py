@@ -11,6 +11,7 @@ from napari_mmseg.files.samples import is_grey
 from napari_mmseg.gui.axes import Role, axis_with
 from napari_mmseg.gui.geometry import Placement, full_data, grid_shape, pixel_size
 from napari_mmseg.gui.masks import resampler
+from napari_mmseg.gui.reader import ORIGIN, Origin
 
 
 @dataclass(frozen=True)
@@ -72,12 +73,13 @@ class Source:
         if layer.rgb and (colours := full_data(layer)).shape[-1] == 4:
             masks.append(lambda: colours[(*index, 3)])
         spacing, unit = pixel_size(layer, spatial)
+        stem = _shared_stem(channels)
         return cls(
             layer=layer,
-            name=layer.name,
+            name=stem or layer.name,
             region=region,
             pieces=pieces,
-            channel_names=tuple(channel.name for channel in channels),
+            channel_names=tuple(channel.name.removeprefix(f"{stem} ") for channel in channels),
             masks=tuple(masks),
             axes={
                 "channel_axis": stacked_axis,
@@ -144,6 +146,14 @@ def own_channels(layer: Image, roles: Sequence[Role]) -> list[Channel]:
         return [Channel(layer, None, layer.name)]
     count = grid_shape(layer)[roles.index(Role.CHANNEL)]
     return [Channel(layer, index, f"channel {index + 1}") for index in range(count)]
+
+
+def _shared_stem(channels: Sequence[Channel]) -> str:
+    """The name of the file whose channels these layers are, or nothing."""
+    origin = channels[0].layer.metadata.get(ORIGIN)
+    if len(channels) == 1 or not isinstance(origin, Origin):
+        return ""
+    return origin.name if all(channel.name.startswith(f"{origin.name} ") for channel in channels) else ""
 
 
 def _is_grey(colours: Any) -> bool:

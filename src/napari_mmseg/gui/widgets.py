@@ -22,7 +22,7 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from napari_mmseg.gui.outputs import is_ours
+from napari_mmseg.gui.kinds import is_ours
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.task import message_of
 
@@ -71,7 +71,7 @@ class LayerPicker(QComboBox):
     def __init__(self, viewer: ViewerModel, types: tuple[type, ...], none: str | None = None) -> None:
         super().__init__()
         self._viewer, self._types, self._none = viewer, types, none
-        self._layers: list[Layer | None] = []
+        self._layers: list[Any] = []
         self._announced: Layer | None = None
         narrowable(self)
         self.currentIndexChanged.connect(self._announce)
@@ -86,7 +86,7 @@ class LayerPicker(QComboBox):
     def refresh(self) -> None:
         """Without an entry for none, a layer that has just been opened becomes the choice."""
         known, chosen = self._layers, self.layer
-        offered = [
+        offered: list[Any] = [
             layer for layer in reversed(self._viewer.layers) if isinstance(layer, self._types) and not is_ours(layer)
         ]
         self._layers = offered if self._none is None else [None, *offered]

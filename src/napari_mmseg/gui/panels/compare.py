@@ -7,8 +7,8 @@ from napari.layers import Labels
 from qtpy.QtWidgets import QLabel
 
 from napari_mmseg.analysis.comparison import Comparison, compare
+from napari_mmseg.gui.kinds import Content, label_colours
 from napari_mmseg.gui.masks import resampler
-from napari_mmseg.gui.outputs import Content, label_colours
 from napari_mmseg.gui.result import Result
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.table import Table

@@ -69,9 +69,9 @@ class CountPanel(Panel):
 
     def _update(self) -> None:
         result, fit = self.session.result, self.session.fit
-        hierarchy = result and (result.levels_of or result).state.hierarchy
+        hierarchy = (result.levels_of or result).state.hierarchy if result else None
         self.setEnabled(hierarchy is not None and (fit is None or (fit.amends and fit.start is not None)))
-        self.slider.mark = hierarchy and hierarchy.found
+        self.slider.mark = hierarchy.found if hierarchy else None
         if result is not None and hierarchy is not None:
             self.slider.blockSignals(True)
             self.slider.setRange(1, hierarchy.max_classes)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from napari_mmseg.gui.outputs import Content
+from napari_mmseg.gui.kinds import Content
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.widgets import Panel, column, row
 from napari_mmseg.state import State
@@ -20,7 +20,12 @@ class ExtraLayersPanel(Panel):
         )
         column(row(self.stacks, self.features), parent=self)
         self._task = session.new_task()
-        session.changed.connect(self._task.cancel)
+        session.changed.connect(self._update)
+
+    def _update(self) -> None:
+        self._task.cancel()
+        if (result := self.session.result) is not None:
+            self.features.setVisible(result.state.settings.preset not in ("default", "mm-paper"))
 
     def _add(self, compute: Callable[[State], dict[str, Any]]) -> None:
         if (result := self.session.settled) is None:
@@ -45,6 +50,4 @@ def _stacks(state: State) -> dict[str, Any]:
 def _features(state: State) -> dict[str, Any]:
     from napari_mmseg.features.maps import feature_maps
 
-    if maps := feature_maps(state):
-        return maps
-    raise ValueError(f"The preset {state.settings.preset} fits the channels as they are, so it has no other features.")
+    return feature_maps(state)

@@ -6,7 +6,7 @@ from qtpy.QtWidgets import QComboBox, QFormLayout, QLabel, QListWidget, QListWid
 
 from napari_mmseg.gui.axes import Role, describe_layout, guess_roles
 from napari_mmseg.gui.geometry import grid_shape, to_world, visible_region
-from napari_mmseg.gui.outputs import is_ours
+from napari_mmseg.gui.kinds import is_ours
 from napari_mmseg.gui.reader import ORIGIN, Origin
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.source import Channel, Source, own_channels

@@ -13,7 +13,7 @@ from napari_mmseg.analysis.script import Code, Script, call, import_of
 from napari_mmseg.files.tables import write_csv
 from napari_mmseg.files.write import write_labels
 from napari_mmseg.gui.axes import counted
-from napari_mmseg.gui.outputs import Content
+from napari_mmseg.gui.kinds import Content
 from napari_mmseg.gui.result import Result
 from napari_mmseg.gui.saving import LABEL_FORMATS, TABLE_FORMATS, calibration_of, save
 from napari_mmseg.gui.session import Session

@@ -5,8 +5,8 @@ from napari.layers import Labels
 from qtpy.QtWidgets import QLabel, QListWidget, QListWidgetItem
 
 from napari_mmseg.gui import commands
+from napari_mmseg.gui.kinds import label_colours, marked
 from napari_mmseg.gui.masks import resampler
-from napari_mmseg.gui.outputs import label_colours, marked
 from napari_mmseg.gui.result import Result
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.source import Source

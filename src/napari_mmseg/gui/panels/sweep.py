@@ -14,6 +14,7 @@ from napari_mmseg.gui.widgets import Note, Panel, column, row
 
 _SYMBOLS = ("o", "s", "t1", "d")
 _KEY = "   ".join(f"{mark} {start}" for mark, start in zip("●■▲◆", STARTS, strict=True))
+_QUESTION = "Does the count depend on the settings?"
 _TIP = "Fit again for several values of ε and of the starting count. Flat lines mean that the count is safe."
 
 
@@ -53,13 +54,14 @@ class SweepPanel(Panel):
         self._settings = settings
         self.plot = SweepPlot(session)
         self.start = self.button("Sweep ε × K", _TIP, self._toggle)
-        self._caption = Note("Does the count depend on the settings?", faint=True)
+        self._caption = Note(_QUESTION, faint=True)
         column(row(self.start, self._caption), self.plot, parent=self).itemAt(0).layout().setStretch(1, 1)
         self.plot.hide()
         self._source: Source | None = None
         self._task = session.new_task()
         self._task.toggled.connect(lambda busy: self.start.setText("Stop sweep" if busy else "Sweep ε × K"))
         self.plot.picked.connect(self._show_point)
+        session.changed.connect(self._forget_other_image)
 
     def _toggle(self) -> None:
         if self._task.busy:
@@ -68,6 +70,14 @@ class SweepPanel(Panel):
             state = result.state_in_memory("to sweep")
             self._source, self.plot.points = result.source, []
             self._task.stream(lambda: sweep(state), self._add)
+
+    def _forget_other_image(self) -> None:
+        result = self.session.result
+        if result is not None and self._source is not None and result.source.layer is not self._source.layer:
+            self._task.cancel()
+            self._source = None
+            self._caption.setText(_QUESTION)
+            self.plot.hide()
 
     def _add(self, point: SweepPoint) -> None:
         self.plot.points.append(point)

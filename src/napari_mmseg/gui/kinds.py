@@ -1,0 +1,119 @@
+"""The kinds of layer that we make, and how each looks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from napari.layers import Image, Labels, Layer
+from napari.utils.colormaps import CyclicLabelColormap
+
+from napari_mmseg.gui.source import Source
+
+_MARK = "mmseg_output"
+
+
+@dataclass(frozen=True)
+class Kind:
+    title: str
+    layer_type: type[Layer]
+    style: dict[str, Any] = field(default_factory=dict)
+    shown: bool = False  # when it is first added
+    fills: bool = True  # it covers the image, so only one such is shown at a time
+    keepsake: bool = False  # it can be painted on, and stays when another image is segmented
+    per_class: bool = False
+
+
+_PERCENT = {"contrast_limits": (0, 100), "rgb": False}
+_STACK = {"contrast_limits": (0, 1), "rgb": False, "colormap": "viridis"}
+KINDS = {
+    "labels": Kind("labels", Labels, {"opacity": 0.45}, shown=True, keepsake=True),
+    "objects": Kind("objects", Labels, {"opacity": 0.6}, shown=True, keepsake=True),
+    "local_weights": Kind("local weights", Image, {"rgb": True, "contrast_limits": (0, 255)}),
+    "global_weights": Kind("global weights", Labels, {"opacity": 1.0}),
+    "edge_strength": Kind("edges", Image, _PERCENT | {"blending": "additive"}, fills=False),
+    "uncertainty": Kind("uncertainty", Image, _PERCENT | {"colormap": "inferno", "contrast_limits": (0, 50)}),
+    "shading": Kind("shading", Image, {"rgb": False}),
+    "difference": Kind("difference", Labels, {"opacity": 0.9}, shown=True, fills=False),
+    "posterior_stack": Kind("posterior per class", Image, _STACK, shown=True, per_class=True),
+    "local_weights_stack": Kind("local weights per class", Image, _STACK, per_class=True),
+}
+
+
+MAPS = ("local_weights", "edge_strength", "uncertainty", "shading")  # those that a preset may lack
+LIVE = ("labels", "global_weights", *MAPS)
+
+
+def kind_of(key: str) -> Kind:
+    """Any other key is the name of a feature."""
+    return KINDS.get(key) or Kind(key, Image, {"rgb": False})
+
+
+@dataclass(frozen=True, eq=False)
+class Content:
+    source: Source
+    data: Any  # an array, or a list of lazy ones from fine to coarse
+    colours: Sequence[Any] | None = None  # of labels 1, 2, …
+
+    @property
+    def is_lazy(self) -> bool:
+        return not isinstance(self.data, np.ndarray)
+
+    def layer_data(self, kind: Kind) -> Any:
+        spread = self.source.placement.spread
+        if isinstance(self.data, list):
+            levels = [spread(level) for level in self.data]
+            return levels if len(levels) > 1 else levels[0]
+        # The user may paint on the layer, and must not paint on the result.
+        return spread(self.data.copy() if kind.keepsake else self.data, kind.per_class)
+
+    def title(self, kind: Kind) -> str:
+        return f"{self.source.name} {kind.title}"
+
+    def value_range(self) -> tuple[float, float]:
+        """napari would guess it from one slice, and not at all while a layer is hidden."""
+        low, high = float(self.data.min()), float(self.data.max())
+        return low, high if high > low else low + 1
+
+
+def new_layer(kind: Kind, content: Content, visible: bool) -> Layer:
+    data = content.layer_data(kind)
+    style = kind.style | content.source.placement.keywords(kind.per_class) | {"multiscale": isinstance(data, list)}
+    if content.colours is not None:
+        style["colormap"] = label_colours(content.colours)
+    if kind.layer_type is Image and "contrast_limits" not in style:
+        style["contrast_limits"] = content.value_range()
+    layer = kind.layer_type(data, name=content.title(kind), visible=visible, **style)
+    if isinstance(layer, Labels):
+        layer.editable = kind.keepsake and not content.is_lazy
+    return marked(layer)
+
+
+def refill(layer: Layer, kind: Kind, content: Content) -> None:
+    layer.data = content.layer_data(kind)
+    translate = content.source.placement.keywords(kind.per_class)["translate"]
+    if not np.array_equal(layer.translate, translate):
+        layer.translate = translate
+    if isinstance(layer, Labels):
+        layer.editable = kind.keepsake and not content.is_lazy
+    elif "contrast_limits" not in kind.style:
+        layer.contrast_limits_range = layer.contrast_limits = content.value_range()
+
+
+def marked(layer: Layer) -> Layer:
+    layer.metadata[_MARK] = str(layer.unique_id)
+    return layer
+
+
+def is_ours(layer: Layer) -> bool:
+    """A duplicate has the same metadata, but is the user's."""
+    return layer.metadata.get(_MARK) == str(layer.unique_id)
+
+
+def unmark(layer: Layer) -> None:
+    layer.metadata.pop(_MARK, None)
+
+
+def label_colours(colours: Sequence[Any]) -> CyclicLabelColormap:
+    """Not a `DirectLabelColormap`, which napari draws with a parallel kernel that can abort the process."""
+    return CyclicLabelColormap(colors=["#00000000", *colours])
