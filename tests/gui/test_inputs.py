@@ -95,8 +95,9 @@ def test_several_layers_as_channels(user, image):
     np.testing.assert_array_equal(user.state.image.channels, [image[::-1, ::-1], image])
     assert {"mean actin", "sd dapi"} <= set(user.dock.classes.model.headings)
 
-    for number in (0, 1):
-        channels.item(number).setCheckState(Qt.CheckState.Unchecked)
+    user.press("Channels, axes and mask")
+    channels.selectAll()
+    user.click_cell(channels, 0, x=10)
     user.press("Run")
     assert "No channel is ticked" in user.status
 

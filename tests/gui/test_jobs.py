@@ -196,4 +196,6 @@ def test_a_folder_with_the_current_classes(done, image, tmp_path):
         done.press("Run batch", within=dock)
         done.wait_until(lambda: not dock.session.busy)
         assert batch.status.text().startswith(expected)
+    done.click_cell(batch.table, 2)
+    assert batch.status.text().startswith("bad.tif: The file cannot be read")
     assert sum(row["name"] == "grain" for row in rows_of(tmp_path / "out" / "summary.csv")) == 2

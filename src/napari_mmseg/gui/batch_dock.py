@@ -60,6 +60,7 @@ class BatchPanel(Panel):
         self.progress = QProgressBar(textVisible=False, maximumHeight=4)
         self.status = Status(session)
         self.table = Table()
+        self.table.clicked.connect(lambda index: self._explain(self.outcomes[index.row()]))
         choices = form(
             ("Images", row(self.images, self.button("Choose…", "The folder of images.", self._choose_images))),
             ("Results", row(self.results, self.button("Choose…", "Where results go.", self._choose_results))),
@@ -145,6 +146,9 @@ class BatchPanel(Panel):
         self.table.resizeColumnToContents(2)
         self.table.scrollToBottom()
 
+    def _explain(self, outcome: Outcome) -> None:
+        self.status.say(f"{outcome.path.name}: {outcome.message}", outcome.status == "failed")
+
     def _show_progress(self) -> None:
         if (now := self._latest) is not None:
             self.progress.setRange(0, 100 * now.n_files)
@@ -167,4 +171,5 @@ class BatchPanel(Panel):
         ending = (
             "The table of all classes is summary.csv." if len(self.outcomes) == total > 0 else "Run again to go on."
         )
+        ending += " Click a row that failed to read why." * (counts["failed"] > 0)
         self.status.say(f"{tally}. {ending}", counts["failed"] > 0)

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from importlib import import_module
 
 from napari_mmseg.analysis.script import Script
 from napari_mmseg.analysis.timeline import Timeline
@@ -50,12 +49,11 @@ class Fit:
                     _ = state.with_classes(count).labels
             outcome = state.stop_reason or "stopped"
             if self.start is None and not state.keeps_ids:
-                outcome += f" after {counted(state.iteration, 'iteration')}"
+                outcome += f" ({counted(state.iteration, 'iteration')})"
             script = self.script(None if state.stop_reason else number)
             levels_of = self.start.levels_of if self.start and self.amends else None
             return view, Result(self.source, state, script, outcome, run, hidden=hidden, levels_of=levels_of)
 
-        import_module("pandas")  # or napari would, on the main thread, for the first Labels layer
         with connected(self.cluster) if self.cluster else nullcontext():
             for update in watch(self.states(), draw, remote, self.paced):
                 result = update and update[1]

@@ -24,6 +24,7 @@ class Kind:
     per_class: bool = False
 
 
+_OPACITY_OVER_COLOUR = 0.6
 _PERCENT = {"contrast_limits": (0, 100), "rgb": False}
 _STACK = {"contrast_limits": (0, 1), "rgb": False, "colormap": "viridis"}
 KINDS = {
@@ -81,6 +82,8 @@ def new_layer(kind: Kind, content: Content, visible: bool) -> Layer:
     style = kind.style | content.source.placement.keywords(kind.per_class) | {"multiscale": isinstance(data, list)}
     if content.colours is not None:
         style["colormap"] = label_colours(content.colours)
+    if kind is KINDS["labels"] and content.source.layer.rgb:
+        style["opacity"] = _OPACITY_OVER_COLOUR
     if kind.layer_type is Image and "contrast_limits" not in style:
         style["contrast_limits"] = content.value_range()
     layer = kind.layer_type(data, name=content.title(kind), visible=visible, **style)

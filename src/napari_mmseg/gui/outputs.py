@@ -27,7 +27,7 @@ class _Owned:
         if self.layer.data is not self.given:
             return True
         paintable = isinstance(self.layer, Labels) and self.layer.editable and isinstance(self.given, np.ndarray)
-        return paintable and not np.array_equal(self.given, self.content.source.placement.spread(self.content.data))
+        return paintable and not np.array_equal(self.content.source.placement.gathered(self.given), self.content.data)
 
     @property
     def is_claimed(self) -> bool:

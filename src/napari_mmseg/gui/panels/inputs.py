@@ -16,6 +16,7 @@ _AXIS_TIP = (
     "Space: neighbours along this axis belong together, as in a z-stack. Channels: different stains or wavelengths of "
     "one place. Time, or slice by slice: each plane is labelled on its own, with one set of classes."
 )
+_CHANNELS_TIP = "The channels to use. Other images of the same size can join. Select several to tick them at once."
 _MASK_TIP = (
     "Segment only where this Labels layer is painted, or inside these shapes. "
     "Shapes that all lie on one slice reach through the stack."
@@ -36,7 +37,8 @@ class InputsPanel(Panel):
         self.summary.setToolTip(wrapped("How the axes are read. Overrule it under “Channels, axes and mask”."))
         self.mask = LayerPicker(viewer, (Labels, Shapes), none="None: the whole image")
         self.mask.setToolTip(wrapped(_MASK_TIP))
-        self.channel_list = QListWidget(toolTip=wrapped("The channels to use. Other images of the same size can join."))
+        self.channel_list = QListWidget(toolTip=wrapped(_CHANNELS_TIP))
+        self.channel_list.setSelectionMode(QListWidget.SelectionMode.ExtendedSelection)
         self.role_boxes: list[QComboBox] = []
         self._axes_form = QFormLayout()
         self._channels: list[Channel] = []
@@ -160,8 +162,12 @@ class InputsPanel(Panel):
         self._announce()
 
     def _on_ticked(self, item: QListWidgetItem) -> None:
-        channel = self._channels[self.channel_list.row(item)]
-        self._ticks[self._key(channel)] = item.checkState() == Qt.CheckState.Checked
+        self.channel_list.blockSignals(True)
+        for each in self.channel_list.selectedItems() if item.isSelected() else [item]:
+            each.setCheckState(item.checkState())
+            channel = self._channels[self.channel_list.row(each)]
+            self._ticks[self._key(channel)] = item.checkState() == Qt.CheckState.Checked
+        self.channel_list.blockSignals(False)
         self._announce()
 
     def _on_layers(self, event: object) -> None:

@@ -5,6 +5,7 @@ from qtpy.QtWidgets import QProgressBar
 
 from napari_mmseg.gui import commands
 from napari_mmseg.gui.axes import counted
+from napari_mmseg.gui.compiling import compiler, warm_up
 from napari_mmseg.gui.geometry import visible_region
 from napari_mmseg.gui.panels.inputs import InputsPanel
 from napari_mmseg.gui.panels.settings import SettingsPanel
@@ -13,7 +14,6 @@ from napari_mmseg.gui.source import Source
 from napari_mmseg.gui.widgets import Panel, Status, column, row
 
 _SETTLING_MS = 250  # a preview waits this long for the next change
-_SLOW_START_MS = 1500
 _PREVIEW_TIP = (
     "Fit only what is on screen: the visible region of the current slice. "
     "While this is on, changing a setting or moving elsewhere fits it again."
@@ -31,7 +31,7 @@ class RunPanel(Panel):
         self.pause = self.button("Pause", "Hold the fit after this iteration, or go on.", self._toggle_pause)
         self.step = self.button("Step", "Do one iteration, and pause.", self._step)
         self.stop = self.button("Stop", "End the fit here, and keep what it has found.", self._stop)
-        self.progress = QProgressBar(textVisible=False, maximumHeight=4)
+        self.progress = QProgressBar(textVisible=False, maximumHeight=4, maximum=1000)
         self.status = Status(session)
         buttons = row(self.run, self.preview, self.pause, self.step, self.stop)
         column(buttons, self.progress, self.status, parent=self)
@@ -40,8 +40,8 @@ class RunPanel(Panel):
         self._rerun.timeout.connect(self.guarded(self._preview))
         self._follow = QTimer(self, singleShot=True, interval=_SETTLING_MS)
         self._follow.timeout.connect(self._follow_view)
-        self._slow_start = QTimer(self, singleShot=True, interval=_SLOW_START_MS)
-        self._slow_start.timeout.connect(self._explain_wait)
+        self._compiler, self._ticker = compiler(), QTimer(self, interval=500)
+        self._ticker.timeout.connect(self._explain_wait)
         inputs.picker.picked.connect(lambda: self.preview.setChecked(False))
         inputs.changed.connect(self._on_edit)
         settings.changed.connect(self._on_edit)
@@ -51,6 +51,7 @@ class RunPanel(Panel):
         session.viewer.scene.camera.events.connect(self._on_moved)
         session.changed.connect(self._update)
         session.shown.connect(self._show_progress)
+        session.new_task().stream(warm_up, lambda _: None)
         self._update()
 
     def _run(self) -> None:
@@ -111,10 +112,11 @@ class RunPanel(Panel):
             button.setEnabled(not session.remote.stopped)
         self.pause.setText("Resume" if session.remote.paused else "Pause")
         if is_running:
+            self._ticker.start()
             self._show_progress()
             return
-        self.progress.setRange(0, 1)
-        self.progress.setValue(int(session.result is not None))
+        self._ticker.stop()
+        self.progress.setValue(0 if session.result is None else 1000)
         if (result := session.result) is None:
             self.status.say("")
             return
@@ -130,13 +132,11 @@ class RunPanel(Panel):
             return
         view = session.view
         if view is None or not session.has_news:
-            self.progress.setRange(0, 0)
+            self.progress.setValue(0)  # a moving bar would have the whole window redrawn all the time
             self.status.say("Stopping…" if session.remote.stopped else "Starting…")
-            self._slow_start.start()
             return
         frame = view.frame
         done = view.progress or frame.iteration / (frame.iteration + 10)  # the number of iterations is not known ahead
-        self.progress.setRange(0, 1000)
         self.progress.setValue(round(1000 * done))
         doing = "Stopping" if session.remote.stopped else "Paused" if session.remote.paused else "Running"
         self.status.say(
@@ -144,5 +144,5 @@ class RunPanel(Panel):
         )
 
     def _explain_wait(self) -> None:
-        if self.session.fit is not None and not self.session.has_news and not self.session.remote.stopped:
-            self.status.say("Starting… The first run after installing also compiles the program for this computer.")
+        if self._compiler.is_busy and not self.session.remote.stopped:
+            self.status.say(f"Compiling for this computer, only this once: step {self._compiler.steps_done + 1}…")

@@ -11,6 +11,7 @@ from napari_mmseg.gui.plot import Plot
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.source import Source
 from napari_mmseg.gui.widgets import Note, Panel, column, row
+from napari_mmseg.settings import PRESET_SETTINGS
 
 _SYMBOLS = ("o", "s", "t1", "d")
 _KEY = "   ".join(f"{mark} {start}" for mark, start in zip("●■▲◆", STARTS, strict=True))
@@ -61,7 +62,7 @@ class SweepPanel(Panel):
         self._task = session.new_task()
         self._task.toggled.connect(lambda busy: self.start.setText("Stop sweep" if busy else "Sweep ε × K"))
         self.plot.picked.connect(self._show_point)
-        session.changed.connect(self._forget_other_image)
+        session.changed.connect(self._update)
 
     def _toggle(self) -> None:
         if self._task.busy:
@@ -71,9 +72,11 @@ class SweepPanel(Panel):
             self._source, self.plot.points = result.source, []
             self._task.stream(lambda: sweep(state), self._add)
 
-    def _forget_other_image(self) -> None:
-        result = self.session.result
-        if result is not None and self._source is not None and result.source.layer is not self._source.layer:
+    def _update(self) -> None:
+        if (result := self.session.result) is None:
+            return
+        self.setVisible("epsilon" in PRESET_SETTINGS[result.state.settings.preset])
+        if self._source is not None and result.source.layer is not self._source.layer:
             self._task.cancel()
             self._source = None
             self._caption.setText(_QUESTION)
