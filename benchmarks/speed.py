@@ -54,10 +54,11 @@ def sklearn_iteration(image):
 
 def iteration(_):
     image, ticks = blobs((1024, 1024)), []
-    for state in islice(iterate(image, "mm-paper", n_classes=12), 40):
+    states = iterate(image, "mm-paper", n_classes=12)
+    for _ in islice(states, 40):
         ticks.append(time.perf_counter())
     ours = np.median([after - before for before, after in pairwise(ticks)])
-    local = state.local_weights
+    local = next(states).local_weights
     spare = local.copy()
     copy, peer = best_time(lambda: np.copyto(spare, local)), sklearn_iteration(image)
     print(f"one iteration, 12 classes, 1024²: {ours * 1e3:.1f} ms, {ours / copy:.1f} copies of π")
@@ -67,9 +68,8 @@ def iteration(_):
 def whole_run(_):
     image = blobs((2048, 2048))
     ours, peer = best_time(lambda: segment(image).labels), sklearn_iteration(image)
-    print(
-        f"default, 2048², {segment(image).n_classes} classes: {ours:.2f} s, {ours / peer:.2f} GaussianMixture iterations"
-    )
+    print(f"default, 2048², {segment(image).n_classes} classes: {ours:.2f} s")
+    print(f"  which is {ours / peer:.2f} GaussianMixture iterations with 12 components")
 
 
 def atropos(arguments):

@@ -7,6 +7,7 @@ process when napari runs one of its parallel kernels at the same time.
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 from typing import TypeVar
 
 import numba
@@ -32,5 +33,16 @@ def map_on_threads(work: Callable[[T], R], items: Sequence[T], threads: int | No
     threads = min(threads or available_cores(), len(items))
     if threads <= 1:
         return [work(item) for item in items]
-    with ThreadPoolExecutor(threads, thread_name_prefix="mmseg") as pool:
-        return list(pool.map(work, items))
+    # The caller works too, and each thread takes the next item itself: a future per item costs as much as a band.
+    places, results = count(), {}
+
+    def work_through() -> None:
+        while (place := next(places)) < len(items):
+            results[place] = work(items[place])
+
+    with ThreadPoolExecutor(threads - 1, thread_name_prefix="mmseg") as pool:
+        helpers = [pool.submit(work_through) for _ in range(threads - 1)]
+        work_through()
+        for helper in helpers:
+            helper.result()
+    return [results[place] for place in range(len(items))]

@@ -68,8 +68,8 @@ def _is_convex(region: np.ndarray, axes: tuple[int, ...]) -> bool:
     entries = lines = 0
     for axis in axes:
         along = np.moveaxis(region, axis, 0)
-        entries += np.count_nonzero(along[1:] > along[:-1]) + np.count_nonzero(along[0])
-        lines += np.count_nonzero(along.any(axis=0))
+        entries += int(np.count_nonzero(along[1:] > along[:-1]) + np.count_nonzero(along[0]))
+        lines += int(np.count_nonzero(along.any(axis=0)))
     return entries <= _MOST_ENTRIES * lines
 
 
@@ -78,4 +78,4 @@ def _is_noisy(planes: np.ndarray, where: np.ndarray, axis: int) -> bool:
     along, where = np.moveaxis(planes, axis + 1, -1), np.moveaxis(where, axis, -1)
     pairs = where[..., 1:] & where[..., :-1]
     differ = (along[..., 1:] != along[..., :-1]).any(axis=0)
-    return 2 * np.count_nonzero(differ & pairs) > np.count_nonzero(pairs)
+    return bool(2 * np.count_nonzero(differ & pairs) > np.count_nonzero(pairs))

@@ -1,5 +1,7 @@
 """Channel values as features: centred, scaled and in float32, so that units and offset do not matter."""
 
+from typing import Any
+
 import numpy as np
 
 from napari_mmseg.model import Projection
@@ -10,7 +12,7 @@ _PIECE = 1 << 18  # values converted at a time, which bounds the float64 copies
 _FAR = 1e6  # features are clipped here, so that their squares stay far from float32's limit
 _NULL = 1e-8  # a direction with less than this share of the largest variance is rounding error
 _FEW_FEATURES, MAX_FEATURES = 4, 11
-_MINOR = 2e-3  # beyond the first few, axes with less than this share of the variance are dropped
+_MINOR = 0.01  # beyond the first few, axes with less than this share of the variance that is not noise are dropped
 _CLEANEST = 0.01  # no axis counts as having less noise than this share of its variance
 
 
@@ -46,9 +48,10 @@ def balancing(values: np.ndarray, differences: np.ndarray) -> Projection:
     variances = points.var(axis=1)
     if not variances.any():
         return standard
-    kept = np.clip(np.count_nonzero(variances > _MINOR * variances.sum()), _FEW_FEATURES, MAX_FEATURES)
-    matrix, points = matrix[:kept], points[:kept]
     steps = matrix @ differences
+    structure = np.maximum(variances - np.square(steps).sum(axis=1) / max(2 * steps.shape[1], 1), 0)[:MAX_FEATURES]
+    kept = (structure > _MINOR * structure.sum()) | (np.arange(len(structure)) < _FEW_FEATURES)
+    matrix, points, steps = (rows[:MAX_FEATURES][kept] for rows in (matrix, points, steps))
     covariance = points @ points.T / points.shape[1]
     noise = steps @ steps.T / max(2 * steps.shape[1], 1) + _CLEANEST * covariance
     whitening = np.linalg.inv(np.linalg.cholesky(noise))
@@ -63,7 +66,7 @@ def oriented(axes: np.ndarray) -> np.ndarray:
 
 def project_points(values: np.ndarray, projection: Projection) -> np.ndarray:
     """(P, N) values to (F, N) features, in float64."""
-    centred = values - projection.offset[:, None]
+    centred = np.subtract(values, projection.offset[:, None], dtype=np.float64)
     features = projection.matrix * centred if len(values) == 1 else projection.matrix @ centred
     return np.clip(features, -_FAR, _FAR, out=features)
 
@@ -75,7 +78,7 @@ def project(planes: np.ndarray, projection: Projection, grid: Grid) -> np.ndarra
     axis = int(np.argmax(np.array(grid.shape) > 1))
     step = max(1, _PIECE * grid.shape[axis] // planes.size)
     for start in range(0, grid.shape[axis], step):
-        piece = (..., slice(start, start + step), *[slice(None)] * (len(grid.shape) - axis - 1))
+        piece: tuple[Any, ...] = (..., slice(start, start + step), *[slice(None)] * (len(grid.shape) - axis - 1))
         with np.errstate(invalid="ignore", over="ignore"):  # of the values that are left out
             values = project_points(planes[piece].reshape(len(planes), -1), projection)
         np.copyto(shaped[piece], values.reshape(shaped[piece].shape), where=inside[piece], casting="same_kind")

@@ -1,5 +1,7 @@
 """What the noise is like: how far it is correlated, and how much blur it calls for."""
 
+from functools import cache
+
 import numpy as np
 
 from napari_mmseg.sites.diffusion import diffuse
@@ -7,7 +9,7 @@ from napari_mmseg.sites.grid import Grid
 
 BLUR_STEPS = (1, 2, 3, 5, 8, 12, 18, 27)
 LONGEST_REACH = 4
-_PLATEAU = 1.25
+_PLATEAU, _LEVEL = 1.25, 1.05  # growth from a lag to its double: nearly none, and none
 
 
 def noise_reach(grid: Grid, plane: np.ndarray) -> int:
@@ -20,10 +22,11 @@ def noise_reach(grid: Grid, plane: np.ndarray) -> int:
     if not axes or min(grid.shape[axis] for axis in axes) <= 4 * LONGEST_REACH:
         return 1
     values, inside = grid.shaped(plane), grid.shaped(grid.inside).view(bool)
+    roughness = cache(lambda lag: _roughness(values, inside, axes, lag))
     for reach in range(1, LONGEST_REACH + 1):
-        near, far = (_roughness(values, inside, axes, lag) for lag in (reach, 2 * reach))
-        if far <= _PLATEAU * near:
-            return reach
+        if roughness(2 * reach) <= _PLATEAU * roughness(reach):
+            is_nearly = reach < LONGEST_REACH and roughness(2 * reach) > _LEVEL**2 * roughness(reach)
+            return reach + 1 if is_nearly and roughness(2 * reach + 2) <= _LEVEL * roughness(reach + 1) else reach
     return 1
 
 

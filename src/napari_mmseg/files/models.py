@@ -77,7 +77,7 @@ def _mixture(stored: dict[str, Any], n_components: int) -> Mixture:
 
 
 def _shading(stored: dict[str, Any], n_planes: int) -> Shading:
-    coefficients = _numbers(stored, "coefficients", *[None] * np.ndim(stored["coefficients"]))
+    coefficients = _numbers(stored, "coefficients", *[len(stored["coefficients"])] * np.ndim(stored["coefficients"]))
     direction, pivot = (_numbers(stored, name, n_planes) for name in ("direction", "pivot"))
     return Shading(coefficients, direction, float(_numbers(stored, "gain")), pivot)
 

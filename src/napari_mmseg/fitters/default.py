@@ -97,7 +97,7 @@ def _finish(
     found: int | None,
 ) -> Iterator[State]:
     settings, components, smoothing = model.settings, _components(model), _smoothing(model)
-    score = -search.judge.criterion(search.classes(components, smoothing), components.n_classes)
+    score = -search.criterion(components, smoothing)
     last = sum(sweep_counts(settings))
     for count, (maps, _) in enumerate(scene.label(components, smoothing, settings, pins), 1):
         history = history.recorded(score, model)
@@ -117,8 +117,7 @@ def _steered(
     painting, components = Strokes(scene, strokes, _smoothing(model)), _components(model)
     components = painting.obeyed(components, search, by_label, model.settings.n_classes if not by_label else None)
     classes = model.classes + model.spare_tags(components.n_classes - len(model.classes))
-    model = _holding(replace(model, classes=classes), components)
-    return model.refitted(np.arange(len(components)), model.weights, model.gaussians()), painting.pins(components)
+    return _holding(replace(model, classes=classes), components), painting.pins(components)
 
 
 def _refitted(search: Search, model: Model) -> Model:

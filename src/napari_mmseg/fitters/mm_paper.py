@@ -69,7 +69,7 @@ def _local_mean_of_posterior(field: GridField, parameters: Parameters) -> np.nda
 
 
 def _sample(image: Image, settings: Settings) -> np.ndarray:
-    return image.channels[:, *sample_sites(image.inside, settings.seed)]
+    return image.channels[(slice(None), *sample_sites(image.inside, settings.seed))]
 
 
 def _refuse(strokes: np.ndarray | None) -> None:

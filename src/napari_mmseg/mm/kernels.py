@@ -4,7 +4,7 @@ import numpy as np
 
 from napari_mmseg.compiled import inner_kernel, kernel
 from napari_mmseg.mm import steps
-from napari_mmseg.mm.fast_math import log, maximum
+from napari_mmseg.mm.fast_math import log, maximum, minimum
 from napari_mmseg.mm.lanes import WIDTH, Lanes, any_above, if_above, load, prefetch, spread, store, total
 from napari_mmseg.mm.steps import AHEAD, RUN, Gaussians, Sites, add, drain, scratch
 
@@ -28,7 +28,7 @@ def sweep(
     """Steps 1, 2, 5 and 6, and the sums for the others. `sharpness` is 1/(νβ²) and `stiffness` the top ⟨u⟩/β²."""
     n_classes, n_features = gaussians.means.shape
     n_moments, n_edges = n_classes * steps.n_moments(n_features), sharpness.size
-    z, products = scratch(n_classes), scratch(n_edges)
+    z, pulls, targets, products = scratch(n_classes), scratch(n_classes), scratch(n_classes), scratch(n_edges)
     products[:] = 1
     run_moments, run_exposures = scratch(n_moments), scratch(n_classes)
     run_shares, run_logs = scratch(n_edges), scratch(n_edges)
@@ -42,21 +42,16 @@ def sweep(
                 continue
             normaliser, inverse_y, likelihood = steps.posterior(sites, gaussians, local, weights, at, z)
             run_likelihood += likelihood
-            excess, support = spread(-1), spread(0)
             for j in range(n_classes):
-                pi, share = load(local, (j, at)), load(z, j) * normaliser
-                steps.add_moments(sites.features, gaussians.means, j, at, share, run_moments)
-                add(run_exposures, j, pi * inverse_y)
-                if moves_local:
-                    prefetch(next_local, (j, at + AHEAD))
-                    a, b = _neighbours(sites, sharpness, stiffness, local, j, at, run_shares, products)
-                    root = steps.positive_root(a, b - weights[j] * np.float32(0.5) * inverse_y, share)
-                    store(z, j, root)
-                    excess = if_above(pi, 0, excess + root, excess)
-                    support = if_above(pi, 0, support + 1, support)
+                store(z, j, load(z, j) * normaliser)
+                steps.add_moments(sites.features, gaussians.means, j, at, load(z, j), run_moments)
+                add(run_exposures, j, load(local, (j, at)) * inverse_y)
+                store(pulls, j, spread(0))
+                store(targets, j, inverse_y * (weights[j] * np.float32(-0.5)))
             if moves_local:
-                # Any set of classes gives a cut that is not too high, and the last support is usually the right one.
-                steps.project(z, excess / maximum(support, 1), inside, at, next_local)
+                for d in range(len(sites.strides)):
+                    _add_neighbours(sites, sharpness, stiffness, local, d, at, pulls, targets, run_shares, products)
+                _move_local(pulls, targets, z, inside, at, next_local)
                 factors += 1
                 if factors % _FACTORS == 0:
                     _take_logs(products, run_logs)
@@ -70,31 +65,46 @@ def sweep(
 
 
 @inner_kernel
-def _neighbours(
+def _add_neighbours(
     sites: Sites,
     sharpness: np.ndarray,
     stiffness: np.ndarray,
     local: np.ndarray,
-    j: int,
+    d: int,
     at: int,
+    pulls: np.ndarray,
+    targets: np.ndarray,
     shares: np.ndarray,
     products: np.ndarray,
-) -> tuple[Lanes, Lanes]:
-    """Step 2. Returns Σ⟨u⟩/β² and Σ⟨u⟩πᵏ/β², and gathers t/(1 + t) and 1 + t over the forward edges."""
-    pi, pull, target = load(local, (j, at)), spread(0), spread(0)
-    for d in range(len(sites.strides)):
-        stride, edge = sites.strides[d], j * len(sites.strides) + d
+) -> None:
+    """Step 2 along one direction. Adds ⟨u⟩/β² and ⟨u⟩πᵏ/β², and gathers t/(1 + t) and 1 + t over the forward edges."""
+    stride = sites.strides[d]
+    on_ahead, on_behind = load(sites.links, (d, at)), load(sites.links, (d, at - stride))
+    for j in range(len(local)):
+        edge = j * len(sites.strides) + d
         prefetch(local, (j, at + stride + AHEAD))
-        ahead, behind = load(local, (j, at + stride)), load(local, (j, at - stride))
-        on_ahead, on_behind = load(sites.links, (d, at)), load(sites.links, (d, at - stride))
-        t = on_ahead * sharpness[j, d] * ((pi - ahead) * (pi - ahead))
+        pi, ahead = load(local, (j, at)), load(local, (j, at + stride))
+        gap = on_ahead * (pi - ahead)
+        t = sharpness[j, d] * gap * gap
         u_ahead = on_ahead / (1 + t)
-        u_behind = on_behind / (1 + sharpness[j, d] * ((pi - behind) * (pi - behind)))
-        pull += stiffness[j, d] * (u_ahead + u_behind)
-        target += stiffness[j, d] * (u_ahead * ahead + u_behind * behind)
         add(shares, edge, t * u_ahead)
         store(products, edge, load(products, edge) * (1 + t))
-    return pull, target
+        behind = load(local, (j, at - stride))
+        u_behind = on_behind / (1 + sharpness[j, d] * ((pi - behind) * (pi - behind)))
+        add(pulls, j, stiffness[j, d] * (u_ahead + u_behind))
+        add(targets, j, stiffness[j, d] * (u_ahead * ahead + u_behind * behind))
+
+
+@inner_kernel
+def _move_local(pulls: np.ndarray, targets: np.ndarray, z: np.ndarray, inside: Lanes, at: int, out: np.ndarray) -> None:
+    """Step 6. It overwrites `z`."""
+    excess, lowest = spread(-1), spread(-steps.LOWEST)
+    for j in range(len(z)):
+        prefetch(out, (j, at + AHEAD))
+        root = steps.positive_root(load(pulls, j), load(targets, j), load(z, j))
+        store(z, j, root)
+        excess, lowest = excess + root, minimum(lowest, root)
+    steps.project(z, excess / len(z), lowest, inside, at, out)
 
 
 @inner_kernel

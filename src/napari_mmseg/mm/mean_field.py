@@ -94,14 +94,12 @@ class MeanField:
         )
         return labels
 
-    def sweep(self) -> tuple[Moments, np.ndarray]:
-        """Returns the moments and Σπ/y."""
-        now = self.components
-        gaussians, weights = gaussians_of(now.means, now.covariances), now.weights.astype(np.float32)
-        arguments = self.sites, gaussians, weights, self._pulls(), now.owners, self.shares, self.spare
-        bands = self.grid.over_bands(lambda start, stop: relaxation.relax(*arguments, start, stop))
-        self.shares, self.spare = self.spare, self.shares
-        moments, exposures = (np.sum(part, axis=0) for part in zip(*bands, strict=True))
+    def sweep(self) -> None:
+        self._relax(gathers=False)
+
+    def gather(self) -> tuple[Moments, np.ndarray]:
+        """A sweep that returns the moments and Σπ/y."""
+        moments, exposures = (np.sum(part, axis=0) for part in zip(*self._relax(gathers=True), strict=True))
         return moments_of(moments, len(self.sites.features)), exposures
 
     def settle(self) -> "MeanField":
@@ -116,7 +114,7 @@ class MeanField:
         The Wishart prior is centred on the pooled covariance, and is infinitely strong at an individuality of 0.
         """
         for _ in range(sweeps):
-            now, (moments, exposures) = self.components, self.sweep()
+            now, (moments, exposures) = self.components, self.gather()
             shifts, scatter = centred_scatter(moments)
             counts = moments.counts[:, None, None]
             pooled = scatter.sum(axis=0) / counts.sum()
@@ -135,6 +133,13 @@ class MeanField:
         arguments = self.sites, self._pulls(), self.components.owners, self.shares, self.spare
         self.grid.over_bands(lambda start, stop: relaxation.reseed(*arguments, start, stop))
         return self.spare
+
+    def _relax(self, gathers: bool) -> list[tuple[np.ndarray, np.ndarray]]:
+        now = self.components
+        gaussians, weights = gaussians_of(now.means, now.covariances), now.weights.astype(np.float32)
+        arguments = self.sites, gaussians, weights, self._pulls(), now.owners, self.shares, self.spare, gathers
+        self.shares, self.spare = self.spare, self.shares
+        return self.grid.over_bands(lambda start, stop: relaxation.relax(*arguments, start, stop))
 
     def _pulls(self) -> np.ndarray:
         couplings = self.grid.couplings

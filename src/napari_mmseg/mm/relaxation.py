@@ -23,14 +23,12 @@ def _gather_support(
     """Per class, the pull of the neighbours that are in any of its components."""
     for j in range(len(shares)):
         store(support, j, spread(0))
-    for j in range(len(shares)):
-        pull = spread(0)
-        for d in range(len(sites.strides)):
-            stride = sites.strides[d]
+    for d in range(len(sites.strides)):
+        stride = sites.strides[d]
+        ahead, behind = pulls[d] * load(sites.links, (d, at)), pulls[d] * load(sites.links, (d, at - stride))
+        for j in range(len(shares)):
             prefetch(shares, (j, at + stride + AHEAD))
-            ahead = load(sites.links, (d, at)) * load(shares, (j, at + stride))
-            pull += pulls[d] * (ahead + load(sites.links, (d, at - stride)) * load(shares, (j, at - stride)))
-        add(support, owners[j], pull)
+            add(support, owners[j], ahead * load(shares, (j, at + stride)) + behind * load(shares, (j, at - stride)))
 
 
 @kernel
@@ -70,12 +68,13 @@ def relax(
     owners: np.ndarray,
     shares: np.ndarray,
     next_shares: np.ndarray,
+    gathers: bool,
     start: int,
     stop: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Moves ⟨z⟩ in `shares` halfway to the posterior under the re-seeded π. A whole step would oscillate.
 
-    `pulls` is the strength per neighbour along each direction. Returns the sums of moments, and Σπ/y.
+    `pulls` is the strength per neighbour along each direction. If it `gathers`, returns the sums of moments and Σπ/y.
     """
     n_classes, n_features = gaussians.means.shape
     n_moments = n_classes * steps.n_moments(n_features)
@@ -90,23 +89,26 @@ def relax(
             top, y, evidence = spread(LOWEST), spread(TINY), spread(TINY)
             _gather_support(sites, pulls, owners, shares, at, supports)
             for j in range(n_classes):
-                support = load(supports, owners[j])
-                score = support + steps.log_density(sites.features, gaussians, j, at)
-                local = exp(support - full_support)
+                score = load(supports, owners[j]) + steps.log_density(sites.features, gaussians, j, at)
                 store(z, j, score)
-                store(pi, j, local)
                 top = maximum(top, score)
-                y += weights[j] * local
             for j in range(n_classes):
                 joint = weights[j] * exp(load(z, j) - top)
                 store(z, j, joint)
                 evidence += joint
-            normaliser, inverse_y = steps.pin(sites.pins, at, z, inside / evidence), inside / y
+            normaliser = steps.pin(sites.pins, at, z, inside / evidence)
             for j in range(n_classes):
-                share = load(z, j) * normaliser
-                steps.add_moments(sites.features, gaussians.means, j, at, share, run_moments)
+                prefetch(next_shares, (j, at + AHEAD))
+                store(next_shares, (j, at), 0.5 * (load(z, j) * normaliser + load(shares, (j, at))))
+            if not gathers:
+                continue
+            for j in range(n_classes):
+                store(pi, j, exp(load(supports, owners[j]) - full_support))
+                y += weights[j] * load(pi, j)
+            inverse_y = inside / y
+            for j in range(n_classes):
+                steps.add_moments(sites.features, gaussians.means, j, at, load(z, j) * normaliser, run_moments)
                 add(run_exposures, j, load(pi, j) * inverse_y)
-                store(next_shares, (j, at), 0.5 * (share + load(shares, (j, at))))
         drain(run_moments, moments)
         drain(run_exposures, exposures)
     return moments, exposures

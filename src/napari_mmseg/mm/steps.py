@@ -1,6 +1,7 @@
 """The steps of a sweep, each on the WIDTH sites that begin at `at`.
 
 `z` is scratch, (K, WIDTH). Sums gather per lane in float32 for one run of sites, and are then added up in float64.
+Loops over the classes are kept short, since a long one runs out of vector registers.
 """
 
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from napari_mmseg.compiled import inner_kernel, kernel
 from napari_mmseg.mm.fast_math import exp, log, maximum, minimum
 from napari_mmseg.mm.lanes import WIDTH, Lanes, any_above, if_above, load, spread, sqrt, store, total
 
-RUN = 32 * WIDTH
+RUN = 64 * WIDTH
 AHEAD = 4 * WIDTH  # how far to prefetch
 LOWEST = -1e30
 TINY = 1e-30
@@ -138,18 +139,18 @@ def positive_root(a: Lanes, b: Lanes, share: Lanes) -> Lanes:
 
 
 @inner_kernel
-def project(rows: np.ndarray, cut: Lanes, inside: Lanes, at: int, out: np.ndarray) -> None:
-    """Michelot's Euclidean projection onto the simplex: raise a cut that is too low until it no longer moves."""
+def project(rows: np.ndarray, cut: Lanes, lowest: Lanes, inside: Lanes, at: int, out: np.ndarray) -> None:
+    """Michelot's Euclidean projection onto the simplex: raise a cut that is too low until no value lies under it."""
     for _ in range(len(rows)):
-        excess, count, lowest_kept = spread(-1), spread(0), spread(-LOWEST)
+        if not any_above(inside * cut, lowest):
+            break
+        excess, count, lowest = spread(-1), spread(0), spread(-LOWEST)
         for j in range(len(rows)):
             value = load(rows, j)
-            excess = if_above(value, cut, excess + value, excess)
-            count = if_above(value, cut, count + 1, count)
-            lowest_kept = if_above(value, cut, minimum(lowest_kept, value), lowest_kept)
+            excess += if_above(value, cut, value, 0)
+            count += if_above(value, cut, 1, 0)
+            lowest = minimum(lowest, if_above(value, cut, value, -LOWEST))
         cut = excess / maximum(count, 1)
-        if not any_above(inside * (cut - lowest_kept), 0):
-            break
     for j in range(len(rows)):
         value = inside * (load(rows, j) - cut)
         store(out, (j, at), if_above(value, _SMALLEST_WEIGHT, value, 0))

@@ -40,7 +40,7 @@ class Judge:
         self.noise_gain = float(np.square(diffuse(grid, white_noise(grid), BLUR_STEPS)).sum() / grid.n_sites)
         whole = self.residual(grid.inside, features.sum(axis=1, dtype=np.float64)[None] / grid.n_sites)
         # A class that curves through several dimensions gains from a cut in each of them.
-        n_dimensions = max(1, np.count_nonzero(whole.excesses > WHITE))
+        n_dimensions = max(1, int(np.count_nonzero(whole.excesses > WHITE)))
         self.margin = _MARGIN * n_dimensions  # that a shading must gain
         self._scale, self._slope = (_USUAL_EPSILON / epsilon) ** 0.25, 1 + np.sqrt(n_dimensions)
 

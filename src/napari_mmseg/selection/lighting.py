@@ -48,7 +48,7 @@ class _Lighting:
         self._terms = terms[(terms <= self._lengths // _PIXELS_PER_DEGREE).all(axis=1)]
         grid, self._points = search.grid, search.points
         pixels = tuple(np.broadcast_to(index, grid.shape)[grid.unravel(search.picked)] for index in sample.index)
-        self._channels = scene.image.channels[(slice(None), *pixels)].T - scene.projection.offset
+        self._channels = scene.image.channels[(slice(None), *pixels)].T.astype(np.float64) - scene.projection.offset
         design = self._design(np.array([pixels[axis] + 0.5 for axis in self.axes]))
         self._level, self._design_at_points = design.mean(axis=0), design - design.mean(axis=0)
 
@@ -63,7 +63,7 @@ class _Lighting:
         return self._shading(best) if self._flattens(best) else None
 
     def _guesses(self) -> Iterator[Estimate]:
-        """A fit to the gradients, with edges as outliers, suits large regions. One to the values suits fine structure."""
+        """A fit to the gradients, with edges as outliers, suits large regions; one to the values, fine structure."""
         design, steps, _ = self._block_steps
         amounts = np.zeros((len(self._terms), steps.shape[1]))
         for _ in range(_ROUNDS):

@@ -53,7 +53,7 @@ class Preview:
         inside = self.scene.image.inside
         for axis, step in reversed(list(enumerate(self.steps, -len(self.steps)))):
             coarse = coarse.repeat(step, axis) if step > 1 else coarse
-        return coarse[..., *map(slice, inside.shape)] * inside
+        return coarse[(..., *(slice(size) for size in inside.shape))] * inside
 
 
 @dataclass(eq=False)

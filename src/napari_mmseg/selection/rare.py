@@ -42,7 +42,7 @@ def rare_classes(
     known = _smoothed(search.grid, search.features, level.labels)
     stride = len(outliers[0]) // _POINTS + 1
     outliers = tuple(index[::stride] for index in outliers)
-    points = np.ascontiguousarray(scene.grid.shaped(scene.features)[:, *outliers].T, np.float64)
+    points = np.ascontiguousarray(scene.grid.shaped(scene.features)[(slice(None), *outliers)].T, np.float64)
     centres = kmeans(points, _PROPOSALS, np.random.default_rng(0))
     clusters = nearest(points, centres)
     for cluster in np.argsort([-np.square(components.means - centre).sum(axis=1).min() for centre in centres]):
@@ -99,7 +99,7 @@ def _try(
     """The components, if the last one stands apart from the `known` points once its mean is fitted."""
     field = MeanField(grid, sites_of(grid, features), trial, smoothing)
     for _ in range(_SWEEPS):
-        moments, means = field.sweep()[0], field.components.means.copy()
+        moments, means = field.gather()[0], field.components.means.copy()
         means[-1] += moments.first[-1] / max(moments.counts[-1], 1e-9)
         field.components = replace(trial, means=means)
     labels = field.labels()

@@ -30,7 +30,7 @@ def rim_classes(grid: Grid, blurred: np.ndarray, labels: np.ndarray, means: np.n
 
 def cohesion(grid: Grid, members: np.ndarray) -> float:
     """The share of a class's links that stay within it: 0 for specks, ½ for lines in 2-D, near 1 for regions."""
-    return np.count_nonzero(grid.within(members).links[:, members]) / max(np.count_nonzero(grid.links[:, members]), 1)
+    return int(grid.within(members).links[:, members].sum()) / max(int(grid.links[:, members].sum()), 1)
 
 
 def contacts(grid: Grid, labels: np.ndarray, n_classes: int) -> np.ndarray:

@@ -19,7 +19,7 @@ class Sample:
 
     def take(self, array: np.ndarray) -> np.ndarray:
         """From an array whose last axes are the image's."""
-        return array[..., *self.index]
+        return array[(..., *self.index)]
 
     def without(self, unwanted: np.ndarray) -> "Sample":
         return replace(self, inside=self.inside & ~unwanted)
@@ -92,7 +92,7 @@ def _tiles(
 
 
 def _tile_shape(shape: tuple[int, ...], couplings: tuple[float, ...]) -> tuple[int, ...]:
-    edge = _TILE_EDGE[max(np.count_nonzero(couplings), 1)]
+    edge = _TILE_EDGE[max(int(np.count_nonzero(couplings)), 1)]
     return tuple(min(edge, size) if coupling else 1 for size, coupling in zip(shape, couplings, strict=True))
 
 

@@ -17,6 +17,7 @@ from napari_mmseg.tally import relabel
 
 _POINTS = 8192
 _HEADROOM = 4
+_RESCUE = 3  # margins by which an untangled level must beat the one from k-means
 _SEARCH_SWEEPS = 6
 _POLISH_SWEEPS = 12
 _LEAST_STRENGTH = 3.0  # it doubles where the residual is all noise
@@ -73,7 +74,7 @@ class Search:
         place = 0 if len(levels) > n_classes else levels.index(self.best(levels))
         while len(levels[place]) > 2:
             rival = self._level(self._untangled(levels[place]))
-            if rival.criterion > levels[place + 1].criterion - self.judge.margin:
+            if rival.criterion > levels[place + 1].criterion - _RESCUE * self.judge.margin:
                 break
             place += 1
             levels[place] = rival
@@ -99,10 +100,10 @@ class Search:
         keeps_all = (_occupied(labels, components) >= _occupied(before, components)).all()
         return (fitted, labels) if keeps_all else (components, before)
 
-    def classes(self, components: Components, smoothing: Smoothing) -> np.ndarray:
-        """Flat labels by class, from components that are held as they are."""
+    def criterion(self, components: Components, smoothing: Smoothing) -> float:
+        """Of components that are held as they are."""
         labels = MeanField(self.grid, self.sites, components, smoothing).settle().labels()
-        return relabel(labels, np.append(0, components.owners + 1))
+        return self.judge.criterion(relabel(labels, np.append(0, components.owners + 1)), components.n_classes)
 
     def smoothing(self, residual: Residual) -> Smoothing:
         """Neighbours are trusted more as more of the residual is white noise, and less of it detail."""
@@ -128,7 +129,7 @@ class Search:
         return starts[::-1]
 
     def _untangled(self, level: Level) -> Start:
-        """Without one of the two classes that are most mixed in space. k-means cuts a wide class, and joins narrow ones."""
+        """Joins the two classes that are most mixed in space, since k-means tends to cut a wide class in two."""
         touches = contacts(self.grid, level.labels, len(level))
         sizes = touches.sum(axis=1) + 1e-9
         np.fill_diagonal(touches, 0)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage
 from scipy.optimize import linear_sum_assignment
 
 from napari_mmseg.mm.grid_field import sites_of
@@ -21,8 +20,6 @@ _DRIFT = 0.1  # the agreement that a new class may lose as it is fitted
 _BETTER = 0.02  # the agreement that a fresh fit must gain
 _SLIP = 0.2  # of a stroke; less than this in the wrong class may be a slip of the hand
 _ALIKE = 0.5  # standard deviations
-_TYPICAL = 1.0  # standard deviations
-_WHOLE = 0.9
 _CAUTION = 0.3  # a correcting component's ω, over that of the component that it corrects
 _TILES = 8
 
@@ -35,7 +32,6 @@ class Stroke:
     grid: Grid
     features: np.ndarray
     sites: np.ndarray  # the painted ones
-    pieces: np.ndarray  # per painted site, a number for the connected part that it lies in
     owner: int  # the class that they must take
 
     def mean(self, part: np.ndarray | slice = slice(None)) -> np.ndarray:
@@ -56,8 +52,7 @@ class Strokes:
             sample = sample_around(pixels, scene.image.inside, scene.image.couplings, 1, _TILES)
             grid = sample.grid()
             sites = np.flatnonzero(grid.flat(sample.take(strokes)[None] == value, np.uint8))
-            pieces = sample.take(ndimage.label(strokes == value, np.ones((3,) * strokes.ndim))[0])[grid.unravel(sites)]
-            self.strokes.append(Stroke(pixels, grid, scene.at(sample, grid), sites, pieces, int(value) - 1))
+            self.strokes.append(Stroke(pixels, grid, scene.at(sample, grid), sites, int(value) - 1))
 
     def obeyed(self, components: Components, search: Search, by_label: bool, count: int | None) -> Components:
         """The least change that labels the painted pixels as painted, so that pixels like them follow."""
@@ -68,16 +63,14 @@ class Strokes:
             raise ValueError(f"A result holds at most {MAX_CLASSES} classes.")
         if new:
             components = self._with_new_classes(components, new, search)
-        if count is None:
-            components = self._handed_over(components)
-        return self._corrected(self._restarted(components, search))
+        return self._corrected(components if by_label else self._restarted(components, search))
 
     def pins(self, components: Components) -> np.ndarray:
         """Image-shaped: 0, or 1 + the nearest component of the painted class."""
         pins, features = np.zeros(self.scene.image.shape, np.uint8), self.scene.grid.shaped(self.scene.features)
         for stroke in self.strokes:
             own = np.flatnonzero(components.owners == stroke.owner)
-            points = np.ascontiguousarray(features[:, *stroke.pixels].T, np.float64)
+            points = np.ascontiguousarray(features[(slice(None), *stroke.pixels)].T, np.float64)
             pins[stroke.pixels] = 1 + own[nearest(points, components.means[own])]
         return pins
 
@@ -102,7 +95,7 @@ class Strokes:
     def _earns_a_class(self, stroke: Stroke, components: Components, search: Search) -> bool:
         judge, count = search.judge, components.n_classes
         labels = search.polished(components.with_class(stroke.mean(), components.weights.mean()), self.smoothing)[1]
-        loss = judge.criterion(labels, count + 1) - judge.criterion(search.classes(components, self.smoothing), count)
+        loss = judge.criterion(labels, count + 1) - search.criterion(components, self.smoothing)
         return loss < _DISCOUNT * (judge.price(count + 1) - judge.price(count))
 
     def _with_new_classes(self, components: Components, new: list[Stroke], search: Search) -> Components:
@@ -118,23 +111,8 @@ class Strokes:
         fitted = search.polished(start, self.smoothing)[0]
         return fitted if self._agreement(fitted) >= self._agreement(start) - _DRIFT else start
 
-    def _handed_over(self, components: Components) -> Components:
-        """A component joins a stroke's class if a whole part of the stroke looks like it, and no stroke objects."""
-        owners, found = components.owners.copy(), [stroke.found(components, self.smoothing) for stroke in self.strokes]
-        for j in range(len(components)):
-            claims = [(stroke, seen == j) for stroke, seen in zip(self.strokes, found, strict=True) if j in seen]
-            if len(claims) != 1:
-                continue
-            stroke, held = claims[0]
-            is_whole = np.bincount(stroke.pieces, held) > _WHOLE * np.bincount(stroke.pieces)
-            part = is_whole[stroke.pieces]
-            leaves_two = len({stroke.owner, *np.delete(owners, j)}) > 1
-            if leaves_two and part.mean() > _SLIP and not _differs(stroke.mean(part), components, j, _TYPICAL):
-                owners[j] = stroke.owner
-        return replace(components, owners=owners)
-
     def _restarted(self, components: Components, search: Search) -> Components:
-        """Fitted afresh from the strokes' own means, if that agrees with them better."""
+        """Fitted afresh from the strokes' own means, if that agrees with them better and fits the image as well."""
         agreement, means = self._agreement(components), components.means.copy()
         if agreement > 1 - _BETTER:
             return components
@@ -142,7 +120,11 @@ class Strokes:
             own = np.flatnonzero(components.owners == stroke.owner)
             means[own[np.square(means[own] - stroke.mean()).sum(axis=1).argmin()]] = stroke.mean()
         fitted = search.polished(replace(components, means=means), self.smoothing)[0]
-        return fitted if self._agreement(fitted) > agreement + _BETTER else components
+        is_sound = (
+            search.criterion(fitted, self.smoothing)
+            < search.criterion(components, self.smoothing) + search.judge.margin
+        )
+        return fitted if is_sound and self._agreement(fitted) > agreement + _BETTER else components
 
     def _corrected(self, components: Components) -> Components:
         """Where part of a stroke falls to another class, the stroke's class gains a component there."""
@@ -150,7 +132,9 @@ class Strokes:
             found = stroke.found(components, self.smoothing)
             for j in np.flatnonzero(np.bincount(found) > _SLIP * len(found)):
                 mean = stroke.mean(found == j)
-                differs = _differs(mean, components, j, _ALIKE)  # if not, the pixels are only pinned
+                way = mean - components.means[j]
+                # Pixels that look just like the other class are only pinned.
+                differs = way @ np.linalg.solve(components.covariances[j], way) > _ALIKE**2
                 if components.owners[j] != stroke.owner and differs and len(components) < MAX_CLASSES:
                     trial = components.with_class(mean, _CAUTION * components.weights[j], stroke.owner)
                     components = trial if self._agreement(trial) > self._agreement(components) else components
@@ -159,8 +143,3 @@ class Strokes:
     def _agreement(self, components: Components) -> float:
         found = ((components.owners[stroke.found(components, self.smoothing)], stroke) for stroke in self.strokes)
         return float(np.mean([np.mean(owners == stroke.owner) for owners, stroke in found]))
-
-
-def _differs(mean: np.ndarray, components: Components, j: int, deviations: float) -> bool:
-    way = mean - components.means[j]
-    return bool(way @ np.linalg.solve(components.covariances[j], way) > deviations**2)

@@ -104,7 +104,7 @@ class Grid:
         if self.finest is None:
             return np.zeros((len(planes), 0))
         sites = self.some(self.links[self.finest], count)
-        return planes[:, sites + self.strides[self.finest]].astype(np.float64) - planes[:, sites]
+        return np.subtract(planes[:, sites + self.strides[self.finest]], planes[:, sites], dtype=np.float64)
 
     def over_bands(self, work: Callable[[int, int], R]) -> list[R]:
         """`work(start, stop)` for each band of sites, in parallel. It may overrun the last band by one vector."""
