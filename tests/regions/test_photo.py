@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from skimage import data, transform
@@ -37,11 +39,26 @@ def test_levels_are_nested_and_connected_at_any_size(scale, is_masked):
     result = segment(image, "photo", -1, mask=np.hypot(y - 200, x - 300) > 90 if is_masked else None)
     levels = [result.with_classes(count) for count in sorted([1, 3, result.n_classes, 60])]
 
-    for coarse, fine in zip(levels, levels[1:], strict=False):
+    for coarse, fine in pairwise(levels):
         assert label(fine.labels, connectivity=1).max() == fine.n_classes
         assert (np.count_nonzero(overlap(fine.labels, coarse.labels), axis=1) == 1).all()
     assert 3 < result.n_classes < 40
     assert result.hierarchy.criterion.argmin() + 1 == result.n_classes
+
+
+def test_specks_left_by_resampling_do_not_join_a_disc_to_its_background():
+    image = data.retina()
+    labels, is_lit = segment(image, "photo", -1).labels, image[..., 0] > 40
+
+    assert overlap(labels, is_lit).max(axis=1).sum() > 0.99 * labels.size
+
+
+def test_islands_of_a_mask_are_regions_of_their_own():
+    image, mask = np.zeros((200, 300)), np.zeros((200, 300), bool)
+    image[:, 50:] = 1
+    mask[:, :100] = mask[:, 200:] = mask[100:103, 150:153] = True
+
+    assert len(set(segment(image, "photo", mask=mask).labels[101, [20, 80, 151, 250]])) == 4
 
 
 def test_a_striped_disc_is_one_region_with_a_strong_edge():

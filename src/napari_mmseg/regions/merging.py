@@ -56,8 +56,8 @@ def merge_weakest(graph: RegionGraph, weights: np.ndarray, count: int) -> tuple[
         neighbours = []
         for border in range(len(ends)):
             first, second = ends[border, 0], ends[border, 1]
-            holds_first = first == kept or first == joined
-            if not (holds_first or second == kept or second == joined) or lengths[border] == 0:  # noqa: SIM109
+            holds_first = first in (kept, joined)
+            if not (holds_first or second in (kept, joined)) or lengths[border] == 0:
                 continue
             neighbour = second if holds_first else first
             if border_to[neighbour] < 0:

@@ -57,15 +57,16 @@ def reconnected(tree: Tree, inside: np.ndarray) -> Tree:
     count, speck = len(sizes), _SPECK * sizes.sum()
     parents = np.empty(count, int)
     parents[pieces[inside]] = tree.regions[inside]
-    largest = np.empty(tree.n_regions, int)
-    rising = np.argsort(sizes, kind="stable")
-    largest[parents[rising]] = rising
-    is_main = largest[parents] == np.arange(count)
+    is_main = _leaders(parents, sizes) == np.arange(count)
     borders = find_borders(pieces, inside)
     parting = np.clip(tree.parting_odds(), -_CERTAIN, _CERTAIN)
 
+    is_stray = ~is_main & (sizes < speck)
+    moorings = _moorings(borders, is_stray)
+    # A stray piece passes to the region that it is tied to, or it would be a bridge between that and its own.
+    parents = parents[_leaders(connected_groups(borders.ends[moorings], count), sizes - sizes.max() * is_stray)]
     touching = parting[*parents[borders.ends].T]
-    touching[_moorings(borders, ~is_main & (sizes < speck))] = -2 * _CERTAIN
+    touching[moorings] = -2 * _CERTAIN
     islands = connected_groups(borders.ends, count)
     others, mains = np.flatnonzero(~is_main), np.flatnonzero(is_main)
     on_speck = np.bincount(islands, sizes)[islands[others]] < speck
@@ -75,10 +76,17 @@ def reconnected(tree: Tree, inside: np.ndarray) -> Tree:
     between = mains[np.transpose(np.triu_indices(len(mains), 1))]
     apart = parting[*parents[between].T] + (3 * _CERTAIN if fits else 0)
 
-    ends = np.concatenate([borders.ends, np.stack([others, largest[parents[others]]], axis=1), between])
+    ends = np.concatenate([borders.ends, np.stack([others, _leaders(parents, is_main)[others]], axis=1), between])
     odds = np.concatenate([touching, to_main, apart])
     used = _lightest_forest(ends, odds, count)
     return Tree(pieces, ends[used], np.clip(odds[used], -_CERTAIN, _CERTAIN)).pruned()
+
+
+def _leaders(groups: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """For each member, the member of its group that ranks highest."""
+    leaders, rising = np.empty(groups.max() + 1, int), np.argsort(ranks, kind="stable")
+    leaders[groups[rising]] = rising
+    return leaders[groups]
 
 
 def _moorings(borders: Borders, is_stray: np.ndarray) -> np.ndarray:
