@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -64,7 +66,7 @@ def test_one_texture_is_one_class(pattern):
 
 
 def test_a_coarser_pattern_gets_a_wider_window():
-    y, x = np.indices((512, 512))
+    x = np.indices((512, 512))[1]
     dots = 1.0 * (np.random.default_rng(0).random(x.shape) < 0.0015)
     image = mosaic(x > 256, ndimage.gaussian_filter(dots, 4), ndimage.gaussian_filter(dots, (2, 8)))
     found, narrow = segment(image, "texture"), segment(image, "texture", texture_scale=4)
@@ -98,7 +100,7 @@ def test_levels_are_nested_and_keep_names(result):
     named = steering.rename(result, 1, "first")
     levels = [named.with_classes(count) for count in (2, 3, 4, 9)]
 
-    for coarse, fine in zip(levels, levels[1:], strict=False):
+    for coarse, fine in pairwise(levels):
         assert (np.count_nonzero(overlap(fine.labels, coarse.labels), axis=1) == 1).all()
         assert fine.labels.max() == fine.n_classes
         assert "first" in fine.model.names
@@ -120,6 +122,8 @@ def test_strokes_part_what_was_one_class():
     for steered in (refined, segment(IMAGE, "texture", strokes=strokes)):
         assert agreement(steered.labels[strokes > 0], strokes[strokes > 0]) == 1
         assert agreement(steered.labels, TRUTH) > 0.85
+    with pytest.raises(ValueError, match="paint 3 classes"):
+        segment(IMAGE, "texture", strokes=strokes, n_classes=2)
 
 
 def test_anisotropy_is_highest_on_the_stripes(result):

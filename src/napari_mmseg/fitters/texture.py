@@ -12,7 +12,7 @@ from napari_mmseg.image import Image
 from napari_mmseg.model import Mixture, Model
 from napari_mmseg.selection.preview import Preview, PreviewMaps
 from napari_mmseg.selection.scene import Scene, sweep_counts
-from napari_mmseg.settings import MAX_TEXTURE_SCALE, Settings
+from napari_mmseg.settings import MAX_CLASSES, MAX_TEXTURE_SCALE, Settings
 from napari_mmseg.state import State
 from napari_mmseg.texture.axes import WINDOW
 from napari_mmseg.texture.cells import Cells
@@ -22,6 +22,10 @@ from napari_mmseg.texture.search import SMOOTHING, Level
 
 
 def fit(image: Image, settings: Settings, strokes: np.ndarray | None) -> Iterator[State]:
+    if strokes is not None and (n_painted := len(np.unique(strokes[strokes > 0]))) > (
+        settings.n_classes or MAX_CLASSES
+    ):
+        raise ValueError(f"The strokes paint {n_painted} classes, but n_classes is {settings.n_classes}.")
     exposure = Exposure.of_image(image, keeps_hues=False)
     attempt = best_attempt(image, exposure, settings)
     cells, planes = attempt.cells, attempt.planes

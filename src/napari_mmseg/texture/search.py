@@ -1,4 +1,4 @@
-"""From many classes of cells down to one: the two that are least like separate textures are joined, and all refitted."""
+"""From many classes of cells down to one: join the two that are least like separate textures, refit, and so on."""
 
 from dataclasses import dataclass, replace
 
