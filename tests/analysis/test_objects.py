@@ -41,6 +41,17 @@ def test_touching_discs_are_split_at_any_size_and_an_oval_is_not(radius):
     assert find_objects(oval, 2, split_touching=True).max() == 1
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_faint_seam_is_cut_where_the_outline_has_no_neck_but_noise_is_not(sign):
+    labels = balls((40, 90), [(20, 22)], 14, (1, 0.5))
+    noise = np.random.default_rng(0).normal(size=labels.shape)
+    seamed = 1000 + sign * 100 * (labels - 1) * np.where(abs(np.arange(90) - 38) <= 1, 0.4, 1) + 5 * noise
+    objects = find_objects(state_with(labels, seamed), 2, split_touching=True)
+    assert objects[20, [20, 35, 41, 68]].tolist() in ([1, 1, 2, 2], [2, 2, 1, 1])
+    for image in (noise, noise + labels, noise + 3 * labels):
+        assert find_objects(state_with(labels, image), 2, split_touching=True).max() == 1
+
+
 def test_touching_balls_are_split_across_thick_slices():
     state = state_with(balls((16, 30, 30), [(13, 15, 15), (31, 15, 15)], 11, (3, 1, 1)), spacing=(3, 1, 1))
     assert find_objects(state, 2).max() == 1

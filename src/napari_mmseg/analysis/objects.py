@@ -9,8 +9,9 @@ from napari_mmseg.analysis.classes import label_moments, measured_axes, pixel_me
 from napari_mmseg.image import Image
 from napari_mmseg.state import State
 
-# Two lobes are cut apart if the neck between them is narrower than this share of the smaller one's width.
-_NECK = 0.9
+# Two lobes are cut apart if the neck between them is narrower, or fainter, than this share of the lesser lobe.
+_NECK = 0.93
+_FAINTEST = 0.2  # of the typical contrast; below it, differences count for little
 
 
 def find_objects(
@@ -79,16 +80,17 @@ def _split(region: np.ndarray, image: Image) -> tuple[np.ndarray, int]:
     axes = measured_axes(image)
     steps = np.array([image.spacing[axis] for axis in axes])
     objects, count = np.zeros(region.shape, np.int32), 0
-    regions, frames = (np.moveaxis(array, axes, range(-len(axes), 0)) for array in (region, objects))
+    arrays = region, np.where(image.inside, image.intensity, np.float32("nan")), objects
+    regions, values, frames = (np.moveaxis(array, axes, range(-len(axes), 0)) for array in arrays)
     for index in np.ndindex(regions.shape[: -len(axes)]):
-        pieces = _watershed(regions[index], steps / steps.min())
+        pieces = _watershed(regions[index], values[index], steps / steps.min())
         frames[index] = np.where(pieces > 0, pieces + count, 0)
         count += int(pieces.max())
     return objects, count
 
 
-def _watershed(region: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Cut at the necks. Depth is taken on a log scale, so that one rule serves objects of any size."""
+def _watershed(region: np.ndarray, values: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Cut at necks and faint seams. Both are taken on a log scale, so that one rule serves any size and brightness."""
     from skimage.morphology import local_maxima, reconstruction
     from skimage.segmentation import watershed
 
@@ -98,12 +100,28 @@ def _watershed(region: np.ndarray, steps: np.ndarray) -> np.ndarray:
     holes, _ = ndimage.label(~region)
     solid = region | (np.bincount(holes.ravel()) <= 3**region.ndim)[holes]
     depth = ndimage.gaussian_filter(ndimage.distance_transform_edt(solid, steps), 1 / steps)
+    radius = float(np.quantile(depth[region], 0.9))
     # The added pixel keeps the roughness of an outline from counting as necks in thin objects.
-    height = np.where(region, np.log(depth + 1) + 1, 0)
+    height = np.log((depth + 1) * _contrast(region, values, max(1, radius / 5) / steps))
+    height = np.where(region, height - height[region].min() + 1, 0)
     faces = ndimage.generate_binary_structure(region.ndim, 1)
     levelled = reconstruction(height + np.log(_NECK), height, footprint=faces)
     summits, _ = ndimage.label(local_maxima(levelled, faces) & region)
     return watershed(-height, summits, mask=region)
+
+
+def _contrast(region: np.ndarray, values: np.ndarray, blur: np.ndarray) -> np.ndarray:
+    """How far each pixel stands out from what is around the class, blurred within it. `values` is NaN outside."""
+    own, others = values[region].astype(np.float64), values[~region & np.isfinite(values)]
+    typical = np.median(own)
+    gap = typical - np.median(others) if others.size else 0.0
+    offsets = np.zeros(region.shape)
+    offsets[region] = own - typical
+    weights = np.maximum(ndimage.gaussian_filter(region.astype(np.float32), blur), 1e-6)
+    blurred = ndimage.gaussian_filter(offsets, blur) / weights
+    # Where the class hardly differs in brightness, its grain must not be taken for seams.
+    scale = max(gap**2, 9 * (offsets - blurred)[region].var()) or 1.0
+    return np.maximum(1 + blurred * gap / scale, 0) + _FAINTEST
 
 
 def _on_border(objects: np.ndarray, count: int, image: Image) -> np.ndarray:

@@ -29,10 +29,12 @@ class ObjectsPanel(Panel):
             "Find objects", "Number the separate pieces of this class, and measure them.", self._find
         )
         self.find.setObjectName("main")
-        self.split = tick("Split touching", "Cut objects apart where their outline narrows to a neck.")
+        self.split = tick(
+            "Split touching", "Cut objects apart where their outline narrows, or a faint seam runs between them."
+        )
         self.fill = tick("Fill holes", "Count what an object encloses as part of it.")
         self.border = tick("Drop at border", "Leave out objects that the edge of the image or mask cuts off.")
-        self.smallest, self.largest = _size_box("0"), _size_box("any")
+        self.smallest, self.largest = _SizeBox("0"), _SizeBox("any")
         self._size_name = QLabel()
         self.summary = Note()
         self.table = Table(height=90)
@@ -101,6 +103,8 @@ class ObjectsPanel(Panel):
             self.which.addItem(swatch(colour), name)
         self.which.setCurrentIndex(chosen)
         self._size_name.setText(pixel_measure(result.state.image, result.source.table_unit)[0].capitalize())
+        for box in (self.smallest, self.largest):
+            box.setSingleStep(10 ** round(np.log10(10 * pixel_measure(result.state.image, None)[1])))
         if not is_same:
             self._task.cancel()
             self._show(None, {})
@@ -194,9 +198,13 @@ def _likeliest(result: Result) -> int:
     return 0 if pixels.argmax() == last else last
 
 
-def _size_box(zero: str) -> QDoubleSpinBox:
-    box = QDoubleSpinBox(maximum=1e12, decimals=3, keyboardTracking=False, specialValueText=zero, minimumWidth=70)
-    box.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-    box.setStepType(QDoubleSpinBox.StepType.AdaptiveDecimalStepType)
-    box.setToolTip("Keep only objects whose size lies in this range.")
-    return box
+class _SizeBox(QDoubleSpinBox):
+    """Sizes in mm² need many decimals, and sizes in pixels none."""
+
+    def __init__(self, zero: str) -> None:
+        super().__init__(maximum=1e12, decimals=9, keyboardTracking=False, specialValueText=zero, minimumWidth=70)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.setToolTip("Keep only objects whose size lies in this range.")
+
+    def textFromValue(self, value: float) -> str:
+        return super().textFromValue(value).rstrip("0").rstrip(self.locale().decimalPoint())
