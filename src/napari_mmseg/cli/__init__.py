@@ -8,12 +8,14 @@ from typing import Annotated
 import typer
 
 from napari_mmseg.batch.run import describe
+from napari_mmseg.cli.evaluate import evaluate
 from napari_mmseg.cli.segment import segment
 from napari_mmseg.cli.view import view
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(view)
 app.command()(segment)
+app.command()(evaluate)
 
 
 @app.callback(invoke_without_command=True)
@@ -35,6 +37,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # The decoders' remarks on files that they read correctly are of no use to users.
     for name in ("imagecodecs", "nibabel"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
+    # These two print tracebacks about a lost cluster, which is reported in one line anyway.
+    for name in ("distributed.client", "asyncio"):
+        logging.getLogger(name).disabled = True
     try:
         return app(arguments, prog_name="mmseg", standalone_mode=False) or 0
     except typer.TyperException as error:
