@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import tifffile
-from phantoms import FAMILIES
 from sklearn.metrics import adjusted_rand_score
 
 from napari_mmseg import segment
@@ -50,8 +49,8 @@ def real_cases(folder):
     return cases
 
 
-def phantom_cases(seeds):
-    drawn = ((family, seed, draw(np.random.default_rng(seed))) for family, draw in FAMILIES.items() for seed in seeds)
+def phantom_cases(families, seeds):
+    drawn = ((family, seed, draw(np.random.default_rng(seed))) for family, draw in families.items() for seed in seeds)
     return [Case(family, str(seed), made.image, made.truth, made.channel_axis) for family, seed, made in drawn]
 
 

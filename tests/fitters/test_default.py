@@ -95,6 +95,13 @@ def test_shading_is_taken_out_and_shown(kind, size):
     assert segment(image, correct_shading=False).shading is None
 
 
+def test_no_light_falls_on_padding():
+    truth = regions(3, (160, 160), 10)
+    image = np.pad((100 + 50 * truth) * np.linspace(0.6, 1.3, 160) + 6 * noise(truth.shape), 50)
+    result = check(image, np.pad(truth + 1, 50), 0.98)
+    assert np.array_equal(result.model.apply(image).labels, result.labels)
+
+
 def test_hundreds_of_channels():
     spectra = np.random.default_rng(0).random((3, 300))
     truth = TRUTH[:64, :64]

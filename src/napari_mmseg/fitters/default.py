@@ -67,8 +67,9 @@ def apply(image: Image, model: Model) -> Iterator[State]:
     """Without a shading in the model, a pixel's label depends only on the pixels near it."""
     scene, mixture, components = _scene(image, model), model.gaussians(), _components(model)
     if mixture.shading is not None:
-        shading = shading_for(scene, mixture.shading, components, _smoothing(model), model.settings)
-        scene.even_out(shading)
+        seen = survey(image, scene.projection, scene.reach)
+        shading = shading_for(scene, seen, mixture.shading, components, _smoothing(model), model.settings)
+        scene.even_out(shading, seen.content)
         model = replace(model, mixture=replace(mixture, shading=shading))
     history, last = History(), sum(sweep_counts(model.settings))
     for count, (maps, bound) in enumerate(scene.label(components, _smoothing(model), model.settings), 1):
@@ -127,8 +128,8 @@ def _refitted(search: Search, model: Model) -> Model:
 
 def _reopened(state: State) -> tuple[Scene, Sample, Search]:
     scene = _scene(state.image, state.fitted)
-    scene.even_out(state.fitted.gaussians().shading)
     seen = survey(state.image, scene.projection, scene.reach)
+    scene.even_out(state.fitted.gaussians().shading, seen.content)
     grid = seen.sample.grid()
     return scene, seen.sample, Search(grid, scene.at(seen.sample, grid), seen.floor, state.settings)
 

@@ -67,7 +67,7 @@ def _search(scene: Scene, survey: Survey, settings: Settings, most: int) -> tupl
     even_levels = even.descend(most)
     if even.best(even_levels).criterion > best.criterion - plain.judge.margin:
         return plain, levels
-    scene.even_out(shading)
+    scene.even_out(shading, survey.content)
     return even, even_levels
 
 

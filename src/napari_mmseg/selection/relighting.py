@@ -9,15 +9,14 @@ from napari_mmseg.selection.criterion import Judge
 from napari_mmseg.selection.lighting import estimate_shading
 from napari_mmseg.selection.scene import Scene
 from napari_mmseg.selection.search import Search
-from napari_mmseg.selection.survey import survey
+from napari_mmseg.selection.survey import Survey
 from napari_mmseg.settings import Settings
 
 
 def shading_for(
-    scene: Scene, stored: Shading, components: Components, smoothing: Smoothing, settings: Settings
+    scene: Scene, seen: Survey, stored: Shading, components: Components, smoothing: Smoothing, settings: Settings
 ) -> Shading | None:
     """The stored shading, unless none or a fresh one explains this image clearly better with the same classes."""
-    seen = survey(scene.image, scene.projection, scene.reach)
     grid = seen.sample.grid()
     search = Search(grid, scene.at(seen.sample, grid), seen.floor, settings)
 

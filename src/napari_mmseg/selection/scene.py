@@ -51,11 +51,12 @@ class Scene:
     def light_of(self, shading: Shading) -> Light:
         return Light(shading, positions_of(self.image.shape, self.image.spatial_axes), self.image.shape)
 
-    def even_out(self, shading: Shading | None) -> None:
+    def even_out(self, shading: Shading | None, lit: np.ndarray) -> None:
+        """`lit` marks the pixels that the light falls on, which padding is not among."""
         if shading is not None:
             self.light = self.light_of(shading)
-            shading.remove_from_features(self.grid.shaped(self.features), self.light.field(), self.projection.matrix)
-            self.features *= self.grid.inside
+            field = self.light.field() * lit
+            shading.remove_from_features(self.grid.shaped(self.features), field, self.projection.matrix)
 
     def at(self, sample: Sample, grid: Grid, shading: Shading | None = None) -> np.ndarray:
         """The flat features of a sample's grid, with a shading removed."""

@@ -81,16 +81,13 @@ class Search:
         return levels[-n_classes:]
 
     def best(self, levels: list[Level], n_painted: int = 0) -> Level:
-        """By the criterion, among the levels that spend no class on blurred edges.
+        """By the criterion, among the levels that spend no class on blurred edges. One class is for noise alone.
 
         Once a user has painted two classes or more, each further one must gain a little more.
         """
         surcharge = self.judge.margin if n_painted > 1 else 0
-        return next(
-            level
-            for level in sorted(levels, key=lambda level: level.criterion + surcharge * max(len(level) - n_painted, 0))
-            if level.is_full and not rim_classes(self.grid, self.blurred, level.labels, level.components.means).any()
-        )
+        ranked = sorted(levels, key=lambda level: level.criterion + surcharge * max(len(level) - n_painted, 0))
+        return next((level for level in ranked if self._is_sound(level)), levels[-1])
 
     def polished(self, components: Components, smoothing: Smoothing) -> tuple[Components, np.ndarray]:
         """Refitted, unless that empties a class, and their labels."""
@@ -108,6 +105,11 @@ class Search:
     def smoothing(self, residual: Residual) -> Smoothing:
         """Neighbours are trusted more as more of the residual is white noise, and less of it detail."""
         return Smoothing(self.blur_steps, _LEAST_STRENGTH * (1 + 1 / max(float(residual.excesses.max()), 1)))
+
+    def _is_sound(self, level: Level) -> bool:
+        if len(level) == 1:
+            return level.residual.is_white
+        return level.is_full and not rim_classes(self.grid, self.blurred, level.labels, level.components.means).any()
 
     def _starts(self, n_classes: int) -> list[Start]:
         """Join the two classes that cost least to join, refit, and so on."""

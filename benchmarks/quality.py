@@ -1,0 +1,79 @@
+"""The mean ARI of `default` on phantoms and real images, beside k-means, and with each of its parts switched off."""
+
+import argparse
+from contextlib import nullcontext
+from unittest.mock import patch
+
+import numpy as np
+from labelled import FOLDER_HELP, by_group, phantom_cases, print_row, real_cases
+from phantoms import FAMILIES, FLAWED
+from sklearn.cluster import KMeans
+
+SEEDS = (101, 102, 103)
+
+
+def without(name, stand_in):
+    return patch(f"napari_mmseg.selection.{name}", stand_in), {}
+
+
+def ablations():
+    return {
+        "local weights": (nullcontext(), {"use_local_weights": False}),
+        "shading": (nullcontext(), {"correct_shading": False}),
+        "rare classes": without("choice.rare_classes", lambda *_: iter(())),
+        "spread": without("choice.split_by_spread", lambda *_: None),
+        "rims": without("search.rim_classes", lambda *_: np.zeros(1, bool)),
+        "untangling": without("search._RESCUE", np.inf),
+        "own covariances": without("choice._INDIVIDUALITIES", (0.0,)),
+        "padding": without("survey.find_padding", lambda *_: None),
+        "hot pixels": without("survey.find_hot_pixels", lambda grid, _: np.zeros(len(grid.inside), bool)),
+        "noise reach": without("survey.noise_reach", lambda *_: 1),
+    }
+
+
+def kmeans(case):
+    inside = np.ones(case.truth.shape, bool) if case.mask is None else case.mask
+    pixels, labels = case.image[inside].reshape(inside.sum(), -1).astype(float), np.zeros(inside.shape, int)
+    some = np.random.default_rng(0).permutation(pixels)[:50_000]
+    labels[inside] = KMeans(case.n_classes, n_init=4, random_state=0).fit(some).predict(pixels)
+    return labels
+
+
+def measure(cases, **settings):
+    """The ARI by group, and the share of cases with the right count."""
+    runs = [
+        (case.ari(found.labels), found.n_classes == case.n_classes)
+        for case in cases
+        for found in [case.segment(**settings)]
+    ]
+    return by_group(cases, [ari for ari, _ in runs]), np.mean([right for _, right in runs])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", help=FOLDER_HELP)
+    parser.add_argument("--ablations", action="store_true")
+    arguments = parser.parse_args()
+    suites = {
+        "phantoms": phantom_cases(FAMILIES, SEEDS),
+        "real": real_cases(arguments.folder),
+        "flawed": phantom_cases(FLAWED, SEEDS),
+    }
+    whole = {}
+    for name, cases in suites.items():
+        whole[name], right = measure(cases)
+        print_row(f"{name}, {right:.0%} counts right", whole[name])
+        told = [case.ari(case.segment(n_classes=case.n_classes).labels) for case in cases]
+        print_row("  told the count", by_group(cases, told))
+        print_row("  k-means, told", by_group(cases, [case.ari(kmeans(case)) for case in cases]))
+    for part, (switched_off, settings) in ablations().items() if arguments.ablations else ():
+        with switched_off:
+            found = {name: measure(cases, **settings)[0] for name, cases in suites.items()}
+        losses = [(whole[name][group] - ari, group, ari) for name in suites for group, ari in found[name].items()]
+        loss, group, ari = max(losses)
+        means = ", ".join(f"{name} {found[name]['mean']:.3f}" for name in suites)
+        print(f"without {part:16} {means}; most hurt: {group}, {ari + loss:.2f} to {ari:.2f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
