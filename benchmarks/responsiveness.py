@@ -2,9 +2,9 @@
 
     xvfb-run python benchmarks/responsiveness.py
 
-A stall is the time between two ticks of a 1 ms timer, less what napari spent drawing its canvas, which without a
-graphics card is most of it. It includes the work that napari does when we add a layer or give it data, and any wait for
-the interpreter lock. The peer is napari adding one Labels layer of the same size.
+A stall is the time between two ticks of a 1 ms timer. "Ours" leaves out what napari takes to draw its canvas and to add
+a layer to its list. It includes napari's work when we give a layer new data, and any wait for the interpreter lock.
+The peer is napari adding one Labels layer of the same size. Run it on an idle machine.
 """
 
 import argparse
@@ -22,19 +22,20 @@ from napari_mmseg.gui.launch import open_viewer
 class Stopwatch:
     def __init__(self, viewer: napari.Viewer, is_busy: Callable[[], bool]) -> None:
         self._is_busy = is_busy
-        self._drawing = 0.0
-        draws = viewer.window._qt_viewer.canvas.events.draw
-        draws.connect(self._start_drawing, position="first")
-        draws.connect(self._end_drawing, position="last")
+        self._napari, self._depth = 0.0, 0
+        draws, layers = viewer.window._qt_viewer.canvas.events.draw, viewer.layers.events
+        for start, end in ((draws, draws), (layers.inserting, layers.inserted)):
+            start.connect(self._enter, position="first")
+            end.connect(self._leave, position="last")
 
     def longest_stall(self, action: Callable[[], object]) -> tuple[float, float]:
-        """In milliseconds, without and with the drawing, from the action until the work that it started is done."""
+        """In milliseconds, ours and the whole, from the action until the work that it started is done."""
         loop, timer = QEventLoop(), QTimer(interval=1, timerType=Qt.TimerType.PreciseTimer)
         ticks, last_busy = [], time.perf_counter()
 
         def tick() -> None:
             nonlocal last_busy
-            ticks.append((now := time.perf_counter(), self._drawing))
+            ticks.append((now := time.perf_counter(), self._napari))
             if len(ticks) == 1:
                 action()
             if len(ticks) == 1 or self._is_busy():
@@ -46,14 +47,16 @@ class Stopwatch:
         timer.start()
         loop.exec()
         timer.stop()
-        whole, drawing = 1000 * np.diff(ticks, axis=0).T
-        return (whole - drawing).max(), whole.max()
+        whole, theirs = 1000 * np.diff(ticks, axis=0).T
+        return (whole - theirs).max(), whole.max()
 
-    def _start_drawing(self, event: object) -> None:
-        self._drawing -= time.perf_counter()
+    def _enter(self, event: object) -> None:
+        self._depth += 1
+        self._napari -= time.perf_counter() * (self._depth == 1)
 
-    def _end_drawing(self, event: object) -> None:
-        self._drawing += time.perf_counter()
+    def _leave(self, event: object) -> None:
+        self._napari += time.perf_counter() * (self._depth == 1)
+        self._depth -= 1
 
 
 def phantom(side: int) -> tuple[np.ndarray, np.ndarray]:
@@ -83,18 +86,20 @@ def main() -> None:
         "Move the count slider": lambda: dock.count.slider.setValue(dock.count.slider.value() + 1),
         "Undo": dock.classes.undo.click,
         "Find objects": dock.objects.find.click,
+        "Split touching": dock.objects.split.click,
         "Peer: napari adds a Labels layer": lambda: viewer.add_labels(truth),
     }
     stalls: dict[str, list] = {name: [] for name in steps}
     for _ in range(options.repeats):
         viewer.layers.clear()
+        dock.objects.split.setChecked(False)
         watch.longest_stall(lambda: viewer.add_image(image))
         for name, action in steps.items():
             stalls[name].append(watch.longest_stall(action))
-    print(f"{'longest stall, ms':34}{'first':>8}{'median':>8}{'with drawing':>14}")
+    print(f"{'longest stall, ms':34}{'ours, first':>12}{'ours, median':>14}{'whole, median':>15}")
     for name, found in stalls.items():
         ours, whole = np.median(found, axis=0)
-        print(f"{name:34}{found[0][0]:8.0f}{ours:8.0f}{whole:14.0f}")
+        print(f"{name:34}{found[0][0]:12.0f}{ours:14.0f}{whole:15.0f}")
     viewer.close()
 
 

@@ -4,6 +4,8 @@ from gui.driving import User
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication
 
+import napari_mmseg.gui  # noqa: F401  (before the first window, for PyQt5)
+
 
 @pytest.fixture
 def user(make_napari_viewer):

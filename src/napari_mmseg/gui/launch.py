@@ -1,9 +1,12 @@
 """napari with the plugin docked."""
 
 import napari
+from qtpy.QtCore import QTimer
 
 from napari_mmseg.gui.dock import SegmentDock
 from napari_mmseg.gui.reader import LayerData
+
+_LAYOUT_MS = 100  # the canvas has its final size only once the dock is laid out
 
 
 def open_viewer(layers: list[LayerData]) -> tuple[napari.Viewer, SegmentDock]:
@@ -11,7 +14,7 @@ def open_viewer(layers: list[LayerData]) -> tuple[napari.Viewer, SegmentDock]:
     for data, style, kind in layers:
         getattr(viewer, f"add_{kind}")(data, **style)
     _, dock = viewer.window.add_plugin_dock_widget("napari-mmseg", "Segment")
-    viewer.reset_view()
+    QTimer.singleShot(_LAYOUT_MS, viewer.reset_view)
     return viewer, dock
 
 

@@ -71,7 +71,9 @@ class Readout(Panel):
         pixel = None
         if view is not None and view.maps is not None and len(position) >= view.source.layer.ndim:
             pixel = view.source.pixel_at(position)
-        if view is None or view.maps is None or pixel is None:
+        if view is None or view.maps is None:
+            self.line.setText("")
+        elif pixel is None:
             self.line.setText("Point at the image to read its values.")
         else:
             self.line.setText(_in_words(view.maps.at(pixel), view.frame.model.names))

@@ -9,6 +9,7 @@ from napari_mmseg.gui.compiling import compiler, warm_up
 from napari_mmseg.gui.geometry import visible_region
 from napari_mmseg.gui.panels.inputs import InputsPanel
 from napari_mmseg.gui.panels.settings import SettingsPanel
+from napari_mmseg.gui.result import Result
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.source import Source
 from napari_mmseg.gui.widgets import Panel, Status, column, row
@@ -25,6 +26,7 @@ class RunPanel(Panel):
         super().__init__(session)
         self._inputs, self._settings = inputs, settings
         self._previewed: Source | None = None
+        self._untouched: Result | None = None  # the latest preview, as it came out
         self.run = self.button("Run", "Find the classes of the whole image.", self._run)
         self.run.setObjectName("main")
         self.preview = self.button("Preview here", _PREVIEW_TIP, self._preview, checkable=True)
@@ -61,10 +63,9 @@ class RunPanel(Panel):
         commands.run(self.session, self._inputs.source(), form.settings(), paced=paced, cluster=cluster)
 
     def _preview(self) -> None:
-        """One preview after another makes a single undo step."""
+        """One preview after another makes a single undo step, unless the user has worked on it."""
         if self.preview.isChecked():
-            result = self.session.result
-            amends = result is not None and self._previewed is not None and result.source is self._previewed
+            amends = self._untouched is not None and self.session.result is self._untouched
             self._previewed = self._inputs.source(only_visible=True)
             commands.run(self.session, self._previewed, self._settings.settings(), amends=amends)
 
@@ -102,7 +103,11 @@ class RunPanel(Panel):
 
     def _update(self) -> None:
         session = self.session
-        is_running = session.fit is not None
+        is_running, current = session.fit is not None, session.fit or session.result
+        if current is not None and current.source is not self._previewed:
+            self.preview.setChecked(False)
+        elif isinstance(current, Result) and (self._untouched is None or self._untouched.source is not current.source):
+            self._untouched = current
         # A preview or a refinement can simply be replaced, so only a whole run takes the place of Run.
         is_whole = session.fit is not None and not session.fit.amends and not self.preview.isChecked()
         for button in (self.run, self.preview):
