@@ -14,6 +14,7 @@ from napari_mmseg.scale.sample import Sampler, sample_pixels
 from napari_mmseg.scale.source import Source
 from napari_mmseg.scale.state import TiledState
 from napari_mmseg.scale.tiles import Tiler, thread_count
+from napari_mmseg.scale.weights import true_weights
 from napari_mmseg.settings import Settings
 from napari_mmseg.state import State
 
@@ -64,7 +65,7 @@ def fit_sample(sources: Sequence[Source], settings: Settings) -> Iterator[tuple[
     for state in fit(sampler.mosaic(), even, None):
         model = with_shading(replace(state.fitted, settings=settings), shading)
         if state.stop_reason and settings.use_global_weights:
-            model = replace(model, weights=sampler.true_weights(state))
+            model = replace(model, weights=true_weights(state, sampler.stands_for))
         yield replace(state, fitted=model), None
 
 

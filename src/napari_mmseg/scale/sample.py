@@ -20,7 +20,6 @@ from napari_mmseg.scale.survey import Survey
 from napari_mmseg.scale.tiles import thread_count
 from napari_mmseg.scale.workers import run_all
 from napari_mmseg.settings import PRESET_SETTINGS, Settings
-from napari_mmseg.state import State
 
 _SAMPLE_PIXELS, _MIN_SAMPLE_PIXELS = 2**21, 2**14
 _PATCH_PIXELS = {3: 32**3}  # by the number of spatial axes
@@ -120,21 +119,6 @@ class Sampler:
         if (padding := find_padding(seen.channels, seen.inside, seen.spatial_axes)) is not None:
             even.channels[:, padding] = seen.channels[:, padding]
         return even
-
-    def true_weights(self, state: State) -> np.ndarray:
-        """ω of a fit to the mosaic, less the favour shown to rare classes, which would turn noise into specks."""
-        model = state.fitted
-        counts = np.array(
-            [np.bincount(frame.ravel(), minlength=len(model.owners) + 1) for frame in state.maps.components]
-        )
-        sampled, true = (
-            np.bincount(model.owners, pixels[1:]) + 1 for pixels in (counts.sum(axis=0), self.stands_for @ counts)
-        )
-        # A compact class has an ω in proportion to share / (share + floor), neighbours making up for the rest.
-        floor = math.exp(-model.gaussians().measured.get("strength", 0) * model.settings.smoothness)
-        before, after = (pixels / (pixels + floor * pixels.sum()) for pixels in (sampled, true))
-        weights = model.weights * (after / before)[model.owners]
-        return weights / weights.sum()
 
     def _survey_of(self, source: Source) -> Survey:
         spot = spot_shape(source.shape, source.layout.time_axis)
