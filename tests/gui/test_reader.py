@@ -5,6 +5,7 @@ import nibabel
 import numpy as np
 import pytest
 import tifffile
+from napari.layers._source import layer_source
 from npe2 import PluginManifest
 from PIL import Image
 from qtpy.QtWidgets import QApplication
@@ -52,6 +53,12 @@ def test_a_hyperstack_comes_in_calibrated_and_runs_as_on_the_command_line(user, 
     (reopened,) = user.viewer.open(tmp_path / "cells.labels.tif", plugin="napari-mmseg")
     np.testing.assert_array_equal(reopened.data, user.state.labels)
     assert reopened.scale.tolist() == [1, 2, 0.25, 0.25]
+
+
+def test_the_channels_that_another_reader_split_go_together(user, image):
+    with layer_source(path="cells.czi"):
+        user.viewer.add_image(np.stack([image] * 3), channel_axis=0)
+    assert user.dock.inputs.summary.text() == "Image 72 × 96, 3 channels"
 
 
 def test_nifti_keeps_its_affine_through_the_window(user, image, tmp_path):

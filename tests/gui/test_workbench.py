@@ -98,6 +98,14 @@ def test_names_stay_text_and_colours_can_be_changed(done, tmp_path, monkeypatch)
     assert [row.split(",")[1] for row in rows] == ["name", "'=1+1", "Class 2", "<b>x</b>"]
 
 
+def test_names_follow_their_pixels_into_the_next_run(done):
+    done.rename(3, "grain")
+    done.set(n_classes=4)
+    done.run()
+    assert done.state.model.names[done.state.labels[36, 48] - 1] == "grain"
+    assert copied_result(done)["result"].model.names == done.state.model.names
+
+
 def test_densities_and_extra_layers(user, image):
     user.viewer.add_image(np.stack([image, image[::-1, ::-1]]))
     user.run()

@@ -6,6 +6,8 @@ import numpy as np
 
 from napari_mmseg import scores
 
+_ENOUGH_PIXELS = 100_000
+
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
@@ -16,6 +18,13 @@ class Comparison:
     difference: np.ndarray  # true where a pixel's two classes are not a matched pair
     share_different: float  # of the pixels that were compared
     zero_is_class: bool
+
+
+def successors(before: np.ndarray, after: np.ndarray) -> dict[int, int]:
+    """For each label that has one: the later label that covers mostly the same pixels."""
+    picked = np.random.default_rng(0).integers(before.size, size=_ENOUGH_PIXELS)
+    matches = scores.matched_dice(after.ravel()[picked], before.ravel()[picked])
+    return {match.truth: match.found for match in matches if match.truth and match.found and match.dice > 0.5}
 
 
 def compare(labels: np.ndarray, reference: np.ndarray, zero_is_class: bool | None = None) -> Comparison:

@@ -1,6 +1,6 @@
 """What the panels ask of a session. Each step also adds its line to the result's script."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -35,7 +35,7 @@ def run(session: Session, source: Source, settings: Settings, **options: Any) ->
         started = Script().then(lines, "from napari_mmseg import iterate")
         return started.then_states(call("iterate", Code("image"), **arguments, **chosen), stopped_at)
 
-    session.start(Fit(source, states, script, **options))
+    session.start(Fit(source, states, script, earlier=session.result, **options))
 
 
 def apply_model(session: Session, source: Source, model: Model, origin: Script, cluster: str) -> None:
@@ -69,7 +69,7 @@ def refine(session: Session, start: Result, strokes: np.ndarray | None = None, a
                 )
             yield state
 
-    session.start(Fit(start.source, states, script, start, amends))
+    session.start(Fit(start.source, states, script, start, amends=amends))
 
 
 def split(session: Session, start: Result, label: int) -> None:
@@ -80,15 +80,15 @@ def split(session: Session, start: Result, label: int) -> None:
 
 
 def merge(session: Session, start: Result, labels: list[int]) -> None:
-    session.adopt(replace(_edited(start, steering.merge, labels), labelling=object(), outcome="merged"))
+    session.adopt(replace(start.edited(steering.merge, labels), labelling=object(), outcome="merged"))
 
 
 def rename(session: Session, start: Result, label: int, name: str) -> None:
-    session.adopt(_edited(start, steering.rename, label, name))
+    session.adopt(start.edited(steering.rename, label, name))
 
 
 def recolour(session: Session, start: Result, label: int, colour: str) -> None:
-    session.adopt(_edited(start, steering.recolour, label, colour))
+    session.adopt(start.edited(steering.recolour, label, colour))
 
 
 def toggle_hidden(session: Session, start: Result, track: int) -> None:
@@ -112,8 +112,3 @@ def _share_changed(before: State, after: State) -> float:
     labels = {tag.track: label for label, tag in enumerate(after.model.classes, 1)}
     expected = relabel(before.labels, np.array([0, *(labels.get(tag.track, 0) for tag in before.model.classes)]))
     return np.count_nonzero(expected != after.labels) / np.count_nonzero(after.labels)
-
-
-def _edited(start: Result, edit: Callable[..., State], *arguments: Any) -> Result:
-    state = edit(start.state, *arguments)
-    return replace(start, state=state, script=start.script.then_call(edit, *arguments), levels_of=None)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from qtpy.QtCore import QEvent, QSize
-from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QTabWidget, QWidget
+from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QTabBar, QTabWidget, QWidget
 
 from napari_mmseg.gui.canvas_guard import guard_canvas
 from napari_mmseg.gui.panels.classes import ClassesPanel
@@ -26,7 +26,7 @@ from napari_mmseg.gui.style import style_sheet
 from napari_mmseg.gui.widgets import Fold, column, form, row
 from napari_mmseg.samples import SAMPLES
 
-_WIDTH = 390
+_WIDTH, _MARGIN = 380, 6
 
 
 class Dock(QScrollArea):
@@ -44,8 +44,10 @@ class Dock(QScrollArea):
 
     def minimumSizeHint(self) -> QSize:
         """Wide enough never to scroll sideways, whatever the font."""
-        content = self.widget().minimumSizeHint().width() + self.verticalScrollBar().sizeHint().width()
-        return QSize(max(content, _WIDTH), 120)
+        # Tabs count while they are still hidden, or the first result would narrow the canvas.
+        tabs = (bar.sizeHint().width() + 2 * _MARGIN for bar in self.findChildren(QTabBar))
+        content = max(self.widget().minimumSizeHint().width(), _WIDTH, *tabs)
+        return QSize(content + self.verticalScrollBar().sizeHint().width(), 120)
 
     def sizeHint(self) -> QSize:
         return QSize(self.minimumSizeHint().width(), 640)
@@ -98,7 +100,7 @@ class SegmentDock(Dock):
         )
         folds = row(Fold("Channels, axes and mask", self.inputs), None, Fold("Settings", self.settings))
         parts = choices, self.running, folds, self.inputs, self.settings, self._workbench, None
-        layout = column(*parts, parent=self.widget(), margin=6)
+        layout = column(*parts, parent=self.widget(), margin=_MARGIN)
         layout.setStretchFactor(self._workbench, 1)
 
         session.shown.connect(self._workbench.show)

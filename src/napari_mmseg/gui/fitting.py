@@ -29,6 +29,7 @@ class Fit:
     states: Callable[[], Iterable[State]]
     script: Callable[[int | None], Script]  # given the number of the state at which the user stopped, if they did
     start: Result | None = None  # what it goes on from, if it is not a fresh run
+    earlier: Result | None = None  # what a fresh run replaces, and takes the names of its classes from
     amends: bool = False  # it completes the present undo step
     paced: bool = False
     cluster: str = ""  # the address of a dask scheduler, for tiles
@@ -39,20 +40,12 @@ class Fit:
         hidden = self.start.hidden if self.start else frozenset()
 
         def draw(state: State, number: int, is_last: bool) -> Update:
+            result = self._result(state, number, run, hidden) if is_last else None
+            state = result.state if result else state
             view = view_of(self.source, state, muted_tracks(state.model, hidden, highlighted()), is_last=is_last)
             if view.frame.pictures:
                 timeline.add(view.frame)
-            if not is_last:
-                return view, None
-            if state.hierarchy is not None:
-                for count in (1, state.hierarchy.max_classes):  # so that the slider's first move is as quick as any
-                    _ = state.with_classes(count).labels
-            outcome = state.stop_reason or "stopped"
-            if self.start is None and not state.keeps_ids:
-                outcome += f" ({counted(state.iteration, 'iteration')})"
-            script = self.script(None if state.stop_reason else number)
-            levels_of = self.start.levels_of if self.start and self.amends else None
-            return view, Result(self.source, state, script, outcome, run, hidden=hidden, levels_of=levels_of)
+            return view, result
 
         with connected(self.cluster) if self.cluster else nullcontext():
             for update in watch(self.states(), draw, remote, self.paced):
@@ -61,6 +54,18 @@ class Fit:
                     yield from _label_tiles(result, result.state, remote)
                 else:
                     yield update
+
+    def _result(self, state: State, number: int, run: object, hidden: frozenset[int]) -> Result:
+        if state.hierarchy is not None:
+            for count in (1, state.hierarchy.max_classes):  # so that the slider's first move is as quick as any
+                _ = state.with_classes(count).labels
+        outcome = state.stop_reason or "stopped"
+        if self.start is None and not state.keeps_ids:
+            outcome += f" ({counted(state.iteration, 'iteration')})"
+        script = self.script(None if state.stop_reason else number)
+        levels_of = self.start.levels_of if self.start and self.amends else None
+        result = Result(self.source, state, script, outcome, run, hidden=hidden, levels_of=levels_of)
+        return result if self.earlier is None else result.named_after(self.earlier)
 
 
 def _label_tiles(result: Result, state: TiledState, remote: Remote) -> Iterator[Update | None]:

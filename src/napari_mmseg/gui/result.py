@@ -1,11 +1,13 @@
 """A result as the window holds it, and as it is drawn."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from napari_mmseg.analysis.classes import class_table
+from napari_mmseg.analysis.comparison import successors
 from napari_mmseg.analysis.frames import Frame, frame_of
 from napari_mmseg.analysis.painting import with_labels
 from napari_mmseg.analysis.script import Code, Script, embedded
@@ -13,8 +15,10 @@ from napari_mmseg.analysis.soft_maps import SoftMaps
 from napari_mmseg.gui.source import Source
 from napari_mmseg.gui.tiles import Tiles
 from napari_mmseg.model import Model
+from napari_mmseg.palette import track_colour
 from napari_mmseg.scale.state import TiledState
 from napari_mmseg.state import State
+from napari_mmseg.steering import recolour, rename
 
 _DIMMED = 0.12  # the opacity of the other classes while some are highlighted
 
@@ -37,6 +41,24 @@ class Result:
         if self.tiles is not None:
             raise ValueError(f"This image is too large {purpose}. Use “Preview here” on a part of it.")
         return self.state
+
+    def edited(self, edit: Callable[..., State], *arguments: Any) -> "Result":
+        """`edit` is one of the functions of `steering`."""
+        script = self.script.then_call(edit, *arguments)
+        return replace(self, state=edit(self.state, *arguments), script=script, levels_of=None)
+
+    def named_after(self, earlier: "Result") -> "Result":
+        """With the names and colours that the user gave to much the same pixels in an earlier run."""
+        result, tags = self, earlier.state.model.classes
+        if isinstance(self.state, TiledState) or earlier.tiles or not self.source.has_pixels_of(earlier.source):
+            return result
+        for label, heir in successors(earlier.state.labels, self.state.labels).items():
+            tag = tags[label - 1]
+            if tag.name:
+                result = result.edited(rename, heir, tag.name)
+            if tag.colour != track_colour(tag.track):
+                result = result.edited(recolour, heir, tag.colour)
+        return result
 
     def painted(self, labels: np.ndarray | None) -> "Result":
         """With the labels as the user has painted them, if they have."""

@@ -34,7 +34,7 @@ def save(
 
     panel.session.say(f"Saving {path.name}…")
     # A task of its own, so that the next save does not cancel it.
-    panel.session.new_task().stream(work, panel.session.say, newest_only=True)
+    panel.session.new_task(saves=True).stream(work, panel.session.say, newest_only=True)
 
 
 def ask_where(panel: Panel, title: str, folder: Path, name: str, formats: dict[str, str]) -> Path | None:

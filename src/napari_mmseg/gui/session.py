@@ -39,17 +39,17 @@ class Session(QObject):
         self.future: list[Result] = []
         self._timeline, self._timeline_run = Timeline(), object()
         self._settled_view: View | None = None
-        self._tasks: list[Task] = []
+        self._tasks: dict[Task, bool] = {}
         self._fitting, self._drawing = self.new_task(), self.new_task()
         self._fitting.failed.connect(self._give_up)
         self.outputs.caught_up.connect(self._on_caught_up)
         viewer.layers.events.removed.connect(self._on_removed)
 
-    def new_task(self) -> Task:
-        """One whose problems are reported, and that ends when the dock is closed."""
+    def new_task(self, saves: bool = False) -> Task:
+        """One whose problems are reported, and that ends when the dock is closed. Closing waits for one that `saves`."""
         task = Task(self)
         task.failed.connect(self.complain)
-        self._tasks.append(task)
+        self._tasks[task] = saves
         return task
 
     @property
@@ -124,8 +124,10 @@ class Session(QObject):
             self._display(self._settled_view if frame is None else View(self.settled.source, frame))
 
     def shut_down(self) -> None:
-        for task in self._tasks:
+        for task, saves in self._tasks.items():
             task.cancel()
+            if saves:
+                task.wait()
         self.outputs.cancel()
         self.fit = None
         self.changed.emit()

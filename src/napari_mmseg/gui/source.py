@@ -101,6 +101,9 @@ class Source:
             part.stop - part.start < size for part, size in zip(self.region, grid_shape(self.layer), strict=True)
         )
 
+    def has_pixels_of(self, other: "Source") -> bool:
+        return self.layer is other.layer and (self.region, self.shape) == (other.region, other.shape)
+
     def covers(self, region: tuple[slice, ...]) -> bool:
         return len(region) == len(self.region) and all(
             mine.start <= other.start and other.stop <= mine.stop

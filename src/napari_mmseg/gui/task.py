@@ -89,6 +89,10 @@ class Task(QObject):
             self._timer.stop()
             self.toggled.emit(False)
 
+    def wait(self) -> None:
+        if self._thread is not None:
+            self._thread.join()
+
     def _fetch(self) -> None:
         job, deliver = self._job, self._deliver
         if job is None or deliver is None:

@@ -97,13 +97,12 @@ class ComparePanel(Panel):
 
     def _earlier(self, result: Result) -> Result | None:
         """The latest other labelling of the same pixels."""
-        mine = result.source
         for other in reversed(self.session.past):
-            is_alike = other.source.layer is mine.layer and (other.source.region, other.source.shape) == (
-                mine.region,
-                mine.shape,
-            )
-            if is_alike and other.labelling is not result.labelling and other.tiles is None:
+            if (
+                other.source.has_pixels_of(result.source)
+                and other.labelling is not result.labelling
+                and not other.tiles
+            ):
                 return other
         return None
 

@@ -17,7 +17,7 @@ _MOST_CURVES = 32  # a photograph starts from hundreds of regions
 
 class HistoryPlot(Plot):
     def __init__(self, session: Session) -> None:
-        super().__init__(session.viewer, height=104)
+        super().__init__(session.viewer, height=96)
         self._session = session
         self.setToolTip(
             wrapped(

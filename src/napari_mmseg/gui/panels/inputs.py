@@ -183,5 +183,5 @@ def _belong_together(first: Image, second: Image) -> bool:
         return (one.path, one.options) == (other.path, other.options)
     opened = [(layer.source.path, layer.source.sample) for layer in (first, second)]
     return first is second or (
-        opened[0] == opened[1] != (None, None) and first.blending == second.blending == "additive"
+        opened[0] == opened[1] != (None, None) and "additive" in (first.blending, second.blending)
     )

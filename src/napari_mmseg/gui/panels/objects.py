@@ -37,7 +37,7 @@ class ObjectsPanel(Panel):
         self.smallest, self.largest = _SizeBox("0"), _SizeBox("any")
         self._size_name = QLabel()
         self.summary = Note()
-        self.table = Table(height=90)
+        self.table = Table(height=70)
         self.table.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
         self.table.horizontalHeader().setSortIndicator(0, Qt.SortOrder.AscendingOrder)
         self.table.setSortingEnabled(True)

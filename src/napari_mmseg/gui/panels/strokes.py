@@ -2,8 +2,9 @@
 
 import numpy as np
 from napari.layers import Labels
-from qtpy.QtWidgets import QLabel, QListWidget, QListWidgetItem
+from qtpy.QtWidgets import QLabel, QListWidget, QListWidgetItem, QSizePolicy
 
+from napari_mmseg.analysis.comparison import successors
 from napari_mmseg.gui import commands
 from napari_mmseg.gui.kinds import label_colours, marked
 from napari_mmseg.gui.masks import resampler
@@ -11,7 +12,6 @@ from napari_mmseg.gui.result import Result
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.source import Source
 from napari_mmseg.gui.widgets import LayerPicker, Note, Panel, column, row, swatch, wrapped
-from napari_mmseg.scores import matched_dice
 from napari_mmseg.settings import MAX_CLASSES
 from napari_mmseg.tally import relabel
 
@@ -21,7 +21,6 @@ _HINT = (
 )
 _OWN_TIP = "In a Labels layer of your own, each value means the class with that number, and a higher one a new class."
 _NEW_COLOURS = ("#ffffff", "#ffd9a0", "#b0ffe0", "#ffc0f0")  # until the class exists and has one of its own
-_ENOUGH_PIXELS = 100_000
 
 
 class StrokesPanel(Panel):
@@ -29,7 +28,8 @@ class StrokesPanel(Panel):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self.brushes = QListWidget(minimumHeight=80)
+        self.brushes = QListWidget(minimumHeight=60)
+        self.brushes.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
         self.apply = self.button("Apply strokes", "Go on fitting, with the painted pixels held.", self._apply)
         self.apply.setObjectName("main")
         self.erase = self.button("Erase", "Rub out strokes with the mouse.", self._erase)
@@ -152,10 +152,6 @@ class StrokesPanel(Panel):
 
 def _heirs(before: Result, after: Result) -> dict[int | None, int]:
     """Tracks mean nothing from one run to the next, so a class is followed by the pixels that it had."""
-    step = 1 + before.state.labels.size // _ENOUGH_PIXELS
-    old, new = (result.state.labels.ravel()[::step] for result in (before, after))
-    return {
-        before.state.model.classes[match.truth - 1].track: after.state.model.classes[match.found - 1].track
-        for match in matched_dice(new, old)
-        if match.truth and match.found and match.dice > 0.5
-    }
+    old, new = before.state.model.classes, after.state.model.classes
+    pairs = successors(before.state.labels, after.state.labels)
+    return {old[label - 1].track: new[heir - 1].track for label, heir in pairs.items()}
