@@ -77,6 +77,14 @@ def test_bsds300_scores_saved_labels_against_the_colour_segmentations(run, tmp_p
     assert run("out", "BSDS300")["7"] == ["1.000", "0.000", "0.000", "0.000", "1.000", "2"]
 
 
+def test_what_mmseg_segment_writes_is_paired_with_its_reference(run, tmp_path):
+    iio.imwrite(made(tmp_path / "set/a.image.png"), PICTURE)
+    tifffile.imwrite("set/a.truth.tif", HALVES)
+    main(["segment", "set/a.image.png", "-o", "out", "--preset", "photo", "--n-classes", "2"])
+
+    assert run("out", "set")["a"][0] == "1.000"
+
+
 def test_zero_is_background_in_a_mask_and_unlabelled_otherwise(run):
     tifffile.imwrite("found.tif", WHOLE)
     iio.imwrite("mask.png", (HALVES - 1) * 255)

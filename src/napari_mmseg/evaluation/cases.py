@@ -9,7 +9,7 @@ from pathlib import Path
 from napari_mmseg.evaluation.references import BERKELEY_SUFFIXES
 from napari_mmseg.files.read import image_name, is_image, is_zarr
 
-_ROLES = ("image", "labels", "truth")  # NAME.ROLE.tif belongs to NAME
+_ROLES = ("image", "labels", "truth")  # NAME.ROLE.tif belongs to NAME, and so does NAME.image.labels.tif
 _REFERENCE_FOLDERS = ("groundTruth", "human/color")  # of BSDS500 and BSDS300
 _LOSSY = (".jpg", ".jpeg")
 
@@ -88,4 +88,4 @@ def _split(path: Path) -> tuple[str, str]:
     """The name, and the role or ""."""
     whole = path.stem if path.suffix.lower() in BERKELEY_SUFFIXES else image_name(path)
     name, _, role = whole.rpartition(".")
-    return (name, role) if name and role in _ROLES else (whole, "")
+    return (name.removesuffix(".image"), role) if name and role in _ROLES else (whole, "")
