@@ -42,6 +42,7 @@ def test_levels_are_nested_and_connected_at_any_size(scale, is_masked):
     for coarse, fine in pairwise(levels):
         assert label(fine.labels, connectivity=1).max() == fine.n_classes
         assert (np.count_nonzero(overlap(fine.labels, coarse.labels), axis=1) == 1).all()
+    assert {tag.track for tag in result.model.classes} == set(range(result.n_classes))
     assert 3 < result.n_classes < 40
     assert result.hierarchy.criterion.argmin() + 1 == result.n_classes
 

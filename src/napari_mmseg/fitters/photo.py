@@ -62,7 +62,7 @@ def _run(image: Image, settings: Settings) -> Iterator[State]:
     tree = _grow_tree(canvas, image, settings.seed)
     maps = RegionMaps(assembled([canvas], [(tree.regions + 1).astype(np.uint8)], image), tree)
     shares = np.bincount(maps.finest[image.inside])[1:] / np.count_nonzero(image.inside)
-    finest = Model.of_components(settings, len(image.channels), range(tree.n_regions), shares, None)
+    finest = Model.of_components(settings, len(image.channels), _tracks(tree.merges, shares), shares, None)
     # Each unlikely border that goes lowers the criterion, and each likely one raises it.
     criterion = np.append(0, np.cumsum(tree.odds))[::-1]
     wanted = min(settings.n_classes or tree.n_likely, tree.n_regions)
@@ -72,6 +72,15 @@ def _run(image: Image, settings: Settings) -> Iterator[State]:
         model = finest.regrouped(hierarchy.groups(count))
         history = history.recorded(-criterion[count - 1], model)
         yield State(image, maps, model, history, _stop_reason(settings, wanted) if count == wanted else None, hierarchy)
+
+
+def _tracks(merges: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """A group has the colour of its largest member. Those that last longest get the first colours, which differ most."""
+    largest, tracks = np.arange(len(shares)), np.zeros(len(shares), int)
+    for left, pair in zip(range(len(merges), 0, -1), merges, strict=True):
+        loser, winner = sorted(largest[pair], key=lambda region: (shares[region], region))
+        tracks[loser], largest[largest == loser] = left, winner
+    return tracks
 
 
 def _grow_tree(canvas: Canvas, image: Image, seed: int) -> Tree:

@@ -61,8 +61,10 @@ def descend(grid: Grid, features: np.ndarray, count: int) -> list[Level]:
     sites, tracks, levels = sites_of(grid, features), np.arange(len(components)), []
     while True:
         field = MeanField(grid, sites, components, SMOOTHING)
-        components = field.refit(_SWEEPS, _FLOOR * np.eye(len(features)))
+        components = field.refit(_SWEEPS, _FLOOR * np.eye(len(features)), weighs=False)
         verdict = judge(grid, features, field.labels(), len(components))
+        # The paper's update would give nearly all of ω to a class with a few cells, since its π is so small.
+        components = replace(components, weights=(verdict.sizes + 1) / (verdict.sizes + 1).sum())
         levels.append(Level(components, tracks, verdict, verdict.solidities.min() > _SOLID ** (len(grid.axes) / 2)))
         if len(components) == 1:
             return _survivors_first(levels)
