@@ -7,9 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import tifffile
-from sklearn.metrics import adjusted_rand_score
 
-from napari_mmseg import segment
+from napari_mmseg import scores, segment
 
 FOLDER_HELP = "holds SET/NAME.image.tif, SET/NAME.truth.tif (0 = not labelled) and SET/set.json (channel_axis, masked)"
 
@@ -35,7 +34,7 @@ class Case:
         return segment(self.image, channel_axis=self.channel_axis, mask=self.mask, **settings)
 
     def ari(self, labels):
-        return adjusted_rand_score(self.truth[self.truth > 0], labels[self.truth > 0])
+        return scores.adjusted_rand_index(scores.overlap(labels[self.truth > 0], self.truth[self.truth > 0]))
 
 
 def real_cases(folder):

@@ -125,4 +125,4 @@ def _smoothed(grid: Grid, features: np.ndarray, labels: np.ndarray) -> np.ndarra
 
 
 def _spread(points: np.ndarray, floor: np.ndarray) -> np.ndarray:
-    return np.cov(points, rowvar=False, bias=True) + floor / 4
+    return np.cov(points, rowvar=False, bias=True) + floor / 16
