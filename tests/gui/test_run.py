@@ -226,6 +226,18 @@ def test_a_failure_in_the_worker_leaves_the_last_result(done, monkeypatch):
     np.testing.assert_array_equal(done.layer("labels").data, labels)
 
 
+@pytest.mark.parametrize("first", [2, 3])
+def test_a_flat_image_runs_in_the_3d_view(user, image, first):
+    user.viewer.add_image(np.stack([image] * 5))
+    user.viewer.add_image(image)
+    for ndisplay in (first, 5 - first):
+        user.viewer.dims.ndisplay = ndisplay
+        user.run()
+        assert not user.layer("local_weights").visible
+    user.press("Local π")
+    assert user.layer("local_weights").visible
+
+
 def test_a_constant_image_is_one_class(user):
     user.viewer.add_image(np.full((20, 20), 7, np.uint8))
     user.run()

@@ -206,8 +206,12 @@ class Outputs(QObject):
             return
         while self._leaving:  # one of them may have this name
             self._remove(self._leaving.pop())
-        layer, selected = new_layer(kind, content, visible), list(layers.selection)
+        # In its 3-D view, napari fails to add a flat colour image that is hidden, and then crashes.
+        layer = new_layer(kind, content, visible or (self._viewer.dims.ndisplay == 3 and kind.style.get("rgb", False)))
+        selected = list(layers.selection)
         layers.insert(self._place(kind, content), layer)
+        if layer.visible != visible:
+            layer.visible = visible
         layers.selection = selected
         self._owned[self._image, key] = _Owned(layer, layer.name, content, layer.data)
         layer.events.visible.connect(self._announce)

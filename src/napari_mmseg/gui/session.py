@@ -46,7 +46,7 @@ class Session(QObject):
         viewer.layers.events.removed.connect(self._on_removed)
 
     def new_task(self, saves: bool = False) -> Task:
-        """One whose problems are reported, and that ends when the dock is closed. Closing waits for one that `saves`."""
+        """Its problems are reported, and it ends when the dock is closed. Closing waits for one that `saves`."""
         task = Task(self)
         task.failed.connect(self.complain)
         self._tasks[task] = saves
