@@ -75,7 +75,7 @@ def _run(image: Image, settings: Settings) -> Iterator[State]:
 
 
 def _tracks(merges: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """A group has the colour of its largest member. Those that last longest get the first colours, which differ most."""
+    """A group has the colour of its largest member. The longest-lived get the first colours, which differ most."""
     largest, tracks = np.arange(len(shares)), np.zeros(len(shares), int)
     for left, pair in zip(range(len(merges), 0, -1), merges, strict=True):
         loser, winner = sorted(largest[pair], key=lambda region: (shares[region], region))
