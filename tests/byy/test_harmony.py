@@ -6,7 +6,7 @@ from scipy.stats import multivariate_normal, special_ortho_group
 from napari_mmseg.byy import harmony
 
 
-def clusters(count, rng, n_points=3000, size=2):
+def clusters(count, rng, n_points, size=2):
     """Rotated Gaussians with deviations from 0.6 to 1.4 and weights from 1 to 3, at least 7 apart."""
     centres = [np.zeros(size)]
     while len(centres) < count:
@@ -61,10 +61,11 @@ def test_the_update_maximises_the_weighted_fit_with_the_prior():
 
 @pytest.mark.parametrize("count", [3, 5, 8])
 @pytest.mark.parametrize("outliers", [[], [[1000, 1000]]], ids=["clean", "far outlier"])
-def test_the_count_is_found_from_20_in_nine_seeds_of_ten(count, outliers):
+@pytest.mark.parametrize("n_points", [600, 3000])
+def test_the_count_is_found_from_20_in_nine_seeds_of_ten(count, outliers, n_points):
     found = []
     for seed in range(10):
-        points = np.vstack([clusters(count, np.random.default_rng(seed)), *outliers])
+        points = np.vstack([clusters(count, np.random.default_rng(seed), n_points), *outliers])
         found.append(len(harmony.cluster(points, 20, seed).weights))
 
     assert found.count(count) >= 9

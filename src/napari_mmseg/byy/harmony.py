@@ -11,7 +11,7 @@ import numpy as np
 
 from napari_mmseg.selection.kmeans import kmeans, nearest
 
-CLUSTER_FREEDOM = 20.0  # ν for points that really are Gaussian clusters
+_CLUSTER_FREEDOM = 20.0  # the most ν for points that really are Gaussian clusters
 _MEAN_PRIOR = 0.01  # β
 _LEAST_SHARE = 0.005
 _FAR = 3.0  # times the radius that holds all but the least share of the points
@@ -69,7 +69,10 @@ class Round:
 def cluster(points: np.ndarray, max_count: int = 20, seed: int = 0) -> Components:
     """The Gaussian clusters of (N, F) points, however many there are up to `max_count`."""
     points = without_outliers(np.asarray(points, np.float64))
-    *_, last = learn(points, starting_shares(points, max_count, np.random.default_rng(seed)))
+    # ν must stay small beside a cluster, or neighbours merge, yet make up for the unknowns of a covariance.
+    size = points.shape[1]
+    freedom = min(_CLUSTER_FREEDOM, max(_LEAST_SHARE * len(points), size * (size + 1) / 2))
+    *_, last = learn(points, starting_shares(points, max_count, np.random.default_rng(seed)), freedom)
     return last.components
 
 
@@ -88,7 +91,7 @@ def starting_shares(points: np.ndarray, count: int, rng: np.random.Generator) ->
 
 
 def learn(
-    points: np.ndarray, shares: np.ndarray, freedom: float = CLUSTER_FREEDOM, max_rounds: int = 500, drops: bool = True
+    points: np.ndarray, shares: np.ndarray, freedom: float, max_rounds: int = 500, drops: bool = True
 ) -> Iterator[Round]:
     """From (N, F) points and their (K, N) starting shares. Without `drops`, the count stays."""
     prior, terms, tracks = Prior.of_points(points, freedom), quadratic_terms(points.T), np.arange(len(shares))
