@@ -136,6 +136,16 @@ class State:
         """The uneven light that was taken out, or None if none was."""
         return self.maps.shading()
 
+    def without_empty_classes(self) -> "State":
+        """A class that holds no pixel joins the one whose mean is nearest."""
+        model, means = self.fitted, self.fitted.gaussians().means
+        is_held = (np.bincount(model.owners, _totals(self)[0]) > 0)[model.owners]
+        if is_held.all():
+            return self
+        nearest = np.square(means[:, None] - means[is_held]).sum(axis=2).argmin(axis=1)
+        model = replace(model, owners=np.where(is_held, model.owners, model.owners[is_held][nearest]))
+        return replace(self, fitted=model.refitted(np.arange(len(means)), model.weights, model.gaussians()))
+
     def copy(self) -> "State":
         return replace(self, maps=self.maps.copy())
 

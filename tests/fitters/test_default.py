@@ -5,7 +5,8 @@ import pytest
 from drawn import ari, dice, disc, noise, noisy, regions
 from scipy import ndimage
 
-from napari_mmseg import segment
+from napari_mmseg import scores, segment
+from napari_mmseg.samples.phantoms import three_classes
 
 TRUTH = regions()
 IMAGE = noisy(TRUTH)
@@ -143,6 +144,14 @@ def test_an_enlarged_image(order):
 def test_a_volume():
     truth = regions(3, (24, 64, 64), 12)
     check(noisy(truth, 2), truth, 0.9, spacing=(2, 1, 1))
+
+
+@pytest.mark.parametrize("count", [4, 6, 20])
+def test_a_given_count_that_is_too_high_leaves_no_class_empty(count):
+    image, truth = three_classes()
+    result = segment(image, n_classes=count)
+    assert np.array_equal(np.unique(result.labels), np.arange(1, count + 1))
+    assert scores.overlap(result.labels, truth).max(axis=1).sum() > 0.98 * truth.size
 
 
 def test_smoothness_trades_speckle_for_detail():

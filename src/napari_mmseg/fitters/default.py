@@ -47,7 +47,12 @@ def fit(image: Image, settings: Settings, strokes: np.ndarray | None) -> Iterato
     model, pins = model_of(choice.components, choice.tracks), None
     if strokes is not None:
         model, pins = _steered(scene, choice.search, model, strokes, by_label=False)
-    yield from _finish(scene, seen.sample, choice.search, model, pins, history, None)
+    for state in _labelled(scene, choice.search, model, pins, history):
+        yield (
+            _with_hierarchy(state, scene, seen.sample, choice.search, settings.n_classes)
+            if state.stop_reason
+            else state
+        )
 
 
 def resume(start: State, strokes: np.ndarray | None, by_label: bool = True) -> Iterator[State]:
@@ -59,8 +64,9 @@ def resume(start: State, strokes: np.ndarray | None, by_label: bool = True) -> I
     else:
         model, pins = _steered(scene, search, model, strokes, by_label)
     found = None if start.hierarchy is None else start.hierarchy.found
-    for state in _finish(scene, sample, search, model, pins, start.history, found):
-        yield replace(state, keeps_ids=start.keeps_ids)
+    for state in _labelled(scene, search, model, pins, start.history):
+        state = replace(state, keeps_ids=start.keeps_ids)
+        yield _with_hierarchy(state, scene, sample, search, state.n_classes, found) if state.stop_reason else state
 
 
 def apply(image: Image, model: Model) -> Iterator[State]:
@@ -88,25 +94,24 @@ def divide(state: State, component: int) -> State:
     return replace(state, maps=LeafMaps(maps, scene, leaves), fitted=leaves.model(model))
 
 
-def _finish(
-    scene: Scene,
-    sample: Sample,
-    search: Search,
-    model: Model,
-    pins: np.ndarray | None,
-    history: History,
-    found: int | None,
-) -> Iterator[State]:
+def _labelled(scene: Scene, search: Search, model: Model, pins: np.ndarray | None, history: History) -> Iterator[State]:
     settings, components, smoothing = model.settings, _components(model), _smoothing(model)
-    score = -search.criterion(components, smoothing)
-    last = sum(sweep_counts(settings))
+    score, last = -search.criterion(components, smoothing), sum(sweep_counts(settings))
+    reason = "reached the iteration limit" if is_cut_short(settings) else "finished"
     for count, (maps, _) in enumerate(scene.label(components, smoothing, settings, pins), 1):
         history = history.recorded(score, model)
-        state = State(scene.image, maps, model, history)
-        if count == last:
-            reason = "reached the iteration limit" if is_cut_short(settings) else "finished"
-            state = replace(state, stop_reason=reason, hierarchy=grow_tree(scene, sample, search, maps, model, found))
-        yield state
+        yield State(scene.image, maps, model, history, reason if count == last else None)
+
+
+def _with_hierarchy(
+    state: State, scene: Scene, sample: Sample, search: Search, count: int | None, found: int | None = None
+) -> State:
+    """Smoothing can empty a class that the image has no use for. A given `count` is then made up from the hierarchy."""
+    if state.settings.use_global_weights and not state.keeps_ids:
+        state = state.without_empty_classes()
+    most = max(state.settings.max_classes, count or 0)
+    tree = grow_tree(scene, sample, search, state.maps, state.fitted, most, found or count)
+    return replace(state, hierarchy=tree).with_classes(min(max(count or 0, state.n_classes), tree.max_classes))
 
 
 def _steered(

@@ -46,10 +46,12 @@ def leaves_of(
     return grow_leaves(np.ascontiguousarray(points, float), components[sites].astype(int) - 1, means, n_new, steps)
 
 
-def grow_tree(scene: Scene, sample: Sample, search: Search, maps: Maps, model: Model, found: int | None) -> ClassTree:
+def grow_tree(
+    scene: Scene, sample: Sample, search: Search, maps: Maps, model: Model, most: int, found: int | None
+) -> ClassTree:
     grid, n_classes, means = search.grid, len(model.classes), model.gaussians().means
     components = grid.flat(sample.take(maps.components)[None], np.uint8)[0]
-    n_new = min(model.settings.max_classes - n_classes, MAX_CLASSES - len(means))
+    n_new = min(most - n_classes, MAX_CLASSES - len(means))
     leaves, origins = leaves_of(search, components, means, n_new)
     finest = leaves.model(model)
     merges = [(finest.owners[origin], n_classes + new) for new, origin in enumerate(origins)][::-1]
