@@ -123,6 +123,12 @@ def check_strokes(strokes: Any, image: Image) -> np.ndarray | None:
     return painted if painted.any() else None
 
 
+def at(planes: np.ndarray, pixels: Sequence[np.ndarray | slice]) -> np.ndarray:
+    """Index the last axes, which are the image's."""
+    index: tuple[Any, ...] = (..., *pixels)
+    return planes[index]
+
+
 def _channels_first(array: np.ndarray, layout: Layout) -> np.ndarray:
     return array[None] if layout.channel_axis is None else np.moveaxis(array, layout.channel_axis, 0)
 

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from napari_mmseg.features.intensity import project, project_points, sample_sites, standardising
 from napari_mmseg.history import History
-from napari_mmseg.image import Image
+from napari_mmseg.image import Image, at
 from napari_mmseg.mm.ascent import ascend, paper_prior, paper_start, starting_parameters
 from napari_mmseg.mm.grid_field import GridField, sites_of
 from napari_mmseg.mm.parameters import Parameters
@@ -69,7 +69,7 @@ def _local_mean_of_posterior(field: GridField, parameters: Parameters) -> np.nda
 
 
 def _sample(image: Image, settings: Settings) -> np.ndarray:
-    return image.channels[(slice(None), *sample_sites(image.inside, settings.seed))]
+    return at(image.channels, sample_sites(image.inside, settings.seed))
 
 
 def _refuse(strokes: np.ndarray | None) -> None:

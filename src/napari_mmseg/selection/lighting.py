@@ -8,6 +8,7 @@ import numpy as np
 
 from napari_mmseg.compiled import kernel
 from napari_mmseg.features.shading import GAIN_RANGE, Shading, basis, powers
+from napari_mmseg.image import at
 from napari_mmseg.selection.kmeans import kmeans, nearest
 from napari_mmseg.selection.sample import Sample, block_sums
 from napari_mmseg.selection.scene import Scene
@@ -48,7 +49,7 @@ class _Lighting:
         self._terms = terms[(terms <= self._lengths // _PIXELS_PER_DEGREE).all(axis=1)]
         grid, self._points = search.grid, search.points
         pixels = tuple(np.broadcast_to(index, grid.shape)[grid.unravel(search.picked)] for index in sample.index)
-        self._channels = scene.image.channels[(slice(None), *pixels)].T.astype(np.float64) - scene.projection.offset
+        self._channels = at(scene.image.channels, pixels).T.astype(np.float64) - scene.projection.offset
         design = self._design(np.array([pixels[axis] + 0.5 for axis in self.axes]))
         self._level, self._design_at_points = design.mean(axis=0), design - design.mean(axis=0)
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from napari_mmseg.image import at
 from napari_mmseg.mm.grid_field import GridMaps, sites_of
 from napari_mmseg.mm.mean_field import Components, MeanField, Smoothing
 from napari_mmseg.selection.scene import Scene, parameters_of
@@ -53,7 +54,7 @@ class Preview:
         inside = self.scene.image.inside
         for axis, step in reversed(list(enumerate(self.steps, -len(self.steps)))):
             coarse = coarse.repeat(step, axis) if step > 1 else coarse
-        return coarse[(..., *(slice(size) for size in inside.shape))] * inside
+        return at(coarse, [slice(size) for size in inside.shape]) * inside
 
 
 @dataclass(eq=False)

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_mmseg.image import at
 from napari_mmseg.mm.grid_field import sites_of
 from napari_mmseg.mm.mean_field import Components, MeanField, Smoothing
 from napari_mmseg.selection.criterion import covariance, residual_planes
@@ -42,7 +43,7 @@ def rare_classes(
     known = _smoothed(search.grid, search.features, level.labels)
     stride = len(outliers[0]) // _POINTS + 1
     outliers = tuple(index[::stride] for index in outliers)
-    points = np.ascontiguousarray(scene.grid.shaped(scene.features)[(slice(None), *outliers)].T, np.float64)
+    points = np.ascontiguousarray(at(scene.grid.shaped(scene.features), outliers).T, np.float64)
     centres = kmeans(points, _PROPOSALS, np.random.default_rng(0))
     clusters = nearest(points, centres)
     for cluster in np.argsort([-np.square(components.means - centre).sum(axis=1).min() for centre in centres]):

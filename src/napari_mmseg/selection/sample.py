@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from napari_mmseg.image import at
 from napari_mmseg.sites.grid import Grid, reaches
 
 SAMPLE_SITES = 1 << 17
@@ -19,7 +20,7 @@ class Sample:
 
     def take(self, array: np.ndarray) -> np.ndarray:
         """From an array whose last axes are the image's."""
-        return array[(..., *self.index)]
+        return at(array, self.index)
 
     def without(self, unwanted: np.ndarray) -> "Sample":
         return replace(self, inside=self.inside & ~unwanted)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from napari_mmseg.image import at
 from napari_mmseg.mm.grid_field import sites_of
 from napari_mmseg.mm.mean_field import Components, MeanField, Smoothing
 from napari_mmseg.selection.kmeans import nearest
@@ -70,7 +71,7 @@ class Strokes:
         pins, features = np.zeros(self.scene.image.shape, np.uint8), self.scene.grid.shaped(self.scene.features)
         for stroke in self.strokes:
             own = np.flatnonzero(components.owners == stroke.owner)
-            points = np.ascontiguousarray(features[(slice(None), *stroke.pixels)].T, np.float64)
+            points = np.ascontiguousarray(at(features, stroke.pixels).T, np.float64)
             pins[stroke.pixels] = 1 + own[nearest(points, components.means[own])]
         return pins
 
