@@ -8,8 +8,8 @@ disk  by filling FOLDER's file system, which should be a small one of its own. O
 import argparse
 import contextlib
 import io
-import multiprocessing
 import shutil
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -35,10 +35,14 @@ def generate(folder):
     tifffile.imwrite(folder / "d.tif", images[3])
 
 
+def command(images, output):
+    return ["segment", str(images), "-o", str(output), "--overlay", "--posterior"]
+
+
 def segment(images, output):
     """The exit status, and what was printed as errors."""
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()) as errors:
-        return mmseg(["segment", str(images), "-o", str(output), "--overlay", "--posterior"]), errors.getvalue()
+        return mmseg(command(images, output)), errors.getvalue()
 
 
 def outputs(folder):
@@ -49,12 +53,21 @@ def outputs(folder):
     }
 
 
+def started(images, output):
+    """The command as a process of its own, once it has begun to write."""
+    process = subprocess.Popen(
+        [sys.executable, "-m", "napari_mmseg", *command(images, output)], stdout=subprocess.DEVNULL
+    )
+    while process.poll() is None and not any(output.glob("*")):
+        time.sleep(0.001)
+    return process
+
+
 def kill(images, output, share, seconds):
-    process = multiprocessing.get_context("fork").Process(target=segment, args=(images, output))
-    process.start()
+    process = started(images, output)
     time.sleep(share * seconds)
     process.kill()
-    process.join()
+    process.wait()
     return True
 
 
@@ -81,8 +94,9 @@ def main():
             parser.error("FOLDER must be on a small file system of its own, since that will be filled.")
         generate(images)
         segment(images, Path(inputs, "warm"))
-        start, free = time.perf_counter(), shutil.disk_usage(results).free
-        assert segment(images, output) == (0, "")
+        free, process = shutil.disk_usage(results).free, started(images, output)
+        start = time.perf_counter()
+        assert process.wait() == 0
         seconds, n_bytes, whole = time.perf_counter() - start, free - shutil.disk_usage(results).free, outputs(output)
         stop, extent = (kill, seconds) if arguments.how == "kill" else (fill, n_bytes)
         stages, unclear, broken, unfinished = [], 0, 0, 0

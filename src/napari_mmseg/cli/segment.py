@@ -1,5 +1,7 @@
 """`mmseg segment`."""
 
+import atexit
+import gc
 import os
 import sys
 from collections import Counter
@@ -83,6 +85,7 @@ def segment(
     if memory is not None:
         os.environ[MEMORY_VARIABLE] = memory
     memory_limit()  # a bad value is one error, not one per file
+    atexit.register(gc.freeze)  # collecting numba's objects on the way out would take a sixth of a short run
     counts: Counter[str] = Counter()
     with ExitStack() as stack:
         if scheduler is not None:
