@@ -210,7 +210,7 @@ def test_an_image_beyond_memory_gives_a_lazy_layer(user, image, truth, monkeypat
     labels = fine.compute()
     assert (labels == np.tile(truth, (2, 25))).mean() > 0.99
     np.testing.assert_array_equal(coarse, labels[::2, ::2])
-    assert user.session.view.table["pixels"] == np.bincount(labels.ravel())[1:].tolist()
+    assert user.session.view.frame.table["pixels"] == np.bincount(labels.ravel())[1:].tolist()
     user.rename(1, "pore")
     user.open_tab("Explore")
     assert user.dock.densities.plot.densities is not None

@@ -39,6 +39,7 @@ def test_every_layer_follows_the_timeline(done):
     assert done.session.view.frame.iteration == 1
     assert all((done.layer(key).data != final[key]).any() for key in keys)
     assert done.dock.classes.model.rowCount() == done.state.history.n_classes[0] > 3
+    assert done.dock.classes.model.columns["area (px²)"][0] == (done.layer("labels").data == 1).sum()
     done.press("Replay")
     done.wait_until(lambda: timeline.value() == timeline.maximum())
     done.settle()

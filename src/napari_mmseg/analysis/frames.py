@@ -18,6 +18,7 @@ class Frame:
     history: History
     # By the names of the state's maps. Local weights are RGBA; edge strength and uncertainty are in percent.
     pictures: dict[str, Any] = field(default_factory=dict)
+    table: dict[str, list] | None = None  # of the classes, where someone has measured them
 
     @property
     def iteration(self) -> int:

@@ -46,7 +46,8 @@ def warm_up() -> Iterator[None]:
     if _warmed.is_set():
         return
     _warmed.set()
-    import_module("pandas")  # or napari would, on the main thread, for the first Labels layer
+    for name in ("pandas", "skimage.color.colorconv"):  # or napari would, on the main thread, for its first labels
+        import_module(name)
     for state in iterate(three_classes()[0][::2, ::2], max_classes=4):
         if state.stop_reason is not None:
             frame_of(state)

@@ -51,7 +51,10 @@ class Outputs(QObject):
         self._leaving: list[Layer] = []
         self._deleted: set[str] = set()  # by the user, so they stay away until asked for
         self._timer = QTimer(self, singleShot=True)
-        self._timer.timeout.connect(self._catch_up)
+        # In two steps, so that the event loop gets a whole turn between the dock's own update and the layers'.
+        self._turn = QTimer(self, singleShot=True, interval=2)
+        self._timer.timeout.connect(lambda: self._turn.isActive() or self._turn.start())
+        self._turn.timeout.connect(self._catch_up)
 
     @property
     def busy(self) -> bool:

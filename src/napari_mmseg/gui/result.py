@@ -75,7 +75,6 @@ class View:
     source: Source
     frame: Frame
     maps: SoftMaps | None = None
-    table: dict[str, list] | None = None
     is_whole: bool = False  # a map that it lacks is one that the preset lacks
     activity: str | None = None
     progress: float | None = None
@@ -89,10 +88,11 @@ def view_of(
     naming = source.table_unit, source.channel_names
     if not isinstance(state, TiledState):
         maps, shading = SoftMaps.of(state), state.shading if is_last else None
-        return View(source, frame_of(state, maps, muted), maps, class_table(state, *naming), is_last, shading=shading)
-    frame = Frame(state.model, state.history, {} if tiles is None else {"labels": tiles.levels})
+        frame = replace(frame_of(state, maps, muted), table=class_table(state, *naming))
+        return View(source, frame, maps, is_last, shading=shading)
     table = class_table(state, *naming, tiles.moments) if tiles and tiles.moments else None
-    return View(source, frame, None, table, True, state.activity, state.progress)
+    frame = Frame(state.model, state.history, {} if tiles is None else {"labels": tiles.levels}, table)
+    return View(source, frame, None, True, state.activity, state.progress)
 
 
 def quick_view(result: Result) -> View:

@@ -146,7 +146,7 @@ class ClassesPanel(Panel):
 
 def _columns(view: View, headings: list[str]) -> dict[str, list]:
     """Measurements that are not known yet stay blank under their old headings, so that the table holds still."""
-    model, table = view.frame.model, view.table
+    model, table = view.frame.model, view.frame.table
     count = len(model.classes)
     columns: dict[str, list] = {"": list(range(1, count + 1)), "name": list(model.names)}
     weights = {"ω": [f"{weight:.3f}" for weight in np.bincount(model.owners, model.weights)]}
