@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from drawn import ari, disc, noise, noisy, regions
+from scipy import ndimage
 
 from napari_mmseg import segment, steering
 
@@ -79,6 +80,14 @@ def test_a_correction_carries_over_to_pixels_like_it():
     corrected = refined(two, 2 * disc(dim.shape, (90, 30), 3))
     assert corrected.n_classes == 2
     assert ari(corrected.labels, (bright | dim | other_dim).astype(int)) > 0.95
+
+
+def test_a_stroke_that_slips_into_a_halo_grows_no_outline():
+    objects = disc((128, 128), (30, 40), 8) | disc((128, 128), (90, 80), 8)
+    two = segment(100 * objects + 60 * ndimage.gaussian_filter(objects * 1.0, 8) + noise(objects.shape), n_classes=2)
+    strokes = np.zeros(objects.shape, int)
+    strokes[29:32, 24:56] = 2
+    assert np.array_equal(refined(two, strokes).labels[64:] == 2, objects[64:])
 
 
 def test_a_stroke_on_plain_background_changes_only_its_own_pixels(result):

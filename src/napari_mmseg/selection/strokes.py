@@ -13,13 +13,16 @@ from napari_mmseg.selection.sample import sample_around
 from napari_mmseg.selection.scene import Scene
 from napari_mmseg.selection.search import Search
 from napari_mmseg.settings import MAX_CLASSES
+from napari_mmseg.sites.diffusion import diffuse
 from napari_mmseg.sites.grid import Grid
 
 _AGREES = 0.3  # the share of a stroke that a class must hold to be its own
 _DISCOUNT = 0.35  # on the price of a class that a stroke asks for
 _DRIFT = 0.1  # the agreement that a new class may lose as it is fitted
 _BETTER = 0.02  # the agreement that a fresh fit must gain
-_SLIP = 0.2  # of a stroke; less than this in the wrong class may be a slip of the hand
+_LEAST_PART = 0.2  # of a stroke, that can ask for a component
+_SLIP_PIXELS = 24
+_SLIP_CONTRAST = 0.25  # of that between the two classes; a halo has less
 _ALIKE = 0.5  # standard deviations
 _CAUTION = 0.3  # a correcting component's ω, over that of the component that it corrects
 _TILES = 8
@@ -42,6 +45,12 @@ class Stroke:
         """The components, from 0, that its sites would take if they were not pinned."""
         field = MeanField(self.grid, sites_of(self.grid, self.features), components, smoothing).settle()
         return field.labels()[self.sites].astype(int) - 1
+
+    def runs_on_from(self, part: np.ndarray) -> np.ndarray:
+        """Per site: does the paint lead to it from this part, within a short way?"""
+        painted, source = self.grid.planes(1, np.uint8)[0], self.grid.planes(1)
+        painted[self.sites], source[0, self.sites] = 1, part
+        return diffuse(self.grid.within(painted), source, _SLIP_PIXELS)[0, self.sites] > 0
 
 
 class Strokes:
@@ -131,16 +140,25 @@ class Strokes:
         """Where part of a stroke falls to another class, the stroke's class gains a component there."""
         for stroke in self.strokes:
             found = stroke.found(components, self.smoothing)
-            for j in np.flatnonzero(np.bincount(found) > _SLIP * len(found)):
-                mean = stroke.mean(found == j)
-                way = mean - components.means[j]
-                # Pixels that look just like the other class are only pinned.
-                differs = way @ np.linalg.solve(components.covariances[j], way) > _ALIKE**2
-                if components.owners[j] != stroke.owner and differs and len(components) < MAX_CLASSES:
-                    trial = components.with_class(mean, _CAUTION * components.weights[j], stroke.owner)
+            is_home = components.owners[found] == stroke.owner
+            for j in np.flatnonzero(np.bincount(found, ~is_home) > _LEAST_PART * len(found)):
+                if len(components) < MAX_CLASSES and _is_meant(stroke, found == j, is_home, components, j):
+                    trial = components.with_class(
+                        stroke.mean(found == j), _CAUTION * components.weights[j], stroke.owner
+                    )
                     components = trial if self._agreement(trial) > self._agreement(components) else components
         return components
 
     def _agreement(self, components: Components) -> float:
         found = ((components.owners[stroke.found(components, self.smoothing)], stroke) for stroke in self.strokes)
         return float(np.mean([np.mean(owners == stroke.owner) for owners, stroke in found]))
+
+
+def _is_meant(stroke: Stroke, part: np.ndarray, is_home: np.ndarray, components: Components, j: int) -> bool:
+    """Should pixels like this part, which falls to component j, follow it? If not, it is only pinned."""
+    way = np.median(stroke.features[:, stroke.sites[part]], axis=1) - components.means[j]
+    if way @ np.linalg.solve(components.covariances[j], way) <= _ALIKE**2:
+        return False
+    contrast = np.linalg.norm(components.means[components.owners == stroke.owner] - components.means[j], axis=1).min()
+    may_have_slipped = stroke.runs_on_from(is_home)[part].mean() > 0.5
+    return not may_have_slipped or bool(np.linalg.norm(way) > _SLIP_CONTRAST * contrast)
