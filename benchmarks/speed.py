@@ -57,12 +57,14 @@ def iteration(_):
     states = iterate(image, "mm-paper", n_classes=12)
     for _ in islice(states, 40):
         ticks.append(time.perf_counter())
-    ours = np.median([after - before for before, after in pairwise(ticks)])
+    ours = min(after - before for before, after in pairwise(ticks))
     local = next(states).local_weights
     spare = local.copy()
-    copy, peer = best_time(lambda: np.copyto(spare, local)), sklearn_iteration(image)
+    copy = best_time(lambda: np.copyto(spare, local))
     print(f"one iteration, 12 classes, 1024²: {ours * 1e3:.1f} ms, {ours / copy:.1f} copies of π")
-    print(f"  GaussianMixture on the same float32 pixels: {peer * 1e3:.0f} ms, {peer / ours:.1f} times as long")
+    for dtype in "float32", "float64":  # it turns integer pixels into float64
+        peer = sklearn_iteration(image.astype(dtype))
+        print(f"  GaussianMixture on the same pixels as {dtype}: {peer * 1e3:.0f} ms, {peer / ours:.1f} times as long")
 
 
 def whole_run(_):

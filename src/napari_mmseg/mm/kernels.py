@@ -85,10 +85,10 @@ def _add_neighbours(
         prefetch(local, (j, at + stride + AHEAD))
         pi, ahead = load(local, (j, at)), load(local, (j, at + stride))
         gap = on_ahead * (pi - ahead)
-        t = sharpness[j, d] * gap * gap
-        u_ahead = on_ahead / (1 + t)
-        add(shares, edge, t * u_ahead)
-        store(products, edge, load(products, edge) * (1 + t))
+        one_plus_t = 1 + sharpness[j, d] * gap * gap
+        u_ahead = on_ahead / one_plus_t
+        add(shares, edge, on_ahead - u_ahead)
+        store(products, edge, load(products, edge) * one_plus_t)
         behind = load(local, (j, at - stride))
         u_behind = on_behind / (1 + sharpness[j, d] * ((pi - behind) * (pi - behind)))
         add(pulls, j, stiffness[j, d] * (u_ahead + u_behind))

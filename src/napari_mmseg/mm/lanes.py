@@ -9,12 +9,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-WIDTH = 32
+# Two registers' worth on x86: one leaves the processor waiting, and more spill to memory.
+WIDTH = 32 if binding.get_host_cpu_features().get("avx512f") else 16
 Lanes = Any  # exists only inside kernels
 
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)

@@ -13,6 +13,7 @@ MIN_SCALE = 1e-3
 FREEDOM_RANGE = (0.05, 200.0)
 MIN_WEIGHT = 1e-9  # keeps a class that may not be pruned within float32's range
 _NEGLIGIBLE = 1e-9
+_PARTS = 16
 
 
 def centred_scatter(moments: Moments) -> tuple[np.ndarray, np.ndarray]:
@@ -35,9 +36,8 @@ def update_line_process(parameters: Parameters, totals: Totals) -> Parameters:
     scales = np.maximum((nu + 1) * parameters.scales * mean_share, MIN_SCALE)
     mean_u = (nu + 1) / nu * (1 - mean_share)
     mean_log_u = digamma((nu + 1) / 2) - np.log(nu / 2) - mean_log
-    freedoms = _falling_root(
-        lambda v: np.log(v / 2) - digamma(v / 2) + mean_log_u - mean_u + 1, *FREEDOM_RANGE, halvings=24
-    )
+    constants = (mean_log_u - mean_u + 1)[..., None]
+    freedoms = _falling_root(lambda v: np.log(v / 2) - digamma(v / 2) + constants, *FREEDOM_RANGE, rounds=6)
     return replace(
         parameters, scales=np.where(linked, scales, parameters.scales), freedoms=np.where(linked, freedoms, nu)
     )
@@ -58,7 +58,10 @@ def update_global_weights(
     excess = exposures - exposures.min()
     # λ + min Σπ/y lies between the numerator of the least exposed class and the sum of all numerators.
     shift = _falling_root(
-        lambda s: (numerators / (s + excess)).sum() - 1, numerators[excess.argmin()], numerators.sum(), halvings=36
+        lambda s: (numerators / (s[:, None] + excess)).sum(axis=1) - 1,
+        numerators[excess.argmin()],
+        numerators.sum(),
+        rounds=9,
     )
     weights = np.maximum(numerators / (shift + excess), MIN_WEIGHT)
     return replace(parameters, weights=weights / weights.sum())
@@ -80,10 +83,14 @@ def lower_bound(parameters: Parameters, totals: Totals, prior: Prior) -> float:
     return float(totals.log_likelihood + 2 * (student * totals.couplings).sum() + dirichlet + wishart / 2)
 
 
-def _falling_root(function: Callable[[np.ndarray], np.ndarray], low: float, high: float, halvings: int) -> np.ndarray:
-    """Bisection on a log scale, element by element. It ends at a limit where the root lies beyond it."""
-    guess, step = np.array(np.log(low * high) / 2), np.log(high / low) / 4
-    for _ in range(halvings):
-        guess = guess + step * np.sign(function(np.exp(guess)))
-        step /= 2
-    return np.exp(guess)
+def _falling_root(function: Callable[[np.ndarray], np.ndarray], low: float, high: float, rounds: int) -> np.ndarray:
+    """Narrows the range on a log scale, element by element. It ends at a limit where the root lies beyond it.
+
+    `function` takes the guesses along a last axis.
+    """
+    start, width = np.array([np.log(low)]), np.log(high / low)
+    for _ in range(rounds):
+        width /= _PARTS
+        below = function(np.exp(start + width * np.arange(1, _PARTS))) > 0
+        start = start + width * below.sum(axis=-1, keepdims=True)
+    return np.exp(start[..., 0] + width / 2)
