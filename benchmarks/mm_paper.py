@@ -40,7 +40,7 @@ def plot_counts(path):
         axes.plot(STARTING_COUNTS, counts, marker="o", markersize=4, label=f"ε = {epsilon}")
         print(f"ε = {epsilon:<5}", *counts)
     axes.axhline(5, color="grey", linestyle=":", label="true count")
-    axes.set(xlabel="starting count K", ylabel="final count", xticks=STARTING_COUNTS, yticks=range(0, 21, 5))
+    axes.set(xlabel="starting count K", ylabel="final count", xticks=STARTING_COUNTS)
     figure.legend(loc="outside right center", frameon=False)
     figure.savefig(path, dpi=110)
 
