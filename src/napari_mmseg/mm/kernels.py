@@ -4,8 +4,8 @@ import numpy as np
 
 from napari_mmseg.compiled import inner_kernel, kernel
 from napari_mmseg.mm import steps
-from napari_mmseg.mm.fast_math import log, maximum, minimum
-from napari_mmseg.mm.lanes import WIDTH, Lanes, any_above, if_above, load, prefetch, spread, store, total
+from napari_mmseg.mm.fast_math import log, maximum
+from napari_mmseg.mm.lanes import WIDTH, any_above, if_above, load, prefetch, spread, store, total
 from napari_mmseg.mm.steps import AHEAD, RUN, Gaussians, Sites, add, drain, scratch
 
 # ln(1 + t) is taken of a product of this many terms. The floors on β² and ν keep it in range.
@@ -51,7 +51,7 @@ def sweep(
             if moves_local:
                 for d in range(len(sites.strides)):
                     _add_neighbours(sites, sharpness, stiffness, local, d, at, pulls, targets, run_shares, products)
-                _move_local(pulls, targets, z, inside, at, next_local)
+                steps.move_local(pulls, targets, z, inside, at, next_local)
                 factors += 1
                 if factors % _FACTORS == 0:
                     _take_logs(products, run_logs)
@@ -93,18 +93,6 @@ def _add_neighbours(
         u_behind = on_behind / (1 + sharpness[j, d] * ((pi - behind) * (pi - behind)))
         add(pulls, j, stiffness[j, d] * (u_ahead + u_behind))
         add(targets, j, stiffness[j, d] * (u_ahead * ahead + u_behind * behind))
-
-
-@inner_kernel
-def _move_local(pulls: np.ndarray, targets: np.ndarray, z: np.ndarray, inside: Lanes, at: int, out: np.ndarray) -> None:
-    """Step 6. It overwrites `z`."""
-    excess, lowest = spread(-1), spread(-steps.LOWEST)
-    for j in range(len(z)):
-        prefetch(out, (j, at + AHEAD))
-        root = steps.positive_root(load(pulls, j), load(targets, j), load(z, j))
-        store(z, j, root)
-        excess, lowest = excess + root, minimum(lowest, root)
-    steps.project(z, excess / len(z), lowest, inside, at, out)
 
 
 @inner_kernel

@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_mmseg.compiled import inner_kernel, kernel
 from napari_mmseg.mm.fast_math import exp, log, maximum, minimum
-from napari_mmseg.mm.lanes import WIDTH, Lanes, any_above, if_above, load, spread, sqrt, store, total
+from napari_mmseg.mm.lanes import WIDTH, Lanes, any_above, if_above, load, prefetch, spread, sqrt, store, total
 
 RUN = 64 * WIDTH
 AHEAD = 4 * WIDTH  # how far to prefetch
@@ -132,14 +132,26 @@ def add_moments(features: np.ndarray, means: np.ndarray, j: int, at: int, share:
 
 
 @inner_kernel
-def positive_root(a: Lanes, b: Lanes, share: Lanes) -> Lanes:
+def move_local(pulls: np.ndarray, targets: np.ndarray, z: np.ndarray, inside: Lanes, at: int, out: np.ndarray) -> None:
+    """Step 6, from scratch rows of its a, b and ⟨z⟩. It overwrites `z`."""
+    excess, lowest = spread(-1), spread(-LOWEST)
+    for j in range(len(z)):
+        prefetch(out, (j, at + AHEAD))
+        root = _positive_root(load(pulls, j), load(targets, j), load(z, j))
+        store(z, j, root)
+        excess, lowest = excess + root, minimum(lowest, root)
+    _project(z, excess / len(z), lowest, inside, at, out)
+
+
+@inner_kernel
+def _positive_root(a: Lanes, b: Lanes, share: Lanes) -> Lanes:
     """Step 6: of −aπ² + bπ + ⟨z⟩/2, in whichever form does not cancel."""
     root = sqrt(b * b + (a + a) * share)
     return if_above(b, 0, b + root, share) / if_above(b, 0, a + a, maximum(root - b, TINY))
 
 
 @inner_kernel
-def project(rows: np.ndarray, cut: Lanes, lowest: Lanes, inside: Lanes, at: int, out: np.ndarray) -> None:
+def _project(rows: np.ndarray, cut: Lanes, lowest: Lanes, inside: Lanes, at: int, out: np.ndarray) -> None:
     """Michelot's Euclidean projection onto the simplex: raise a cut that is too low until no value lies under it."""
     for _ in range(len(rows)):
         if not any_above(inside * cut, lowest):

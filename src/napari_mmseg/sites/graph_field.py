@@ -7,7 +7,7 @@ import numpy as np
 from napari_mmseg.compiled import kernel
 from napari_mmseg.mm import steps
 from napari_mmseg.mm.grid_field import GridField, sites_of
-from napari_mmseg.mm.lanes import WIDTH, load, spread, store
+from napari_mmseg.mm.lanes import WIDTH, load, store
 from napari_mmseg.mm.parameters import Parameters, Totals
 from napari_mmseg.sites.grid import Grid
 from napari_mmseg.sites.superpixels import Superpixels
@@ -93,8 +93,10 @@ def _without_directions(parameters: Parameters) -> Parameters:
 def _solve(
     a: np.ndarray, b: np.ndarray, shares: np.ndarray, inside: np.ndarray, local: np.ndarray, start: int, stop: int
 ) -> None:
-    roots = steps.scratch(len(local))
+    pulls, targets, z = steps.scratch(len(local)), steps.scratch(len(local)), steps.scratch(len(local))
     for at in range(start, stop, WIDTH):
         for j in range(len(local)):
-            store(roots, j, steps.positive_root(load(a, (j, at)), load(b, (j, at)), load(shares, (j, at))))
-        steps.project(roots, spread(steps.LOWEST), load(inside, at), at, local)
+            store(pulls, j, load(a, (j, at)))
+            store(targets, j, load(b, (j, at)))
+            store(z, j, load(shares, (j, at)))
+        steps.move_local(pulls, targets, z, load(inside, at), at, local)
