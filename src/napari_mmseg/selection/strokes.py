@@ -142,7 +142,7 @@ class Strokes:
             found = stroke.found(components, self.smoothing)
             is_home = components.owners[found] == stroke.owner
             for j in np.flatnonzero(np.bincount(found, ~is_home) > _LEAST_PART * len(found)):
-                if len(components) < MAX_CLASSES and _is_meant(stroke, found == j, is_home, components, j):
+                if len(components) < MAX_CLASSES and _is_meant(stroke, found == j, is_home, components, int(j)):
                     trial = components.with_class(
                         stroke.mean(found == j), _CAUTION * components.weights[j], stroke.owner
                     )
