@@ -56,10 +56,6 @@ def memory_needed(shape: tuple[int, ...], dtype: np.dtype, channel_axis: int | N
     return math.prod(shape) // n_channels * bytes_per_pixel(n_channels, dtype, settings)
 
 
-def fits_in_memory(shape: tuple[int, ...], dtype: np.dtype, channel_axis: int | None, settings: Settings) -> bool:
-    return memory_needed(shape, dtype, channel_axis, settings) <= memory_limit()
-
-
 def check_size(shape: tuple[int, ...], channel_axis: int | None) -> None:
     n_channels = 1 if channel_axis is None else shape[channel_axis]
     if n_channels > MAX_CHANNELS:
