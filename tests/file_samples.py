@@ -42,3 +42,25 @@ def save_ome_zarr(path, levels, axes, scale, zarr_format=3, chunks="auto", trans
         group.attrs["ome"] = {"version": "0.5", "multiscales": [multiscale]}
     else:
         group.attrs["multiscales"] = [multiscale | {"version": "0.4"}]
+
+
+def save_ome_set(folder, volume, header=None):
+    """A file for each slice. Each has the whole header, or else points to the one file named `header` that does."""
+    paths = [folder / f"set{z}.ome.tif" for z in range(len(volume))]
+    planes = "".join(
+        f'<TiffData FirstZ="{z}" IFD="0" PlaneCount="1"><UUID FileName="{path.name}">urn:uuid:{z}</UUID></TiffData>'
+        for z, path in enumerate(paths)
+    )
+    sizes = " ".join(f'Size{letter}="{size}"' for letter, size in zip("TCZYX", (1, 1, *volume.shape), strict=True))
+    sizes += ' PhysicalSizeX="0.5" PhysicalSizeY="0.5" PhysicalSizeZ="2"'
+    image = f'<Image><Pixels DimensionOrder="XYZCT" Type="{volume.dtype}" {sizes}>{planes}</Pixels></Image>'
+
+    def ome(number, body):
+        return f'<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:{number}">{body}</OME>'
+
+    if header:
+        (folder / header).write_text(ome("header", image))
+    for z, path in enumerate(paths):
+        body = image if header in (None, path.name) else f'<BinaryOnly MetadataFile="{header}"/>'
+        tifffile.imwrite(path, volume[z], description=ome(z, body), metadata=None)
+    return paths

@@ -45,8 +45,10 @@ contributions:
     - command: napari-mmseg.read
       accepts_directories: true
       filename_patterns:
-        ["*.tif", "*.tiff", "*.btf", "*.tf8", "*.lsm", "*.stk", "*.svs", "*.qptiff", "*.nii", "*.nii.gz", "*.zarr",
-         "*.png", "*.jpg", "*.jpeg", "*.gif", "*.bmp", "*.webp"]
+        ["*.tif", "*.tiff", "*.btf", "*.tf8", "*.lsm", "*.stk", "*.svs", "*.qptiff", "*.png", "*.jpg", "*.jpeg",
+         "*.gif", "*.bmp", "*.webp", "*.nii", "*.nii.gz", "*.zarr", "*.czi", "*.nd2", "*.dm3", "*.dm4", "*.lif",
+         "*.mrc", "*.mrcs", "*.mrc.gz", "*.map", "*.map.gz", "*.ccp4", "*.rec", "*.st", "*.ali", "*.dcm", "*.dicom",
+         "*.ima", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.h5", "*.hdf5", "*.hdr"]
   sample_data:
     - key: nuclei
       display_name: Nuclei (fluorescence)

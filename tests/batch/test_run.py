@@ -1,5 +1,6 @@
 import csv
 import errno
+import gzip
 import os
 import shutil
 from pathlib import Path
@@ -7,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-from file_samples import save_ome_zarr, save_stripes, stripes, unevenly_lit
+from file_samples import save_ome_set, save_ome_zarr, save_stripes, stripes, unevenly_lit
+from instrument_samples import PATIENT, save_dicom, save_dicom_series, save_envi, save_fei
 from PIL import Image
 
 from napari_mmseg import Settings
@@ -231,3 +233,73 @@ def test_an_overwrite_that_stops_at_any_move_is_finished_by_a_rerun(monkeypatch,
     assert all(content in (old[name], whole[name]) for name, content in contents().items())
     assert "failed" not in statuses(overwrite=True)
     assert contents() == whole
+
+
+VOLUME = stripes((4, 24, 36))[0].astype(np.uint16)
+
+
+def test_an_ome_set_is_one_image_and_a_change_to_any_file_counts():
+    Path("set").mkdir()
+    paths = save_ome_set(Path("set"), VOLUME)
+    assert statuses("set") == ["done"]
+    assert statuses(*reversed(paths)) == ["skipped"]
+    tifffile.memmap(paths[2], page=0)[0, 0] = 7
+    (outcome,) = run("set")
+    assert "from other data" in outcome.message
+
+
+def test_a_change_to_the_samples_beside_a_header_counts():
+    save_envi(Path("cube.hdr"), VOLUME)
+    assert statuses("cube.hdr") == ["done"]
+    Path("cube.raw").write_bytes((VOLUME + 1).tobytes())
+    assert "from other data" in run("cube.hdr")[0].message
+
+
+def test_what_a_file_manager_leaves_in_a_zarr_is_no_change():
+    save_ome_zarr(Path("a.zarr"), [VOLUME], "zyx", [1, 1, 1])
+    assert statuses("a.zarr") == ["done"]
+    for litter in ("a.zarr/.DS_Store", "a.zarr/s0/Thumbs.db", "out/a.labels.ome.zarr/.DS_Store"):
+        Path(litter).touch()
+    assert statuses("a.zarr") == ["skipped"]
+
+
+def test_a_folder_is_one_volume_on_request_and_may_hold_its_results():
+    for folder, planes in (("slices", VOLUME), ("masks", VOLUME > 80)):
+        Path(folder).mkdir()
+        for number, plane in enumerate(planes):
+            tifffile.imwrite(f"{folder}/{number}.tif", plane)
+    options = {"to": "slices", "stack": True, "mask": Path("masks"), "settings": Settings(n_classes=2)}
+    assert [statuses("slices", **options) for _ in range(2)] == [["done"], ["skipped"]]
+    assert np.array_equal(tifffile.imread("slices/slices.labels.tif"), stripes(VOLUME.shape)[1] - 1)
+    with pytest.raises(ValueError, match="takes folders"):
+        run("slices/0.tif", stack=True)
+
+
+@pytest.mark.parametrize("given", ["the folder", "its parent", "its files"])
+def test_a_dicom_series_is_one_volume_and_no_output_names_the_patient(given):
+    Path("study").mkdir()
+    save_dicom_series(Path("study/ct"), VOLUME)
+    paths = {"the folder": ["study/ct"], "its parent": ["study"], "its files": list(Path("study/ct").iterdir())}[given]
+    (outcome,) = run(*paths, to="study/ct/out", format="nii", overlay=True, posterior=True)
+    assert "ZYX 4×24×36 at 2×0.5×0.25 mm" in outcome.message
+    written = [path for path in Path("study/ct/out").rglob("*") if path.is_file()]
+    assert len(written) >= 5
+    for path in written:
+        assert PATIENT[:7].encode() not in (
+            gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        )
+
+
+def test_dicom_pictures_that_are_no_series_are_a_batch():
+    Path("x-rays").mkdir()
+    for number in range(2):
+        save_dicom(Path(f"x-rays/{number}.dcm"), VOLUME[number], series=f"1.{number}")
+    assert statuses("x-rays") == ["done", "done"]
+
+
+def test_a_data_bar_gets_no_class_and_a_unit_converts():
+    image, truth = stripes()
+    save_fei(Path("sem.tif"), np.vstack([image, 0 * image[:6]]), rows=len(image))
+    (outcome,) = run("sem.tif", unit="nm")
+    assert "3400×3400 nm" in outcome.message
+    assert np.array_equal(tifffile.imread("out/sem.labels.tif"), np.vstack([truth, 0 * truth[:6]]))

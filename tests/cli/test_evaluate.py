@@ -7,6 +7,8 @@ import tifffile
 from scipy.io import savemat
 
 from napari_mmseg.cli import main
+from napari_mmseg.files.calibration import Calibration
+from napari_mmseg.files.write import write_labels
 
 HALVES = np.tile(np.repeat(np.uint8([1, 2]), 20), (30, 1))
 WHOLE = np.ones_like(HALVES)
@@ -121,3 +123,16 @@ def test_problems_are_named(run, tmp_path):
     assert "not a BSDS500 file" in run("out/a.labels.tif", "bad.mat")
     assert "no file or folder" in run("out", "missing")
     assert "Add --preset" in run("out", "truth", "--seed", "1")
+
+
+@pytest.mark.parametrize("shape", [(12, 12), (12, 12, 12), (5, 12, 18)])
+def test_one_result_scores_1_against_itself_in_any_two_formats(run, shape):
+    labels = np.broadcast_to(1 + np.arange(shape[-1], dtype=np.uint8) // 6, shape)
+    for name in ("a.tif", "a.nii.gz", "a.zarr"):
+        write_labels(name, labels, Calibration("ZYX"[-len(shape) :]))
+    for pair in (
+        ("a.tif", "a.nii.gz"),
+        ("a.nii.gz", "a.zarr"),
+        ("a.nii.gz", "a.tif", "--preset", "default", "--n-classes", str(labels.max())),
+    ):
+        assert run(*pair)["a"][0] == "1.000"

@@ -38,7 +38,7 @@ def test_options_reach_the_fit(truth):
         ("text.tif", "cannot be read"),
         ("nan.tif", "no usable pixel"),
         ("complex.tif", "complex"),
-        ("empty", "no TIFF"),
+        ("empty", "no image directly in"),
         ("a.tif --mask nan.tif", "mask has shape"),
         ("a.tif --n-classes 0", "n_classes"),
         ("a.tif --n-classes many", "--n-classes"),

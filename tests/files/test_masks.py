@@ -9,12 +9,17 @@ from napari_mmseg.files.read import read_image
 
 DISC = np.hypot(*np.ogrid[-20:20, -15:35]) < 14
 WHITE = DISC * np.uint8(255)
+WHITE_RGB = (255, 255, 255)
+
+
+def with_colours(indices, colours):
+    image = Image.fromarray(indices.astype(np.uint8))
+    image.putpalette(np.array(colours, np.uint8).tobytes())
+    return image
 
 
 def with_palette(indices, greys):
-    image = Image.fromarray(indices.astype(np.uint8))
-    image.putpalette(np.repeat(greys, 3).astype(np.uint8).tobytes())
-    return image
+    return with_colours(indices, np.repeat(greys, 3))
 
 
 FORMS = {
@@ -27,6 +32,9 @@ FORMS = {
     "cut-out.png": Image.fromarray(np.dstack([WHITE | 255, WHITE])).save,
     "white-first.png": with_palette(~DISC, [255, 0]).save,
     "no-black.png": with_palette(DISC, [255, 100]).save,
+    "black-class-on-white.png": with_colours(DISC * (1 + np.arange(50) % 2), [WHITE_RGB, (0, 0, 0), (255, 0, 0)]).save,
+    "black-class-alone.png": with_colours(DISC, [WHITE_RGB, (0, 0, 0), (255, 0, 0)]).save,
+    "red-first-on-black.png": with_colours(~DISC, [(255, 0, 0), (0, 0, 0)]).save,
     "lossy.jpg": Image.fromarray(WHITE).save,
 }
 

@@ -5,6 +5,8 @@ import nibabel
 import numpy as np
 import pytest
 import tifffile
+from file_samples import save_ome_zarr
+from instrument_samples import save_dicom_series
 from napari.layers._source import layer_source
 from npe2 import PluginManifest
 from PIL import Image
@@ -12,7 +14,10 @@ from qtpy.QtWidgets import QApplication
 
 from napari_mmseg import segment
 from napari_mmseg.cli import main
-from napari_mmseg.files.read import SUFFIXES, read_image
+from napari_mmseg.files.calibration import Calibration
+from napari_mmseg.files.formats import SUFFIXES
+from napari_mmseg.files.read import read_image
+from napari_mmseg.files.write import write_labels
 from napari_mmseg.gui import launch
 from napari_mmseg.gui.reader import read_layers
 from napari_mmseg.samples import SAMPLES
@@ -115,3 +120,44 @@ def test_mmseg_view_says_in_one_line_what_is_missing(lacking, words, monkeypatch
     assert main(["view", "absent.tif"]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert words in line
+
+
+@pytest.mark.parametrize("name", ["mine.tif", "mine.nii.gz", "mine.zarr"])
+def test_labels_reopen_as_labels_under_any_name(tmp_path, name):
+    ids = np.arange(20, dtype=np.uint8).reshape(4, 5) % 3
+    write_labels(tmp_path / name, ids, Calibration("YX"), ["#ff0000", "#00ff00"])
+    ((data, style, kind),) = read_layers(str(tmp_path / name))
+    assert kind == "labels"
+    assert len(style["axis_labels"]) == data.ndim
+    np.testing.assert_array_equal(np.squeeze(data), ids.T if "nii" in name else ids)
+
+
+def test_a_spectral_cube_opens_as_a_picture_at_one_wavelength(user, image, tmp_path):
+    cube = np.dstack([image] * 20)
+    tifffile.imwrite(tmp_path / "cube.tif", cube, photometric="minisblack", planarconfig="contig")
+    (layer,) = user.viewer.open(tmp_path / "cube.tif", plugin="napari-mmseg")
+    assert (layer.data.shape, tuple(layer.axis_labels)) == ((20, *image.shape), ("c", "y", "x"))
+    user.run()
+    user.open_tab("Save")
+    user.press("Copy as Python")
+    script, names = QApplication.clipboard().text(), {}
+    assert "viewer" not in script
+    exec(script, names)
+    np.testing.assert_array_equal(names["result"].labels, user.state.labels)
+
+
+def test_a_folder_of_slices_and_a_dicom_series_open_as_one_volume(user, tmp_path):
+    volume = np.arange(11 * 20, dtype=np.uint16).reshape(11, 4, 5)
+    save_dicom_series(tmp_path / "ct", volume)
+    (tmp_path / "slices").mkdir()
+    for number, plane in enumerate(volume):
+        tifffile.imwrite(tmp_path / f"slices/{number}.tif", plane)
+    for given in (tmp_path / "ct", tmp_path / "slices", sorted((tmp_path / "slices").iterdir())):
+        (layer,) = user.viewer.open(given, stack=isinstance(given, list), plugin="napari-mmseg")
+        np.testing.assert_array_equal(layer.data, volume)
+
+
+def test_an_ome_zarr_opens_at_its_translation_with_every_level(user, image, tmp_path):
+    save_ome_zarr(tmp_path / "a.zarr", [image, image[::2, ::2]], "yx", [2, 3], translation=[10, 20])
+    (layer,) = user.viewer.open(tmp_path / "a.zarr", plugin="napari-mmseg")
+    assert (layer.translate.tolist(), layer.multiscale) == ([10, 20], True)

@@ -1,39 +1,71 @@
 """Which files a batch takes, and what their results are called."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from pathlib import Path
 
-from napari_mmseg.batch.ledger import read_records
-from napari_mmseg.files.read import image_name, is_image, is_zarr
+from napari_mmseg.batch.ledger import located, read_records
+from napari_mmseg.files.formats import FORMAT_NAMES, dicom_files, files_of, image_name, images_in, is_image, is_zarr
 
 
-def find_images(paths: Sequence[Path], mask: Path | None) -> list[Path]:
-    """A folder stands for the images directly in it, less the mask and the results of earlier runs on them."""
+def find_images(paths: Sequence[Path], mask: Path | None, series: int | None = None, stack: bool = False) -> list[Path]:
+    """A folder stands for the images directly in it, less the mask and the results of earlier runs on them.
+
+    With `stack` it is one image. Files that make up one image, such as an OME set, stand for it once.
+    """
+    if stack and (files := [path for path in paths if not path.is_dir()]):
+        raise ValueError(f"--stack takes folders of slices, and {files[0]} is no folder.")
     found: dict[Path, Path] = {}
-    for path in paths:
-        for image in images_in(path) if is_folder(path) else [path]:
-            if image != path and mask is not None and _located(image) == _located(mask):
+    for path in paths if stack else _with_series_whole(paths):
+        for image in [path] if stack else _images_of(path):
+            if image != path and mask is not None and located(image) == located(mask):
                 continue
-            found.setdefault(_located(image), image)
+            found.setdefault(located(image), image)
     results = {
         Path(os.path.normpath(folder / output))
-        for folder in {located.parent for located in found}
+        for folder in {place.parent for place in found}
         for record in read_records(folder).values()
         if Path(os.path.normpath(folder / record.source)) in found
         for output in record.outputs
     }
-    images = [image for located, image in found.items() if located not in results]
+    images = _once_per_set([image for place, image in found.items() if place not in results], series)
     if not images:
-        raise ValueError(f"There is no TIFF, PNG, JPEG, NIfTI or Zarr image directly in {', '.join(map(str, paths))}.")
+        raise ValueError(f"There is no image directly in {', '.join(map(str, paths))}. It must be {FORMAT_NAMES}.")
     return images
 
 
-def is_folder(path: Path) -> bool:
-    return path.is_dir() and not is_zarr(path)
+def _images_of(path: Path) -> list[Path]:
+    if not path.is_dir() or is_zarr(path):
+        return [path]
+    if not is_image(path):
+        return images_in(path)
+    slices = set(dicom_files(path))
+    return [path, *(image for image in images_in(path) if image not in slices)]
+
+
+def _with_series_whole(paths: Sequence[Path]) -> list[Path]:
+    """All the slices of a DICOM series, as a shell gives them for `folder/*`, stand for their folder."""
+    given = set(paths)
+    folders = {path.parent for path in paths} if len(given) > 1 else set()
+    whole = {
+        file: folder
+        for folder in folders
+        if folder.is_dir() and given >= set(files := dicom_files(folder)) and is_image(folder)
+        for file in files
+    }
+    return [whole.get(path, path) for path in paths]
+
+
+def _once_per_set(images: list[Path], series: int | None) -> list[Path]:
+    """Of the files of one image, the first by name."""
+    others: set[Path] = set()
+    for image in sorted(images):
+        if image.resolve() not in others:
+            parts = files_of(image, series)
+            others |= {part.resolve() for part in parts if image.is_file() and len(parts) > 1} - {image.resolve()}
+    return [image for image in images if image.resolve() not in others]
 
 
 def result_names(images: Sequence[Path], folder: Path, series: int | None) -> list[str]:
@@ -51,8 +83,8 @@ def result_names(images: Sequence[Path], folder: Path, series: int | None) -> li
         groups[image_name(image).casefold()].append(image)
     names: dict[Path, str] = {}
     for group in groups.values():
-        names |= dict(zip(group, _told_apart([_located(image) for image in group]), strict=True))
-    kept = {image: earlier[_located(image)] for image in images if _located(image) in earlier}
+        names |= dict(zip(group, _told_apart([located(image) for image in group]), strict=True))
+    kept = {image: earlier[located(image)] for image in images if located(image) in earlier}
     names = {image: name if series is None else f"{name}.series{series}" for image, name in names.items()} | kept
     taken = {name.casefold() for name in kept.values()}
     for image in (image for image in images if image not in kept):
@@ -70,17 +102,9 @@ class Protected:
 
     def check(self, outputs: Iterable[Path]) -> None:
         for output in outputs:
-            located = output.resolve()
-            if any(path.exists() and _identity(path) in self.identities for path in (located, *located.parents)):
+            place = output.resolve()
+            if any(path.exists() and _identity(path) in self.identities for path in (place, *place.parents)):
                 raise ValueError(f"Writing {output} would change an input. Choose another place for the output.")
-
-
-def images_in(folder: Path) -> list[Path]:
-    def in_natural_order(path: Path) -> list[str]:
-        return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", path.name)]
-
-    visible = (path for path in folder.iterdir() if not path.name.startswith("."))
-    return sorted((path for path in visible if is_image(path) and not is_folder(path)), key=in_natural_order)
 
 
 def _told_apart(group: list[Path]) -> list[str]:
@@ -98,10 +122,6 @@ def _told_apart(group: list[Path]) -> list[str]:
 
 def _shared_start(folders: list[tuple[str, ...]]) -> int:
     return len(list(takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False))))
-
-
-def _located(path: Path) -> Path:
-    return path.absolute().parent.resolve() / path.absolute().name
 
 
 def _identity(path: Path) -> tuple[int, int] | Path:

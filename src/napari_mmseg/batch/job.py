@@ -9,10 +9,10 @@ from typing import Any, Literal
 import numpy as np
 
 from napari_mmseg.api import iterate, iterate_model
-from napari_mmseg.batch.inputs import images_in, is_folder
-from napari_mmseg.batch.ledger import fingerprint
+from napari_mmseg.batch.ledger import fingerprint, image_fingerprint
+from napari_mmseg.files.formats import image_name, images_in, is_folder, is_zarr
 from napari_mmseg.files.masks import read_mask
-from napari_mmseg.files.read import ImageFile, image_name, is_zarr, read_image
+from napari_mmseg.files.read import ImageFile, read_image
 from napari_mmseg.model import Model
 from napari_mmseg.settings import Settings
 from napari_mmseg.state import State
@@ -39,6 +39,7 @@ class Job:
     overlay: bool = False
     tiled: bool = False
     overwrite: bool = False
+    stack: bool = False
 
     def __post_init__(self) -> None:
         if self.model is not None and (self.shared or self.save_model is not None):
@@ -58,10 +59,12 @@ class Job:
         return [] if self.mask is None else images_in(self.mask) if is_folder(self.mask) else [self.mask]
 
     def mask_for(self, path: Path) -> Path | None:
-        """In a folder of masks, that of the image's name."""
+        """In a folder of masks, that of the image's name. For a stack, the folder may be a stack itself."""
         if self.mask is None or not is_folder(self.mask):
             return self.mask
         named = [mask for mask in self.masks if image_name(mask) == image_name(path)]
+        if self.stack and not named:
+            return self.mask
         if len(named) != 1:
             raise ValueError(f"{self.mask} must hold one mask named {image_name(path)}, but it has {len(named)}.")
         return named[0]
@@ -69,8 +72,9 @@ class Job:
     def recipe(self, path: Path | None = None) -> dict[str, Any]:
         """All that decides the result of this image, or of them all, besides the pixels."""
         recipe: dict[str, Any] = {name: getattr(self, name) for name in ("axes", "series", "spacing", "unit")}
-        files = {"mask": self.mask if path is None else self.mask_for(path), "model": self.model}
-        recipe |= {name: file and fingerprint(file) for name, file in files.items()}
+        mask = self.mask if path is None else self.mask_for(path)
+        recipe["mask"] = mask and (fingerprint if path is None and mask.is_dir() else image_fingerprint)(mask)
+        recipe["model"] = self.model and fingerprint(self.model)
         if self.model is None:
             recipe |= self.settings.overrides() | {"preset": self.settings.preset, "threads": None}
         return {name: value for name, value in recipe.items() if value is not None}

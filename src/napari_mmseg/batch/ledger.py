@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -11,9 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from napari_mmseg.files.atomic import atomic_path
+from napari_mmseg.files.formats import files_of
 
 LEDGER = ".mmseg"
 _MAX_HASHED = 2**28  # bytes; larger files are told apart by their size and time
+# What file managers leave in a folder that they have shown. Zarr's own hidden files start with ".z".
+_LITTER = re.compile(r"\.(?!z).*|thumbs\.db|desktop\.ini", re.IGNORECASE)
 
 
 @dataclass
@@ -101,15 +105,25 @@ class Claim:
         return self.old is not None and path.exists() and self.old.outputs.get(self._key(path)) == fingerprint(path)
 
     def _key(self, path: Path) -> str:
-        located = path.absolute().parent.resolve() / path.name
         with suppress(ValueError):  # on Windows there is no relative path to another drive
-            return Path(os.path.relpath(located, self.folder.resolve())).as_posix()
-        return located.as_posix()
+            return Path(os.path.relpath(located(path), self.folder.resolve())).as_posix()
+        return located(path).as_posix()
+
+
+def located(path: Path) -> Path:
+    """One spelling for each path. A link keeps its own name."""
+    return path.resolve() if path.name in ("", "..") else path.absolute().parent.resolve() / path.name
 
 
 def read_records(folder: Path) -> dict[str, Record]:
     records = {path.stem: _read_record(path) for path in sorted((folder / LEDGER).glob("*.json"))}
     return {name: record for name, record in records.items() if record is not None}
+
+
+def image_fingerprint(path: Path, series: int | None = None) -> str:
+    """It changes with any of the files that the image is read from."""
+    marks = [fingerprint(part) if part.exists() else "" for part in files_of(path, series)]
+    return marks[0] if len(marks) == 1 else hashlib.sha256(" ".join(marks).encode()).hexdigest()
 
 
 def fingerprint(path: Path) -> str:
@@ -118,7 +132,7 @@ def fingerprint(path: Path) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
     digest = hashlib.sha256()
     for part in sorted(path.rglob("*")) if path.is_dir() else [path]:
-        if part.is_file():
+        if part.is_file() and not _LITTER.fullmatch(part.name):
             status = part.stat()
             digest.update(repr((part.relative_to(path).as_posix(), status.st_size, status.st_mtime_ns)).encode())
     return digest.hexdigest()

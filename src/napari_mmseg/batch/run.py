@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Literal
 
 from napari_mmseg.analysis.classes import class_table, frame_table
-from napari_mmseg.batch.inputs import Protected, find_images, is_folder, result_names
+from napari_mmseg.batch.inputs import Protected, find_images, result_names
 from napari_mmseg.batch.job import Job
-from napari_mmseg.batch.ledger import Claim, fingerprint
+from napari_mmseg.batch.ledger import Claim, image_fingerprint
 from napari_mmseg.batch.summary import Summary
+from napari_mmseg.files.formats import files_of, is_folder
 from napari_mmseg.files.read import ImageFile
 from napari_mmseg.files.tables import write_csv
 from napari_mmseg.files.write import write_overlay, write_posterior
@@ -52,14 +53,15 @@ def segment_files(
 ) -> Iterator[Outcome]:
     """An outcome per image, as it is done. What would fail for all of them, a full disk included, is raised."""
     job, folder, given = job or Job(), Path(folder), [Path(path) for path in paths]
-    images = find_images(given, job.mask)
+    images = find_images(given, job.mask, job.series, job.stack)
     if job.save_model is not None and len(images) > 1 and not job.shared:
         raise ValueError("--save-model saves one model, so with several images it needs --shared.")
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"The output {folder} must be a folder, but it is a file.")
-    protected = Protected(path for path in (*images, *job.masks, job.model) if path is not None)
+    parts = [part for image in (*images, *job.masks) for part in files_of(image, job.series)]
+    protected = Protected(path for path in (*parts, job.model) if path is not None)
     protected.check([folder])
-    summary = Summary(folder, wanted=len(images) > 1 or any(map(is_folder, given)))
+    summary = Summary(folder, wanted=len(images) > 1 or (not job.stack and any(map(is_folder, given))))
     summary.check(job.overwrite)
 
     def report(name: str, files_done: int, activity: str, fraction: float | None) -> None:
@@ -111,7 +113,7 @@ class _Worker:
         outputs |= {kind: folder / f"{name}.{kind}.tif" for kind in ("posterior", "overlay") if getattr(job, kind)}
         outputs |= {} if job.save_model is None else {"model": job.save_model}
         frames = folder / f"{name}.frames.csv"
-        claim = Claim(folder, name, path, fingerprint(path), job.recipe(path))
+        claim = Claim(folder, name, path, image_fingerprint(path, job.series), job.recipe(path))
         if claim.is_done([*outputs.values(), *([frames] if claim.has(frames) else [])]):
             return Outcome(path, "skipped", "done already, from the same data with the same settings")
         image = job.open(path, None if self.model is None else self.model.n_channels)
@@ -155,7 +157,7 @@ def _with_shared_model(
     from napari_mmseg.batch.shared import fit_shared
 
     path = job.save_model or folder / SHARED_MODEL
-    marks = sorted(fingerprint(image) for image in images if image.exists())
+    marks = sorted(image_fingerprint(image, job.series) for image in images if image.exists())
     claim = Claim(folder, SHARED_MODEL, None, hashlib.sha256("".join(marks).encode()).hexdigest(), job.recipe())
     if not claim.is_done([path]):
         _prepare(claim, [path], job, protected)

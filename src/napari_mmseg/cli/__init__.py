@@ -35,7 +35,7 @@ def _top(
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status. What a user can put right is one line, not a traceback."""
     # The decoders' remarks on files that they read correctly are of no use to users.
-    for name in ("imagecodecs", "nibabel"):
+    for name in ("imagecodecs", "liffile", "nibabel", "pydicom", "tifffile"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     # These two print tracebacks about a lost cluster, which is reported in one line anyway.
     for name in ("distributed.client", "asyncio"):

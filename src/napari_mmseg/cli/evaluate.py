@@ -9,8 +9,8 @@ import typer
 from napari_mmseg.api import segment
 from napari_mmseg.cli.options import settings_of, with_settings
 from napari_mmseg.evaluation.cases import Case, find_cases
-from napari_mmseg.evaluation.references import read_references, read_segmentation
-from napari_mmseg.files.read import read_image
+from napari_mmseg.evaluation.references import AXES, read_references, read_segmentation
+from napari_mmseg.files.read import in_order, read_image
 from napari_mmseg.files.tables import write_csv
 from napari_mmseg.scores import mean_of_known, region_scores
 from napari_mmseg.settings import Settings
@@ -77,7 +77,8 @@ def _labels(case: Case, settings: Settings | None) -> np.ndarray:
         return read_segmentation(case.path)
     try:
         image = read_image(case.path)
-        return np.asarray(segment(image.data, **image.arguments, **settings.model_dump()).labels)
+        labels = np.asarray(segment(image.data, **image.arguments, **settings.model_dump()).labels)
+        return in_order(labels, image.calibration.axes, AXES)
     except ValueError as error:
         raise ValueError(f"{case.path}: {error}") from error
 

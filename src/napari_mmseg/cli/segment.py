@@ -25,17 +25,22 @@ def _option(text: str, *names: str, metavar: str | None = None) -> Any:
 
 @with_settings
 def segment(
-    images: Annotated[list[Path], typer.Argument(help="TIFF, PNG, JPEG, NIfTI or Zarr images, or folders of them.")],
+    images: Annotated[
+        list[Path], typer.Argument(help="Images, as the instrument or a program wrote them, or folders of them.")
+    ],
     output: Annotated[Path, _option("The folder for the results.", "--output", "-o", metavar="FOLDER")],
     axes: Annotated[
         str | None, _option("What each axis is, such as ZYX, TYX or YXC, where the file does not say or is wrong.")
     ] = None,
     series: Annotated[int | None, _option("Which image, from 0, of a file that holds several.")] = None,
+    stack: Annotated[bool, _option("Read each folder of numbered slices as one volume.", "--stack")] = False,
     spacing: Annotated[
         str | None,
         _option("The pixel size, in place of the file's: one number, or one per axis, as 2,0.5,0.5 for ZYX."),
     ] = None,
-    unit: Annotated[str | None, _option("The unit of the pixel size, such as um.")] = None,
+    unit: Annotated[
+        str | None, _option("The unit of --spacing, such as um. Alone, it converts the file's pixel size.")
+    ] = None,
     mask: Annotated[
         Path | None,
         _option("An image that is 0 wherever pixels are to be left out, or a folder of them, named as the images are."),
@@ -70,6 +75,7 @@ def segment(
         settings_of(settings),
         axes=axes,
         series=series,
+        stack=stack,
         spacing=None if spacing is None else _numbers(spacing),
         unit=unit,
         mask=mask,
@@ -87,10 +93,10 @@ def segment(
     memory_limit()  # a bad value is one error, not one per file
     atexit.register(gc.freeze)  # collecting numba's objects on the way out would take a sixth of a short run
     counts: Counter[str] = Counter()
-    with ExitStack() as stack:
+    with ExitStack() as contexts:
         if scheduler is not None:
-            stack.enter_context(connected(scheduler))
-        for outcome in segment_files(images, output, job, stack.enter_context(_progress_bar())):
+            contexts.enter_context(connected(scheduler))
+        for outcome in segment_files(images, output, job, contexts.enter_context(_progress_bar())):
             counts[outcome.status] += 1
             failed = outcome.status == "failed"
             line = f"{'mmseg: ' * failed}{outcome.path}: {outcome.message}"

@@ -14,7 +14,7 @@ _INSTALL = 'pip install ".[pyqt6]"'
 
 def view(
     image: Annotated[
-        Path | None, typer.Argument(help="The image to open; a sample of nuclei if there is none.")
+        Path | None, typer.Argument(help="The image or folder of slices to open; a sample of nuclei if there is none.")
     ] = None,
     axes: Annotated[str | None, typer.Option(help="What each axis is, such as ZYX, TYX or YXC.")] = None,
     series: Annotated[int | None, typer.Option(help="Which image, from 0, of a file that holds several.")] = None,

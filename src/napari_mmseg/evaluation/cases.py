@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from napari_mmseg.evaluation.references import BERKELEY_SUFFIXES
-from napari_mmseg.files.read import image_name, is_image, is_zarr
+from napari_mmseg.files.formats import image_name, is_folder, is_image
 
 _ROLES = ("image", "labels", "truth")  # NAME.ROLE.tif belongs to NAME, and so does NAME.image.labels.tif
 _REFERENCE_FOLDERS = ("groundTruth", "human/color")  # of BSDS500 and BSDS300
@@ -26,15 +26,15 @@ def find_cases(source: Path, references: list[Path], role: str) -> list[Case]:
     for path in (source, *references):
         if not path.exists():
             raise ValueError(f"There is no file or folder {path}.")
-    if not references and not _is_folder(source):
+    if not references and not is_folder(source):
         raise ValueError(f"Name the reference to compare {source} with.")
     truths = [truth for given in references or [source] for truth in _references_in(given)]
     truths = truths if references else _marked(truths)
-    paths = _sources_in(source, role, set(truths)) if _is_folder(source) else [source]
+    paths = _sources_in(source, role, set(truths)) if is_folder(source) else [source]
     named = defaultdict(list)
     for truth in truths:
         # Files that are named outright need not share the name of the one that they are compared with.
-        outright = truth in references and not _is_folder(source)
+        outright = truth in references and not is_folder(source)
         named[_split(source if outright else truth)[0]].append(truth)
     cases: dict[str, Case] = {}
     for path in paths:
@@ -51,7 +51,7 @@ def find_cases(source: Path, references: list[Path], role: str) -> list[Case]:
 
 
 def _references_in(given: Path) -> list[Path]:
-    if not _is_folder(given):
+    if not is_folder(given):
         return [given]
     files = [path for path in _files(given) if path.suffix.lower() not in _LOSSY]
     return _marked(files) or [path for path in files if _split(path)[1] != "image"]
@@ -74,14 +74,10 @@ def _sources_in(folder: Path, role: str, truths: set[Path]) -> list[Path]:
 
 def _files(folder: Path) -> Iterator[Path]:
     for root, folders, names in os.walk(folder):
-        stores = [name for name in folders if is_zarr(Path(root, name))]
+        stores = [name for name in folders if is_image(Path(root, name))]
         folders[:] = sorted(name for name in folders if name not in stores and not name.startswith("."))
         paths = (Path(root, name) for name in sorted(names + stores) if not name.startswith("."))
         yield from (path for path in paths if is_image(path) or path.suffix.lower() in BERKELEY_SUFFIXES)
-
-
-def _is_folder(path: Path) -> bool:
-    return path.is_dir() and not is_zarr(path)
 
 
 def _split(path: Path) -> tuple[str, str]:

@@ -7,6 +7,7 @@ import numpy as np
 from napari_mmseg.files.read import read_labels
 
 BERKELEY_SUFFIXES = (".mat", ".seg")
+AXES = "TZCYX"  # all labels are compared in this order, whichever their file stores them in
 
 
 def read_references(path: Path, shape: tuple[int, ...], zero_is_label: bool) -> list[np.ndarray]:
@@ -27,7 +28,7 @@ def read_references(path: Path, shape: tuple[int, ...], zero_is_label: bool) -> 
 
 def read_segmentation(path: Path) -> np.ndarray:
     try:
-        labels = _read_mat(path) if path.suffix.lower() == ".mat" else np.asarray(read_labels(path))
+        labels = _read_mat(path) if path.suffix.lower() == ".mat" else np.asarray(read_labels(path, AXES))
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
     if labels.dtype.kind == "f" and not (labels == np.round(labels)).all():

@@ -4,10 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_mmseg.files.calibration import Calibration
 from napari_mmseg.files.stored import UNKNOWN, Stored, UnknownAxes
 
 _SPACE = "ZYX"
 _MIN_OPAQUE_SHARE = 0.25
+_LETTERS = {name: name[0].upper() for name in ("t", "time", "z", "c", "channel", "y", "x")} | dict.fromkeys(
+    ("band", "wavelength"), "C"
+)
+
+
+def letter_of(name: object) -> str:
+    """Of an axis that a file names in words."""
+    return _LETTERS.get(str(name).lower(), UNKNOWN)
 
 
 def with_axes(stored: Stored, given: str | None) -> Stored:
@@ -39,13 +48,17 @@ def _squeezed(stored: Stored) -> Stored:
     if sum(kept) < 2:
         kept[-2:] = True, True
     index = tuple(slice(None) if keep else 0 for keep in kept)
+    without_samples = tuple(part for part, letter in zip(index, axes, strict=True) if letter != "S")
     axes = "".join(letter for letter, keep in zip(axes, kept, strict=True) if keep)
-    return replace(
+    stored = replace(
         stored,
         data=stored.data[index],
-        axes="YX" if axes == 2 * UNKNOWN else axes,
+        axes=axes,
+        valid=None if stored.valid is None else stored.valid[without_samples],
         levels=tuple(level[index] for level in stored.levels),
+        unnamed=tuple(scale for scale, keep in zip(stored.unnamed, kept, strict=False) if keep),
     )
+    return _renamed(stored, "YX") if axes == 2 * UNKNOWN else stored
 
 
 def _renamed(stored: Stored, axes: str) -> Stored:
@@ -57,12 +70,21 @@ def _renamed(stored: Stored, axes: str) -> Stored:
         )
     if "S" in stored.axes and axes[stored.axes.index("S")] != "S":
         is_rgb = stored.colour == "rgb" and stored.axes.endswith("S") and axes.endswith("C")
-        stored = replace(stored, colour="rgb" if is_rgb else "plain", alpha=None)
-    # A pixel size stays with its axis while that is spatial, and with its letter if the axis had none.
-    moves = {old: new for old, new in zip(stored.axes, axes, strict=True) if old in _SPACE and new in _SPACE}
-    steps = {letter: step for letter, step in stored.calibration.steps.items() if letter not in moves}
-    steps |= {new: stored.calibration.steps[old] for old, new in moves.items() if old in stored.calibration.steps}
-    return replace(stored, axes=axes, calibration=replace(stored.calibration, steps=steps))
+        valid = None if stored.valid is None else np.expand_dims(stored.valid, stored.axes.index("S"))
+        stored = replace(stored, colour="rgb" if is_rgb else "plain", alpha=None, valid=valid)
+    return stored if axes == stored.axes else replace(stored, axes=axes, calibration=_moved(stored, axes), unnamed=())
+
+
+def _moved(stored: Stored, axes: str) -> Calibration:
+    """A scale stays with its axis while that is spatial, and with its letter if the axis had none."""
+    old = stored.calibration
+    moves = {was: now for was, now in zip(stored.axes, axes, strict=True) if was in _SPACE and now in _SPACE}
+    scales = {letter: scale for letter, scale in old.scales.items() if letter not in moves}
+    scales |= {now: old.scales[was] for was, now in moves.items() if was in old.scales}
+    scales |= {now: scale for now, scale in zip(axes, stored.unnamed, strict=False) if scale}
+    is_placed = all(was == now for was, now in zip(stored.axes, axes, strict=True) if was in _SPACE or now in _SPACE)
+    kept = {name: getattr(old, name) for name in ("nifti_header", "tiff_orientation", "geotiff_tags")}
+    return Calibration.stated(scales, affine=old.affine if is_placed else None, **kept)
 
 
 def _suggestions(axes: str, shape: tuple[int, ...]) -> list[str]:

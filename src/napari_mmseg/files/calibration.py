@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,18 @@ _SYMBOLS = {name: symbol for symbol, (_, names) in LENGTHS.items() for name in n
 _NO_UNIT = ("", "pixel", "px", "unknown", "none", "dimensionless")
 
 
+class Scale(NamedTuple):
+    """What a file states of one axis. A step that is None or 0 is not stated."""
+
+    step: Any
+    unit: object = None
+    origin: float = 0.0
+
+    @classmethod
+    def in_metres(cls, step: Any) -> "Scale":
+        return cls(float(step or 0) * 1e6, "µm")
+
+
 @dataclass(frozen=True, eq=False)
 class Calibration:
     """For an array without channels. What a file does not state is left out of `steps` and `origin`."""
@@ -42,9 +54,30 @@ class Calibration:
     unit: str | None = None
     time_unit: str | None = None
     origin: Mapping[str, float] = field(default_factory=dict)  # of the first pixel, by letter
+    affine: np.ndarray | None = None  # (4, 4), from the indices along X, Y and Z to NIfTI's world, in `unit`
     nifti_header: Any = None
+    tiff_orientation: int = 1
     geotiff_tags: tuple[tuple[Any, ...], ...] = ()
     zarr_layout: Any = None
+
+    @classmethod
+    def stated(cls, scales: Mapping[str, Scale], **more: Any) -> "Calibration":
+        """From scales by letter, in the unit of X. Steps that are absent, or in a unit of another kind, are dropped."""
+        known = {
+            letter: Scale(abs(float(step)), unit_symbol(unit), origin)
+            for letter, (step, unit, origin) in scales.items()
+            if step and 0 < abs(float(step)) < math.inf
+        }
+        space = {letter: scale for letter, scale in known.items() if letter in "ZYX" and scale.unit not in TIMES}
+        unit = unit_symbol(next((space[letter].unit for letter in "XYZ" if letter in space), None))
+        steps, origins = {}, {}
+        for letter, scale in space.items():
+            if factor := conversion(scale.unit, unit):
+                steps[letter], origins[letter] = scale.step * factor, float(scale.origin) * factor
+        time_unit = unit_symbol(known["T"].unit) if "T" in known and known["T"].unit not in LENGTHS else None
+        if time_unit:
+            steps["T"] = known["T"].step
+        return cls("", steps, unit, time_unit, {letter: at for letter, at in origins.items() if at}, **more)
 
     @classmethod
     def of_state(cls, state: State, unit: str | None = None) -> "Calibration":
@@ -59,6 +92,13 @@ class Calibration:
         return cls(axes, {letter: image.spacing[axis] for axis, letter in letters.items()}, unit_symbol(unit))
 
     @property
+    def scales(self) -> dict[str, Scale]:
+        return {
+            letter: Scale(step, self.time_unit if letter == "T" else self.unit, self.origin.get(letter, 0.0))
+            for letter, step in self.steps.items()
+        }
+
+    @property
     def spatial_axes(self) -> str:
         return "".join(letter for letter in self.axes if letter in "ZYX")
 
@@ -70,17 +110,23 @@ class Calibration:
         return tuple(self.steps[letter] for letter in self.spatial_axes)
 
     def with_spacing(self, spacing: Sequence[float] | None, unit: str | None) -> "Calibration":
-        """With what the user gave in place of what the file states. One number serves every axis."""
+        """With the user's pixel size, of which one number serves every axis. A unit alone converts the file's."""
+        symbol = unit_symbol(unit) or self.unit
+        factor = 1.0 if self.unit is None else conversion(self.unit, symbol)
+        origin = {letter: at * factor for letter, at in self.origin.items()} if factor else {}
         if spacing is None:
-            return self if unit is None else replace(self, unit=unit_symbol(unit))
+            if not factor:
+                raise ValueError(f"The file's pixel size is in {self.unit}, not in {symbol}. Give --spacing as well.")
+            steps = {letter: step * (1 if letter == "T" else factor) for letter, step in self.steps.items()}
+            affine = None if self.affine is None else np.diag([factor, factor, factor, 1]) @ self.affine
+            return replace(self, steps=steps, unit=symbol, origin=origin, affine=affine)
         letters = self.spatial_axes
         if len(spacing) not in (1, len(letters)):
             raise ValueError(f"--spacing needs one number, or {len(letters)} for the axes {letters}.")
-        steps = dict(self.steps) | dict(zip(letters, np.resize(spacing, len(letters)).tolist(), strict=True))
-        # A NIfTI file's labels keep its affine, or they would no longer lie on it.
-        return replace(
-            self, steps=steps, unit=unit_symbol(unit) or self.unit, origin={}, geotiff_tags=(), zarr_layout=None
-        )
+        steps = {letter: step for letter, step in self.steps.items() if letter == "T"}
+        steps |= dict(zip(letters, np.resize(spacing, len(letters)).tolist(), strict=True))
+        # A NIfTI file's labels keep its header, or they would no longer lie on it.
+        return replace(self, steps=steps, unit=symbol, origin=origin, affine=None, geotiff_tags=(), zarr_layout=None)
 
     def arranged(self, array: Any, order: str) -> Any:
         """The array with exactly the axes of `order`, those that it lacks having length 1."""
@@ -101,15 +147,23 @@ def unit_symbol(unit: object) -> str | None:
     return _SYMBOLS.get(name) or _SYMBOLS.get(name.lower()) or (len(plain) > 2 and _SYMBOLS.get(plain)) or name
 
 
-def in_one_unit(sizes: Mapping[str, tuple[Any, object]]) -> tuple[dict[str, float], str | None]:
-    """Pixel sizes with a unit each, in the unit of X. Those that are absent, zero or not comparable are dropped."""
-    stated = {letter: (float(size), unit_symbol(unit)) for letter, (size, unit) in sizes.items() if size}
-    stated = {letter: (abs(size), unit) for letter, (size, unit) in stated.items() if 0 < abs(size) < math.inf}
-    common = stated["X"][1] if "X" in stated else None
-    steps = {}
-    for letter, (size, unit) in stated.items():
-        if unit == common:
-            steps[letter] = size
-        elif unit in LENGTHS and common in LENGTHS:
-            steps[letter] = size * LENGTHS[unit][0] / LENGTHS[common][0]
-    return steps, common
+def conversion(unit: Any, to: Any) -> float | None:
+    """The factor from one unit's symbol to another's, or None if they are not comparable."""
+    if unit == to:
+        return 1.0
+    return float(f"{LENGTHS[unit][0] / LENGTHS[to][0]:.12g}") if unit in LENGTHS and to in LENGTHS else None
+
+
+def affine_of(directions: Any, origin: Any, signs: Sequence[int] = (-1, -1, 1)) -> np.ndarray:
+    """From a step along each of X, Y and Z as (3, 3) rows, and the first voxel's place.
+
+    `signs` turn the file's world into NIfTI's. The default is for DICOM's, which runs to the left and the back.
+    """
+    affine = np.eye(4)
+    affine[:3] = np.column_stack([*directions, origin]) * np.array(signs)[:, None]
+    return affine
+
+
+def is_default_grid(directions: np.ndarray, origin: np.ndarray) -> bool:
+    """Steps of 1 along the world's axes from its origin, which ITK writes for an image that was given no place."""
+    return np.array_equal(directions, np.eye(len(origin))) and not origin.any()

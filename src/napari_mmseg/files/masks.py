@@ -5,9 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from napari_mmseg.files.calibration import Calibration
-from napari_mmseg.files.read import ImageFile, in_order, read_labels, read_stored
+from napari_mmseg.files.calibration import Calibration, conversion
+from napari_mmseg.files.formats import read_stored
+from napari_mmseg.files.read import ImageFile, in_order
 from napari_mmseg.files.samples import channels_of
+from napari_mmseg.files.stored import Stored
+
+_EITHER_WAY = "It stores white as 0 and black as more, so either may be the inside. Save it as plain grey."
 
 
 def read_mask(path: Path, image: ImageFile) -> Any:
@@ -29,26 +33,37 @@ def read_mask(path: Path, image: ImageFile) -> Any:
 def _read(path: Path, image: Calibration) -> Any:
     """False where the file is 0, black, transparent or without data."""
     stored = read_stored(path, None)
-    _check_same_grid(stored.calibration.nifti_header, image.nifti_header)
+    _check_same_grid(stored.calibration, image)
     values, letters, valid = channels_of(stored)
-    # JPEG leaves faint values around every edge.
-    inside = values > 127 if path.suffix.lower() in (".jpg", ".jpeg") else (values != 0) & (values == values)
-    if "S" in stored.axes or stored.palette is not None:
-        inside, letters = (inside.any(axis=-1), letters[:-1]) if letters.endswith("C") else (inside, letters)
-    inside = in_order(inside if valid is None else inside & valid, letters, image.axes)
-    if not isinstance(inside, np.ndarray):
-        return inside
-    ids = read_labels(path, image.axes)
-    if inside.all():  # a palette without black
-        return ids != 0
-    if inside.any() and np.array_equal(ids, np.where(inside, 0, 255)):
-        raise ValueError("It stores white as 0 and black as 255, so either may be the inside. Save it as plain grey.")
-    return inside
+    if stored.palette is not None:
+        inside, letters = _by_palette(stored, stored.palette), stored.axes
+    else:
+        # JPEG leaves faint values around every edge.
+        inside = values > 127 if path.suffix.lower() in (".jpg", ".jpeg") else (values != 0) & (values == values)
+        if "S" in stored.axes and letters.endswith("C"):
+            inside, letters = inside.any(axis=-1), letters[:-1]
+        if stored.colour == "inverted" and inside.any() and np.all(stored.data == np.where(inside, 0, 255)):
+            raise ValueError(_EITHER_WAY)
+    return in_order(inside if valid is None else inside & valid, letters, image.axes)
 
 
-def _check_same_grid(ours: Any, theirs: Any) -> None:
-    """Volumes of one shape may still be mirror images. A header without a place in the world is taken on trust."""
-    if all(header is not None and (header["sform_code"] or header["qform_code"]) for header in (ours, theirs)):
-        tolerance = min(theirs.get_zooms()[:3]) / 100
-        if not np.allclose(ours.get_best_affine(), theirs.get_best_affine(), atol=tolerance):
-            raise ValueError("Its affine is not the image's. Resample it onto the image's grid.")
+def _by_palette(stored: Stored, palette: np.ndarray) -> Any:
+    """The outside is black, as in any picture. It is index 0 if none is, or where coloured classes lie on white."""
+    used = np.asarray(np.unique(stored.data)).astype(int)
+    black = used[~palette.take(used, axis=0, mode="clip").any(axis=1)]
+    is_on_white = used[0] == 0 and (palette[0] == 255).all()
+    if not black.size or (is_on_white and (palette != palette[:, :1]).any()):
+        return stored.data != 0
+    if is_on_white and not np.isin(palette, (0, 255)).all():
+        raise ValueError(_EITHER_WAY)
+    return ~np.isin(stored.data, black)
+
+
+def _check_same_grid(ours: Calibration, theirs: Calibration) -> None:
+    """Volumes of one shape may still be mirror images. A file without a place in the world is taken on trust."""
+    if ours.affine is None or theirs.affine is None:
+        return
+    columns = [*("XYZ".index(letter) for letter in theirs.spatial_axes), 3]
+    mine, other = ours.affine[:3, columns] * (conversion(ours.unit, theirs.unit) or 1), theirs.affine[:3, columns]
+    if not np.allclose(mine, other, atol=np.linalg.norm(other[:, :-1], axis=0).min() / 100):
+        raise ValueError("Its affine is not the image's. Resample it onto the image's grid.")

@@ -1,31 +1,19 @@
 """An image file in, with its axes, pixel size and mask settled."""
 
-import re
 from dataclasses import dataclass, replace
-from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from napari_mmseg.files.axes import with_axes
 from napari_mmseg.files.calibration import Calibration
+from napari_mmseg.files.formats import image_name, read_stored
 from napari_mmseg.files.samples import channels_of, is_grey
-from napari_mmseg.files.stored import UNKNOWN, Stored, decoding
+from napari_mmseg.files.stored import UNKNOWN
 from napari_mmseg.image import check_layout
 from napari_mmseg.scale.limits import check_size
-
-# Each reader's module is imported on demand, since most of a short run would go on loading their libraries.
-_READERS = {
-    "tiff_read": (".tif", ".tiff", ".btf", ".tf8", ".lsm", ".stk", ".svs", ".qptiff"),
-    "pictures": (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".webp"),
-    "nifti": (".nii", ".nii.gz"),
-    "zarr_read": (".zarr",),
-}
-SUFFIXES = tuple(suffix for suffixes in _READERS.values() for suffix in suffixes)
-_ENDING = re.compile(rf"(?<=.)(\.ome)?({'|'.join(map(re.escape, SUFFIXES))})$", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +26,7 @@ class ImageFile:
     rgb: bool  # the channels are red, green and blue, and come last
     channel_names: tuple[str, ...] | None
     levels: tuple[Any, ...]  # coarser copies of data
+    is_labels: bool = False  # the file says that its values are ids
 
     @property
     def channel_axis(self) -> int | None:
@@ -70,7 +59,7 @@ class ImageFile:
     def outline(self) -> str:
         """How the file was read, such as "ZYX 6×263×263 at 3×0.085×0.085 µm"."""
         sizes = f"{self.axes} {'×'.join(map(str, self.data.shape))}"
-        steps = "×".join(f"{step:.3g}" for step in self.spacing or ())
+        steps = "×".join(f"{float(f'{step:.3g}'):g}" for step in self.spacing or ())
         return f"{sizes} at {steps} {self.unit}" if self.unit else sizes
 
     @property
@@ -84,6 +73,7 @@ def read_image(
 ) -> ImageFile:
     """Read a file as it describes itself, or as `axes` does, in letters of TZCYX. Axes of length 1 are dropped.
 
+    A folder is a Zarr, a DICOM series, or else numbered slices, which are read as one volume.
     Grey that is stored as RGB becomes one channel, unless `keep_rgb` is set.
     """
     stored = with_axes(read_stored(Path(path), series), axes)
@@ -99,15 +89,15 @@ def read_image(
     is_named = "C" in letters and len(names) == data.shape[letters.index("C")] and all(names)
     calibration = replace(stored.calibration, axes=letters.replace("C", ""))
     names_or_none = names if is_named else ("red", "green", "blue") if rgb else None
-    image = ImageFile(image_name(path), data, letters, calibration, mask, rgb, names_or_none, levels)
+    image = ImageFile(image_name(path), data, letters, calibration, mask, rgb, names_or_none, levels, stored.is_labels)
     check_layout(data.shape, data.dtype, image.channel_axis, image.time_axis)
     check_size(data.shape, image.channel_axis)
     return image
 
 
-def read_labels(path: str | PathLike[str], axes: str = "") -> Any:
+def read_labels(path: str | PathLike[str], axes: str = "", series: int | None = None) -> Any:
     """The ids in a label file: a palette's indices, or a number per colour with black as 0. See `in_order`."""
-    stored = read_stored(Path(path), None, keep_indices=True)
+    stored = read_stored(Path(path), series)
     labels, letters = stored.data, stored.axes
     if "S" in letters:
         samples = np.moveaxis(np.asarray(labels), letters.index("S"), -1)
@@ -116,25 +106,19 @@ def read_labels(path: str | PathLike[str], axes: str = "") -> Any:
 
 
 def in_order(array: Any, letters: str, axes: str) -> Any:
-    """Without axes of length 1, and with the others in the order of `axes` if that has all of `letters`."""
+    """Without axes of length 1, and with the others in the order of `axes` if that has all of `letters`.
+
+    The pages of a plain stack run along whichever axis is left.
+    """
     letters = "".join(letter for letter, size in zip(letters, array.shape, strict=True) if size > 1)
     array = array.squeeze()
+    if letters.count(UNKNOWN) == 1:
+        letters = letters.replace(
+            UNKNOWN, next((free for free in "ZT" if free in axes and free not in letters), UNKNOWN)
+        )
     if UNKNOWN not in letters and set(letters) <= set(axes):
         array = array.transpose([letters.index(letter) for letter in axes if letter in letters])
     return array
-
-
-def image_name(path: str | PathLike[str]) -> str:
-    """The file's name without its format's ending."""
-    return _ENDING.sub("", Path(path).absolute().name)
-
-
-def is_zarr(path: Path) -> bool:
-    return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
-
-
-def is_image(path: Path) -> bool:
-    return path.name.lower().endswith(SUFFIXES) or is_zarr(path)
 
 
 def _numbered_colours(samples: np.ndarray) -> np.ndarray:
@@ -144,21 +128,3 @@ def _numbered_colours(samples: np.ndarray) -> np.ndarray:
         return samples[..., 0]
     colours, ids = np.unique(samples.reshape(-1, samples.shape[-1]), axis=0, return_inverse=True)
     return ids.reshape(samples.shape[:-1]) + int(colours[0].any())
-
-
-def read_stored(path: Path, series: int | None, keep_indices: bool = False) -> Stored:
-    """With `keep_indices`, the numbers in the file, whatever colours it shows them in."""
-    reader = _reader(path)
-    with decoding():
-        return reader.read_stored(path, series, keep_indices)
-
-
-def _reader(path: Path) -> ModuleType:
-    if not path.exists():
-        raise ValueError(f"There is no file {path}.")
-    for module, suffixes in _READERS.items():
-        if is_zarr(path) if module == "zarr_read" else path.name.lower().endswith(suffixes):
-            return import_module(f"{__package__}.{module}")
-    if path.is_dir():
-        raise ValueError(f"The folder {path} is not a Zarr image: it has no zarr.json, .zgroup or .zarray.")
-    raise ValueError(f"The format of {path.name} is not supported. Save it as TIFF, PNG, JPEG, NIfTI or OME-Zarr.")

@@ -16,7 +16,7 @@ from napari_mmseg.palette import track_colour
 _MAX_STRIPPED_PLANE = 2**28  # pixels; larger planes go in tiles, which ImageJ opens through Bio-Formats alone
 _TILE_SIDE = 512
 _MAX_CLASSIC_BYTES = 2**32 - 2**25
-_COLOUR_MAP_TAG = 320
+_ORIENTATION_TAG, _COLOUR_MAP_TAG = 274, 320
 _NO_DATA_IS_ZERO = (42113, "s", 0, "0", True)
 
 
@@ -37,6 +37,7 @@ def write_labels(path: Path, labels: Any, calibration: Calibration, colours: np.
         # ImageJ spreads 256 colours over the display range. A wider one would show label 1 as black.
         options, metadata = {"photometric": "minisblack"}, {"min": 0.0, "max": 255.0}
         tags.append((_COLOUR_MAP_TAG, "H", table.size, table.ravel().tolist(), True))
+    metadata["content"] = "labels"
     if math.prod(stack.shape[-2:]) > _MAX_STRIPPED_PLANE:
         pieces, options["tile"] = squares(stack, _TILE_SIDE), (_TILE_SIDE, _TILE_SIDE)
     else:
@@ -80,12 +81,14 @@ def _write(
     if all(2**-31 < steps.get(letter, 0) < 2**31 for letter in "XY"):
         options |= {"resolution": (1 / steps["X"], 1 / steps["Y"]), "resolutionunit": "none"}
         metadata["unit"] = _escaped(calibration.unit or "pixel")
-        if "Z" in steps:
-            metadata["spacing"] = steps["Z"]
+        if "Z" in steps or "Z" in calibration.axes:
+            metadata["spacing"] = steps.get("Z", 0)  # to leave it out would state a depth of 1
         metadata |= {f"{key.lower()}origin": -at / steps[key] for key, at in calibration.origin.items() if at}
     if "T" in steps and "T" in calibration.axes:
         unit = calibration.time_unit or "frame"
         metadata |= {"finterval": steps["T"], "tunit": _escaped(TIMES[unit][1] if unit in TIMES else unit)}
+    if calibration.tiff_orientation != 1:
+        options["extratags"] = [*options["extratags"], (_ORIENTATION_TAG, "H", 1, calibration.tiff_orientation, False)]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*nonconformant BigTIFF ImageJ")
         tifffile.imwrite(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_mmseg.files import tiff_write
+from napari_mmseg.files import nifti_write, tiff_write, zarr_write
 from napari_mmseg.files.atomic import atomic_path
 from napari_mmseg.files.calibration import Calibration
 from napari_mmseg.files.tiff_write import rgb_of
@@ -35,12 +35,8 @@ def write_labels(
         if ending in _TIFF:
             tiff_write.write_labels(temporary, labels, calibration, rgb_of(colours))
         elif ending in _NIFTI:
-            from napari_mmseg.files import nifti
-
-            nifti.write_labels(temporary, labels, calibration)
+            nifti_write.write_labels(temporary, labels, calibration)
         else:
-            from napari_mmseg.files import zarr_write
-
             zarr_write.write_labels(temporary, labels, calibration, rgb_of(colours), names)
 
 

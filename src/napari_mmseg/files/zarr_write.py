@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import zarr
 
 from napari_mmseg.compiled import map_on_threads
 from napari_mmseg.files.calibration import LENGTHS, TIMES, Calibration
-from napari_mmseg.files.zarr_read import ZarrLayout
+from napari_mmseg.files.zarr_layout import ZarrLayout, scales_of
 from napari_mmseg.scale.regions import Region, cover, grown
 
 _LABELS = "mmseg"
@@ -56,6 +55,8 @@ def create_store(
     names: Sequence[str],
 ) -> LabelStore:
     """The root is an image made of the labels' own arrays, since many viewers open no store without one."""
+    import zarr
+
     layout = _layout(dict(zip(calibration.axes, shape, strict=True)), calibration)
     root = zarr.create_group(path.resolve(), zarr_format=3 if layout.zarr_format == 3 else 2)
     listing = root.create_group("labels")
@@ -107,14 +108,23 @@ def _multiscale(layout: ZarrLayout, folder: str) -> dict[str, Any]:
 def _layout(sizes: dict[str, int], calibration: Calibration) -> ZarrLayout:
     """The image's own axes and levels where it has them, with one channel."""
     source: ZarrLayout | None = calibration.zarr_layout
-    if source and tuple(sizes.get(letter, 1) for letter in source.axes) == _one_channel(source.shapes[0], source.axes):
-        if len(source.shapes) > 1 and "axes" in source.multiscale:
+    fits = source and tuple(sizes.get(letter, 1) for letter in source.axes) == _one_channel(
+        source.shapes[0], source.axes
+    )
+    if source and fits and source.multiscale["datasets"][0].get("coordinateTransformations"):
+        if len(source.shapes) > 1:
             return replace(source, shapes=tuple(_one_channel(shape, source.axes) for shape in source.shapes))
+        described = source.multiscale["axes"]
+        steps, _, origin = map(np.array, zip(*scales_of(source.multiscale, described), strict=True))
         axes, zarr_format = source.axes, source.zarr_format
     else:
-        axes, zarr_format = "".join(letter for letter in "TZYX" if letter in sizes), 2
-    steps = np.array([calibration.steps.get(letter, 1.0) for letter in axes])
-    origin = np.array([calibration.origin.get(letter, 0.0) for letter in axes])
+        axes, zarr_format = (
+            source.axes if source and fits else "".join(letter for letter in "TZYX" if letter in sizes),
+            2,
+        )
+        described = [_axis(letter, calibration) for letter in axes]
+        steps = np.array([calibration.steps.get(letter, 1.0) for letter in axes])
+        origin = np.array([calibration.origin.get(letter, 0.0) for letter in axes])
     is_space = np.array([letter in "ZYX" for letter in axes])
     shapes, factors = [np.array([sizes.get(letter, 1) for letter in axes])], [np.ones(len(axes), int)]
     while (long := is_space & (shapes[-1] > _TOP_SIDE)).any():
@@ -131,7 +141,7 @@ def _layout(sizes: dict[str, int], calibration: Calibration) -> ZarrLayout:
         for factor in factors
     ]
     multiscale = {
-        "axes": [_axis(letter, calibration) for letter in axes],
+        "axes": described,
         "datasets": [{"coordinateTransformations": pair} for pair in transforms],
     }
     return ZarrLayout(zarr_format, axes, tuple(tuple(shape.tolist()) for shape in shapes), multiscale)

@@ -49,6 +49,7 @@ class BatchPanel(Panel):
         self.axes = QLineEdit(placeholderText="As the files say", toolTip=wrapped(_AXES_TIP))
         self.series = QSpinBox(minimum=-1, maximum=9999, value=-1, specialValueText="The only one")
         self.series.setToolTip("Which image, from 0, of files that hold several.")
+        self.stack = tick("The files are slices of one volume", "Stack the folder's numbered files in their order.")
         self.cluster = cluster_field()
         self.overlay = tick("Overlays", "Also write the classes in colour over each image.")
         self.posterior = tick("Posteriors", "Also write each class's probability.")
@@ -64,6 +65,7 @@ class BatchPanel(Panel):
         choices = form(
             ("Images", row(self.images, self.button("Choose…", "The folder of images.", self._choose_images))),
             ("Results", row(self.results, self.button("Choose…", "Where results go.", self._choose_results))),
+            ("", self.stack),
             ("Classes", self.classes),
             ("Axes", self.axes),
             ("Series", self.series),
@@ -96,6 +98,7 @@ class BatchPanel(Panel):
         job = Job(
             axes=self.axes.text().strip() or None,
             series=None if self.series.value() < 0 else self.series.value(),
+            stack=self.stack.isChecked(),
             overlay=self.overlay.isChecked(),
             posterior=self.posterior.isChecked(),
             overwrite=self.overwrite.isChecked(),

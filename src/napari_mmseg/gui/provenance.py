@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_mmseg.analysis.script import Code, Script, call, embedded, import_of, subscript
 from napari_mmseg.files.read import read_image
-from napari_mmseg.gui.reader import ORIGIN, Origin, masked
+from napari_mmseg.gui.reader import ORIGIN, Origin, layer_data
 from napari_mmseg.gui.source import Piece, Source
 from napari_mmseg.samples import load_sample
 
@@ -48,7 +48,7 @@ _CONSOLE = "from napari import current_viewer"
 def _expression(piece: Piece) -> tuple[str, set[str]]:
     """A file or sample is only named if it still holds the layer's values."""
     for expression, functions, load in _candidates(piece):
-        with suppress(ValueError, OSError):
+        with suppress(ValueError, OSError, IndexError):
             if _same_values(load(), piece.data):
                 return expression, set(map(import_of, functions))
     level = "[0]" if piece.layer.multiscale else ""
@@ -62,8 +62,11 @@ def _candidates(piece: Piece) -> Iterator[tuple[str, list[Callable], Callable[[]
     if isinstance(origin, Origin):
         file = call("read_image", origin.path, **origin.options)
         read = partial(read_image, origin.path, **origin.options)
-        yield f"{file}.data{subscript(origin.index)}", [read_image], lambda: read().data[origin.index]
-        yield f"masked({file}){subscript(origin.index)}", [read_image, masked], lambda: masked(read())[origin.index]
+        part = subscript(origin.index)
+        # A lazy array is not compared, and its axes may have moved though its shape is the same.
+        if isinstance(piece.data, np.ndarray):
+            yield f"{file}.data{part}", [read_image], lambda: read().data[origin.index]
+        yield f"layer_data({file}){part}", [read_image, layer_data], lambda: layer_data(read())[origin.index]
     elif path is not None:
         from imageio.v3 import imread
 

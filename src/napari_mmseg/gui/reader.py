@@ -1,7 +1,8 @@
 """Files as layers, with their axes and pixel size."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,9 @@ import numpy as np
 from napari.utils.notifications import show_info
 
 from napari_mmseg.files.calibration import LENGTHS, Calibration
-from napari_mmseg.files.read import ImageFile, is_image, read_image, read_labels
-from napari_mmseg.files.stored import SeveralSeries, UnknownAxes
+from napari_mmseg.files.formats import files_of, is_image, slices_in
+from napari_mmseg.files.read import ImageFile, read_image, read_labels
+from napari_mmseg.files.stored import Refusal, SeveralSeries, UnknownAxes
 
 ORIGIN = "mmseg_origin"  # in a layer's metadata: an Origin, or the name of a sample
 
@@ -22,7 +24,7 @@ _MOST_SERIES = 12
 
 @dataclass(frozen=True, eq=False)
 class Origin:
-    """The layer holds `read_image(path, **options).data[index]`."""
+    """The layer holds `layer_data(read_image(path, **options))[index]`."""
 
     path: str
     options: dict[str, Any]
@@ -31,8 +33,19 @@ class Origin:
     name: str  # of the image, which the names of its channels' layers start with
 
 
-def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
-    return read_layers if isinstance(path, str) and is_image(Path(path)) else None
+def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None:
+    """For an image, a folder of numbered slices, or a list of all the slices in a folder."""
+    if isinstance(path, str):
+        return read_layers if is_image(Path(path)) or _slices(Path(path)) else None
+    folder = Path(path[0]).parent
+    slices = files_of(folder) if is_image(folder) else _slices(folder)
+    return (lambda paths: read_layers(str(folder))) if set(slices) == set(map(Path, path)) else None
+
+
+def _slices(folder: Path) -> list[Path]:
+    with suppress(Refusal, OSError):
+        return slices_in(folder)
+    return []
 
 
 def read_layers(path: str, axes: str | None = None, series: int | None = None) -> list[LayerData]:
@@ -51,13 +64,17 @@ def read_layers(path: str, axes: str | None = None, series: int | None = None) -
 def _layers(path: str, axes: str | None, series: int | None, named: bool) -> list[LayerData]:
     file = read_image(path, axes, series)
     name = file.name if series is None else f"{file.name} series {series}"
-    if file.name.endswith((".labels", ".objects")):
+    if (file.is_labels or file.name.endswith((".labels", ".objects"))) and (file.rgb or "C" not in file.axes):
         letters = file.calibration.axes
-        return [(read_labels(path, letters), {"name": name} | _placing(file.calibration, letters, named), "labels")]
-    levels = [masked(file), *file.levels] if file.mask is None or not file.rgb else [masked(file)]
-    axis = None if file.rgb or not named else file.channel_axis
-    is_split = axis is not None and file.data.shape[axis] <= len(_CHANNEL_COLOURS)
-    letters = file.calibration.axes if is_split or file.rgb else file.axes
+        shape = [size for size, letter in zip(file.data.shape, file.axes, strict=True) if letter != "C"]
+        ids = read_labels(path, letters, series).reshape(shape)
+        ids = ids if ids.dtype.kind in "biu" else ids.astype(np.int32)  # ImageJ holds ids past 16 bits as floats
+        return [(ids, {"name": name} | _placing(file.calibration, letters, named), "labels")]
+    levels = [layer_data(file), *(layer_data(_coarser(file, level)) for level in file.levels)]
+    letters = file.axes if file.rgb or not file.axes.endswith("C") else "C" + file.axes[:-1]
+    axis = letters.index("C") if "C" in letters and named and not file.rgb else None
+    is_split = axis is not None and levels[0].shape[axis] <= len(_CHANNEL_COLOURS)
+    letters = file.calibration.axes if is_split or file.rgb else letters
 
     def layer(index: tuple, **style: Any) -> LayerData:
         data = [level[index] for level in levels]
@@ -67,11 +84,22 @@ def _layers(path: str, axes: str | None, series: int | None, named: bool) -> lis
 
     if axis is None or not is_split:
         return [layer((), name=name)]
-    names = file.channel_names or [f"channel {number + 1}" for number in range(file.data.shape[axis])]
+    names = file.channel_names or [f"channel {number + 1}" for number in range(levels[0].shape[axis])]
     return [
         layer((*[slice(None)] * axis, number), name=f"{name} {channel}", colormap=colour, blending="additive")
         for number, (channel, colour) in enumerate(zip(names, _CHANNEL_COLOURS, strict=False))
     ]
+
+
+def layer_data(file: ImageFile) -> Any:
+    """napari shows the last two axes, which for a cube of spectra would be a slice through its wavelengths."""
+    return np.moveaxis(masked(file), -1, 0) if file.axes.endswith("C") and not file.rgb else masked(file)
+
+
+def _coarser(file: ImageFile, level: Any) -> ImageFile:
+    """It is only shown, so it needs no true mask, but it must get the same dtype and samples as the finest."""
+    plane = level if file.channel_axis is None else np.take(level, 0, file.channel_axis)
+    return replace(file, data=level, mask=None if file.mask is None else np.ones_like(plane, bool))
 
 
 def masked(file: ImageFile) -> Any:
@@ -92,6 +120,7 @@ def _placing(calibration: Calibration, letters: str, named: bool) -> dict[str, A
     is_spatial = [letter in "ZYX" for letter in letters]
     placing: dict[str, Any] = {
         "scale": [steps.get(letter, 1.0) if letter in "ZYX" else 1.0 for letter in letters],
+        "translate": [calibration.origin.get(letter, 0.0) if steps else 0.0 for letter in letters],
         "units": [unit if spatial else "pixel" for spatial in is_spatial],
     }
     return placing | {"axis_labels": tuple(letters.lower())} if named else placing

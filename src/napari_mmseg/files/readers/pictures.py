@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import imagecodecs
@@ -9,6 +10,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageSequence
 
 from napari_mmseg.files.calibration import Calibration
+from napari_mmseg.files.readers.electron import from_jeol_notes, jeol_notes
 from napari_mmseg.files.stored import MAX_DEFLATE_RATIO, Stored, check_claim, check_piece, pick_series
 
 # By EXIF orientation: whether to mirror left and right, and then how many quarter turns to the left.
@@ -17,7 +19,7 @@ _PNG_BIT_DEPTH = 24  # its place in the file
 _MAX_PIXELS_PER_BYTE = {"PNG": 8 * MAX_DEFLATE_RATIO, "JPEG": 1024, "BMP": 256, "GIF": 4096}
 
 
-def read_stored(path: Path, series: int | None, keep_indices: bool = False) -> Stored:
+def read_stored(path: Path, series: int | None) -> Stored:
     pick_series(1, series)
     with _own_size_limit(), Image.open(path) as picture:
         shape = (picture.height, picture.width)
@@ -29,14 +31,34 @@ def read_stored(path: Path, series: int | None, keep_indices: bool = False) -> S
         if n_frames > 1:
             data = np.stack([np.asarray(frame.convert("RGBA")) for frame in ImageSequence.Iterator(picture)])
             return Stored(data, "TYXS", Calibration(""), "rgb", alpha=3)
-        data = np.array(picture) if keep_indices else _samples(picture, path)
+        palette = _palette(picture) if picture.mode == "P" else None
+        data = _samples(picture, path) if palette is None else np.array(picture)
         mirror, turns = _UPRIGHT.get(picture.getexif().get(ExifTags.Base.Orientation, 1), (False, 0))
     data = np.rot90(data[:, ::-1] if mirror else data, turns)
-    if data.ndim == 2:
-        return Stored(data, "YX", Calibration(""))
-    n_samples = data.shape[2]
-    alpha = n_samples - 1 if n_samples % 2 == 0 else None
-    return Stored(data, "YXS", Calibration(""), "rgb" if n_samples > 2 else "plain", alpha=alpha)
+    n_samples = data.shape[2] if data.ndim > 2 else 1
+    stored = Stored(
+        data,
+        "YXS"[: data.ndim],
+        Calibration(""),
+        "rgb" if n_samples > 2 else "plain",
+        alpha=n_samples - 1 if n_samples % 2 == 0 else None,
+    )
+    if palette is not None:
+        stored = replace(stored, palette=palette[:, :3], valid=(palette[:, 3] != 0)[data])
+    scan = from_jeol_notes(path, data.shape[1])
+    return stored if scan is None else scan.applied_to(stored)
+
+
+def files_of(path: Path, series: int | None) -> list[Path]:
+    return [path, *jeol_notes(path)]
+
+
+def _palette(picture: Image.Image) -> np.ndarray:
+    """(256, 4) RGBA."""
+    picture.load()
+    swatch = picture.crop((0, 0, 256, 1))
+    swatch.frombytes(bytes(range(256)))
+    return np.array(swatch.convert("RGBA"))[0]
 
 
 def _samples(picture: Image.Image, path: Path) -> np.ndarray:
@@ -46,7 +68,7 @@ def _samples(picture: Image.Image, path: Path) -> np.ndarray:
         return imagecodecs.png_decode(stored)
     if picture.has_transparency_data:
         return np.array(picture.convert("RGBA"))
-    return np.array(picture.convert("RGB") if picture.mode == "P" or len(picture.getbands()) > 1 else picture)
+    return np.array(picture.convert("RGB") if len(picture.getbands()) > 1 else picture)
 
 
 @contextmanager

@@ -1,0 +1,63 @@
+"""NIfTI out."""
+
+import gzip
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_mmseg.files.calibration import LENGTHS, TIMES, Calibration
+from napari_mmseg.files.pieces import planes
+
+_SECONDS = {"min": 60, "h": 3600}  # NIfTI has no longer unit than the second
+_UNITS = {"m": "meter", "mm": "mm", "µm": "micron"}
+_PLACEMENT = (
+    *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
+    *("sform_code", "srow_x", "srow_y", "srow_z", "pixdim", "xyzt_units", "toffset"),
+)
+_MAX_NIFTI1_SIDE = 32767
+
+
+def write_labels(path: Path, labels: Any, calibration: Calibration) -> None:
+    """Plane by plane, so that the labels need not fit in memory."""
+    order = "XYZ" if calibration.nifti_header is None else calibration.spatial_axes
+    if "T" in calibration.axes:
+        order += "".join(letter for letter in "XYZT" if letter not in order)
+    volume = calibration.arranged(labels, order)
+    header = _header(volume, order, calibration)
+    with path.open("wb") as raw, gzip.GzipFile("", "wb", 1, raw, 0) if path.suffix.lower() == ".gz" else raw as file:
+        header.write_to(file)
+        file.write(bytes(header.get_data_offset() - file.tell()))
+        for plane in planes(volume.T):
+            file.write(plane.astype(header.get_data_dtype()).tobytes())
+
+
+def _header(volume: Any, order: str, calibration: Calibration) -> Any:
+    import nibabel
+
+    source = calibration.nifti_header
+    is_wide = max(volume.shape) > _MAX_NIFTI1_SIDE or isinstance(source, nibabel.Nifti2Header)
+    header = nibabel.Nifti2Header() if is_wide else nibabel.Nifti1Header()
+    header.set_data_shape(volume.shape)
+    header.set_data_dtype(volume.dtype)
+    header.set_data_offset(header.single_vox_offset)
+    header.set_intent("label")
+    if source is not None:
+        for name in _PLACEMENT:
+            header[name] = source[name]
+        header["xyzt_units"] &= 0x3F  # other programs trip over the spare bits
+        return header
+    unit, factor = calibration.unit, 1.0
+    if unit in LENGTHS and unit not in _UNITS:
+        unit, factor = "mm", LENGTHS[unit][0] / LENGTHS["mm"][0]
+    affine = np.diag([*(calibration.steps.get(letter, 1.0) for letter in "XYZ"), 1.0])
+    affine[:3, 3] = [calibration.origin.get(letter, 0.0) for letter in "XYZ"]
+    affine = np.diag([factor, factor, factor, 1]) @ (affine if calibration.affine is None else calibration.affine)
+    header.set_sform(affine, "aligned")
+    header.set_qform(affine, "aligned")
+    time, interval = calibration.time_unit if "T" in order else None, calibration.steps.get("T", 1.0)
+    if time in _SECONDS:
+        time, interval = "s", interval * _SECONDS[time]
+    header["pixdim"][4] = interval
+    header.set_xyzt_units(_UNITS.get(unit or ""), TIMES[time][1] if time in TIMES else None)
+    return header
