@@ -1,3 +1,4 @@
+import json
 import pickle
 
 import h5py
@@ -189,6 +190,7 @@ SCANS = {
     "fei.tif": (lambda path: samples.save_fei(path, GREY, rows=16), 3.4, 16),
     "fei-rgb.tif": (lambda path: samples.save_fei(path, np.dstack([GREY] * 3), rows=16), 3.4, 16),
     "fei-no-bar.tif": (lambda path: samples.save_fei(path, GREY, rows=20), 3.4, 20),
+    "fei-camera.tif": (with_text(34682, "[IRBeam]\nHFW=0.003\n[Image]\nResolutionX=30\nResolutionY=16\n"), 100, 16),
     "phenom.tif": (with_text(34683, PHENOM), 0.07, 16),
     "tia.tif": (lambda path: tifffile.imwrite(path, GREY, extratags=TIA), 0.002, 20),
     "velox.tif": (velox("m"), 0.002, 20),
@@ -241,6 +243,14 @@ def test_an_envi_cube_has_its_bands_first_and_is_calibrated(tmp_path, interleave
     image = read_image(tmp_path / "a.hdr")
     assert (image.axes, image.spacing, image.unit, image.channel_names[1]) == ("CYX", (20, 30), "m", "2 nm")
     assert np.array_equal(image.data, VOLUME * np.arange(1, 6)[:, None, None])
+
+
+def test_ilastiks_resolutions_have_their_units(tmp_path):
+    tags = {"axes": [{"key": key, "resolution": step} for key, step in zip("tyx", (3, 500, 0.25), strict=True)]}
+    units = {"t": "sec", "y": "nm", "x": "μm"}
+    samples.save_hdf5(tmp_path / "a.h5", VOLUME, axistags=json.dumps(tags), axis_units=json.dumps(units))
+    calibration = read_image(tmp_path / "a.h5").calibration
+    assert (calibration.steps, calibration.unit, calibration.time_unit) == ({"T": 3, "Y": 0.5, "X": 0.25}, "µm", "s")
 
 
 def test_hdf5_without_axis_tags_is_asked_about_and_one_that_is_empty_is_refused(tmp_path):

@@ -79,8 +79,10 @@ def _from_fei(fei: dict[str, Any], width: int) -> Scan | None:
     image, scan = fei.get("Image", {}), fei.get("Scan", {})
     if image.get("ResolutionX", width) != width or not (image or scan):
         return None
-    sides = (Scale.in_metres(scan.get(key)) for key in ("PixelWidth", "PixelHeight"))
-    return Scan(next(sides), next(sides), image.get("ResolutionY"))
+    # The navigation camera gives its field of view alone.
+    across = float(fei.get("IRBeam", {}).get("HFW") or 0) / width
+    pixel_width, pixel_height = (Scale.in_metres(scan.get(key, across)) for key in ("PixelWidth", "PixelHeight"))
+    return Scan(pixel_width, pixel_height, image.get("ResolutionY"))
 
 
 def _from_fei_xml(root: ElementTree.Element, height: int) -> Scan | None:

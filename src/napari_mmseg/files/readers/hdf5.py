@@ -62,7 +62,7 @@ def _check_stored(dataset: Any) -> None:
 
 def _calibration(attributes: Any, tags: list[dict[str, Any]]) -> Calibration:
     """ilastik's resolutions with their units, or else the sizes of Fiji's HDF5 plugin, which end with X."""
-    units = json.loads(attributes.get("axis_units", "{}"))
+    units = json.loads(attributes.get("axis_units", "{}")) if tags else {}
     scales = {
         letter_of(tag["key"]): Scale(tag["resolution"], units.get(tag["key"])) for tag in tags if tag.get("resolution")
     }
