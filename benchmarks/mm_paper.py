@@ -32,6 +32,16 @@ def ablations():
         )
 
 
+def mondrians():
+    runs = []
+    for seed in range(SEEDS):
+        image, truth = mondrian(seed=seed)
+        result = segment(image, "mm-paper")
+        ari = scores.adjusted_rand_index(scores.overlap(result.labels, truth))
+        runs.append((ari, result.global_weights.min(), result.n_classes))
+    print("Mondrian: ARI, least ω and count, from", np.min(runs, axis=0).round(3), "to", np.max(runs, axis=0).round(3))
+
+
 def plot_counts(path):
     image = mondrian()[0]
     figure, axes = plt.subplots(figsize=(6, 3.6), layout="constrained")
@@ -50,4 +60,5 @@ if __name__ == "__main__":
     parser.add_argument("plot", help="where to write the plot of the final count against K and ε")
     plot = parser.parse_args().plot
     ablations()
+    mondrians()
     plot_counts(plot)

@@ -13,19 +13,26 @@ SEEDS = (101, 102, 103)
 
 
 def without(name, stand_in):
-    return patch(f"napari_mmseg.selection.{name}", stand_in), {}
+    return patch(f"napari_mmseg.methods.{name}", stand_in), {}
+
+
+def nothing_rare(*_):
+    yield from ()
+    return ()
 
 
 def ablations():
     return {
-        "local weights": (nullcontext(), {"use_local_weights": False}),
+        "⟨u⟩": (nullcontext(), {"use_line_process": False}),
+        "π": (nullcontext(), {"use_local_weights": False}),
+        "the pruning prior": (nullcontext(), {"use_global_weights": False}),
         "shading": (nullcontext(), {"correct_shading": False}),
-        "rare classes": without("choice.rare_classes", lambda *_: iter(())),
-        "spread": without("choice.split_by_spread", lambda *_: None),
-        "rims": without("search.rim_classes", lambda *_: np.zeros(1, bool)),
-        "untangling": without("search._RESCUE", np.inf),
-        "own covariances": without("choice._INDIVIDUALITIES", (0.0,)),
-        "padding": without("survey.find_padding", lambda *_: None),
+        "rare classes": without("default.method.rare_classes", nothing_rare),
+        "spread": without("default.method.split_by_spread", lambda *_: None),
+        "rims": without("default.method.rim_classes", lambda *_: np.zeros(1, bool)),
+        "Lloyd's iteration": without("default.start.lloyd", lambda _, means: means),
+        "own covariances": without("default.borders._SHRINKAGES", (1.0,)),
+        "padding": without("survey.find_fill", lambda *_: None),
         "hot pixels": without("survey.find_hot_pixels", lambda grid, _: np.zeros(len(grid.inside), bool)),
         "noise reach": without("survey.noise_reach", lambda *_: 1),
     }

@@ -1,11 +1,13 @@
-"""Speed and memory, as ratios to peers in the same run. Each time is the best of several, after a warm-up."""
+"""Speed and memory, as ratios to peers in the same run. Each time is the median of several, after a warm-up."""
 
 import argparse
+import os
 import subprocess
+import sys
 import time
 import tracemalloc
 import warnings
-from itertools import islice, pairwise
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,13 +21,13 @@ from napari_mmseg import iterate, segment
 REPEATS = 5
 
 
-def best_time(work, repeats=REPEATS):
+def median_time(work, repeats=REPEATS):
     times = []
     for _ in range(repeats + 1):
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
-    return min(times[1:])
+    return np.median(times[1:])
 
 
 def blobs(shape, classes=4):
@@ -49,7 +51,7 @@ def sklearn_iteration(image):
                 pixels
             )
 
-    return (best_time(lambda: fit(3), 2) - best_time(lambda: fit(1), 2)) / 2
+    return (median_time(lambda: fit(3), 3) - median_time(lambda: fit(1), 3)) / 2
 
 
 def iteration(_):
@@ -57,10 +59,10 @@ def iteration(_):
     states = iterate(image, "mm-paper", n_classes=12)
     for _ in islice(states, 40):
         ticks.append(time.perf_counter())
-    ours = min(after - before for before, after in pairwise(ticks))
+    ours = np.median(np.diff(ticks))
     local = next(states).local_weights
     spare = local.copy()
-    copy = best_time(lambda: np.copyto(spare, local))
+    copy = median_time(lambda: np.copyto(spare, local))
     print(f"one iteration, 12 classes, 1024²: {ours * 1e3:.1f} ms, {ours / copy:.1f} copies of π")
     for dtype in "float32", "float64":  # it turns integer pixels into float64
         peer = sklearn_iteration(image.astype(dtype))
@@ -69,7 +71,7 @@ def iteration(_):
 
 def whole_run(_):
     image = blobs((2048, 2048))
-    ours, peer = best_time(lambda: segment(image).labels), sklearn_iteration(image)
+    ours, peer = median_time(lambda: segment(image).labels), sklearn_iteration(image)
     print(f"default, 2048², {segment(image).n_classes} classes: {ours:.2f} s")
     print(f"  which is {ours / peer:.2f} GaussianMixture iterations with 12 components")
 
@@ -82,7 +84,7 @@ def atropos(arguments):
         truth = tifffile.imread(arguments.mri.replace(".image.", ".truth."))
         cases["MRI"] = tifffile.imread(arguments.mri), truth > 0, truth.max()
     for name, (image, mask, count) in cases.items():
-        ours = best_time(lambda image=image, mask=mask: segment(image, mask=mask).labels)
+        ours = median_time(lambda image=image, mask=mask: segment(image, mask=mask).labels)
         with TemporaryDirectory() as folder:
             path = Path(folder, "case.npz")
             np.savez(path, image=image, mask=np.ones(image.shape) if mask is None else mask, count=count)
@@ -95,7 +97,7 @@ def scaling(_):
     measured = []
     for side in 1024, 3238:
         image = blobs((side, side))
-        seconds = best_time(lambda image=image: segment(image).labels, 3)
+        seconds = median_time(lambda image=image: segment(image).labels, 3)
         tracemalloc.start()
         classes = segment(image).labels.max()
         measured.append((seconds, tracemalloc.get_traced_memory()[1]))
@@ -105,24 +107,49 @@ def scaling(_):
 
 
 def slider(_):
+    from napari_mmseg.analysis.soft_maps import sketched_labels  # which the other checkout may lack
+
     result = segment(blobs((2048, 2048)))
     table, labels = np.arange(256, dtype=np.uint8), result.labels
-    counts = [count for count in range(1, result.hierarchy.max_classes + 1) if count != result.n_classes]
-    first = time.perf_counter()
-    result.with_classes(counts[-1]).labels.max()
-    first = time.perf_counter() - first
-    ours = max(best_time(lambda count=count: result.with_classes(count).labels) for count in counts)
-    peer = best_time(lambda: table[labels])
-    print(f"slider, 2048², slowest level: {ours * 1e3:.1f} ms, {ours / peer:.2f} NumPy table look-ups")
-    print(f"  once per result, to make the levels above the count found: {first * 1e3:.0f} ms")
+    top, peer = result.hierarchy.max_classes, median_time(lambda: table[labels])
+    for name, draw in ("sketch", sketched_labels), ("labels", lambda level: level.labels):
+        ours = median_time(lambda draw=draw: draw(result.with_classes(top)))
+        print(f"slider, 2048², {name} of {top} classes: {ours * 1e3:.0f} ms, {ours / peer:.1f} NumPy table look-ups")
 
 
-PARTS = {part.__name__: part for part in (iteration, whole_run, atropos, scaling, slider)}
+def time_a_run():
+    """Seconds to the first state and to the labels, for one warm run on 512²."""
+    image = blobs((512, 512))
+    segment(image).labels.max()
+    start, states = time.perf_counter(), iterate(image)
+    state, first = next(states), time.perf_counter() - start
+    for state in states:  # noqa: B007
+        pass
+    state.labels.max()
+    return first, time.perf_counter() - start
+
+
+def first_state(arguments):
+    """Each run has a process of its own, and the two checkouts take turns."""
+    script = f"import sys; sys.path.append({str(Path(__file__).parent)!r}); import speed; print(*speed.time_a_run())"
+    checkouts = [Path(__file__).parents[1], *([arguments.against] if arguments.against else [])]
+
+    def run(checkout):
+        environment = os.environ | {"PYTHONPATH": str(Path(checkout, "src"))}
+        return np.array(subprocess.check_output([sys.executable, "-c", script], env=environment).split(), float)
+
+    times = np.median([[run(checkout) for checkout in checkouts] for _ in range(2 * REPEATS + 1)], axis=0)
+    for checkout, (first, whole) in zip(checkouts, times, strict=True):
+        print(f"512², {checkout}: {whole:.3f} s, ratio {whole / times[-1, 1]:.2f}, first state at {first / whole:.0%}")
+
+
+PARTS = {part.__name__: part for part in (iteration, first_state, whole_run, atropos, scaling, slider)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(PARTS), help=f"of: {', '.join(PARTS)}")
     parser.add_argument("--atropos", metavar="PYTHON", help="the interpreter of an environment that has antspyx")
+    parser.add_argument("--against", metavar="CHECKOUT", help="another version, to time a whole run beside")
     parser.add_argument("--mri", metavar="NAME.image.tif", help="a volume, beside a NAME.truth.tif that is 0 outside")
     arguments = parser.parse_args()
     for name in arguments.parts:

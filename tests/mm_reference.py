@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import optimize, special, stats
 
-from napari_mmseg.mm.grid_field import GridField, sites_of
-from napari_mmseg.mm.parameters import Parameters, Prior
+from napari_mmseg.mm.paper_grid import GridField
+from napari_mmseg.mm.statistics import Parameters, Prior
+from napari_mmseg.mm.steps import sites_of
 from napari_mmseg.sites.grid import Grid
 
 
@@ -26,12 +27,12 @@ class Problem:
         n, per_edge = np.count_nonzero(inside), (n_classes, len(shape))
         roots = rng.normal(size=(n_classes, n_features, n_features)) / 2
         parameters = Parameters(
-            np.arange(n_classes),
             rng.normal(size=(n_classes, n_features)),
             roots @ roots.mT + np.eye(n_features) / 2,
             rng.dirichlet(np.full(n_classes, 4.0)),
-            rng.uniform(0.01, 0.8, per_edge),
-            rng.uniform(0.3, 5, per_edge),
+            np.arange(n_classes),
+            scales=rng.uniform(0.01, 0.8, per_edge),
+            freedoms=rng.uniform(0.3, 5, per_edge),
         )
         x, pi = rng.normal(size=(n, n_features)), rng.dirichlet(np.ones(n_classes), n)
         x, pi = (values.astype(np.float32).astype(float) for values in (x, pi))

@@ -6,6 +6,7 @@ from drawn import ari, noise, noisy, regions
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
+from scipy import ndimage
 
 from napari_mmseg import iterate, segment
 
@@ -27,11 +28,13 @@ def test_the_maps_of_every_state_agree_with_each_other(preset):
         assert 0 <= state.edge_strength.min() <= state.edge_strength.max() <= 1
         assert state.global_weights.sum() == pytest.approx(1)
         counts.append(state.n_classes)
-    assert counts == sorted(counts, reverse=True)
+    steps = zip(np.diff(counts), state.history.steps[1:], strict=True)
+    assert all(change <= 0 or step.event for change, step in steps)
     assert (counts[0], counts[-1]) == (state.settings.max_classes, 3)
     assert np.mean(state.labels[inside] == TRUTH[inside] + 1) > 0.99
     on_edge = np.diff(TRUTH, prepend=TRUTH[:, :1]) != 0
-    assert state.edge_strength[on_edge].mean() > 3 * state.edge_strength[~on_edge].mean()
+    flat = ndimage.maximum_filter(TRUTH, 5) == ndimage.minimum_filter(TRUTH, 5)
+    assert state.edge_strength[on_edge].mean() > 5 * state.edge_strength[flat].mean()
 
 
 @presets

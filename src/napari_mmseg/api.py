@@ -1,16 +1,55 @@
 """The way in from Python."""
 
-from collections import deque
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from os import PathLike
 from typing import Any
 
-from napari_mmseg.fitters import fitter_for
-from napari_mmseg.image import check_image, check_strokes
-from napari_mmseg.model import Model
-from napari_mmseg.scale.limits import TILED_PRESETS, format_size, memory_limit, memory_needed
-from napari_mmseg.scale.source import Source, open_source
-from napari_mmseg.settings import Settings
-from napari_mmseg.state import State
+from napari_mmseg.core import model as core
+from napari_mmseg.core.image import check_image
+from napari_mmseg.core.limits import format_size, memory_limit, memory_needed
+from napari_mmseg.core.presets import PRESETS
+from napari_mmseg.core.settings import Settings
+from napari_mmseg.core.source import Source, open_source
+from napari_mmseg.core.state import Progress, State
+from napari_mmseg.files.models import read_model, write_model
+from napari_mmseg.methods import method_for
+from napari_mmseg.methods.base import finish, outcome, states_of
+from napari_mmseg.scale.route import apply_tiled, fit_tiled
+
+
+class Model(core.Model):
+    """The classes of a result, which can label other images and be saved."""
+
+    def apply(
+        self,
+        image: Any,
+        channel_axis: int | None = None,
+        time_axis: int | None = None,
+        mask: Any = None,
+        spacing: Sequence[float] | None = None,
+    ) -> State:
+        """Label another image with these classes, keeping their ids and intensity scale."""
+        return finish(run_model(self, image, channel_axis, time_axis, mask, spacing))
+
+    def iterate(
+        self,
+        image: Any,
+        channel_axis: int | None = None,
+        time_axis: int | None = None,
+        mask: Any = None,
+        spacing: Sequence[float] | None = None,
+    ) -> Iterator[State]:
+        """The states of `apply`."""
+        return states_of(run_model(self, image, channel_axis, time_axis, mask, spacing))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write JSON to exactly this path, atomically."""
+        write_model(self, path)
+
+
+def load_model(path: str | PathLike[str]) -> Model:
+    return Model(**vars(read_model(path)))
 
 
 def segment(
@@ -64,49 +103,62 @@ def iterate(
     **settings: Any,
 ) -> Iterator[State]:
     """Like `segment`, with one state per iteration. The last is the result."""
-    chosen = Settings(preset=preset, **settings)
-    source = open_source(image, channel_axis, time_axis, mask, spacing)
-    if _needs_tiles(source, chosen, tiled):
-        from napari_mmseg.scale.route import fit_tiled
+    return states_of(run(image, preset, channel_axis, time_axis, mask, spacing, strokes, tiled=tiled, **settings))
 
+
+def run(
+    image: Any,
+    preset: str = "default",
+    channel_axis: int | None = None,
+    time_axis: int | None = None,
+    mask: Any = None,
+    spacing: Sequence[float] | None = None,
+    strokes: Any = None,
+    *,
+    tiled: bool = False,
+    **settings: Any,
+) -> Iterator[State | Progress]:
+    """Like `iterate`, with the progress of each pass over the image between the states."""
+    chosen = Settings(preset=preset, **settings)
+    source, method = open_source(image, channel_axis, time_axis, mask, spacing), method_for(chosen)
+    if _needs_tiles(source, chosen, tiled):
         if strokes is not None:
             raise ValueError("Strokes need an image that fits in memory. Paint on a crop, and apply its model.")
-        return fit_tiled(source, chosen)
+        return map(_published, fit_tiled(source, chosen))
     checked = check_image(source.data, channel_axis, time_axis, mask, spacing)
-    return fitter_for(preset).fit(checked, chosen, check_strokes(strokes, checked))
+    return map(_published, method.fit(checked, chosen, method.checked_strokes(strokes, checked, chosen)))
 
 
-def iterate_model(
-    model: Model,
+def run_model(
+    model: core.Model,
     image: Any,
-    channel_axis: int | None,
-    time_axis: int | None,
-    mask: Any,
-    spacing: Sequence[float] | None,
+    channel_axis: int | None = None,
+    time_axis: int | None = None,
+    mask: Any = None,
+    spacing: Sequence[float] | None = None,
     tiled: bool = False,
-) -> Iterator[State]:
-    source = open_source(image, channel_axis, time_axis, mask, spacing)
-    if source.layout.n_channels != model.n_channels:
+) -> Iterator[State | Progress]:
+    """Like `Model.iterate`, with the progress of each pass over the image between the states."""
+    source, method = open_source(image, channel_axis, time_axis, mask, spacing), method_for(model.settings)
+    if source.n_channels != model.n_channels:
         raise ValueError(
-            f"The model was fitted on {model.n_channels} channel(s), but the image has {source.layout.n_channels}."
+            f"The model was fitted on {model.n_channels} channel(s), but the image has {source.n_channels}."
         )
     if _needs_tiles(source, model.settings.changed(n_classes=len(model.owners)), tiled):
-        from napari_mmseg.scale.route import apply_tiled
-
-        return apply_tiled(source, model)
+        return map(_published, apply_tiled(source, model))
     checked = check_image(source.data, channel_axis, time_axis, mask, spacing)
-    return fitter_for(model.settings.preset).apply(checked, model)
+    return map(_published, method.apply(checked, outcome(method.adapt(checked, model))))
 
 
-def finish(states: Iterator[State]) -> State:
-    """Run a fit to its end."""
-    return deque(states, maxlen=1)[0]
+def _published(state: State | Progress) -> State | Progress:
+    """With a model that users can apply and save. States that are made from this one keep its type."""
+    return state if isinstance(state, Progress) else replace(state, fitted=Model(**vars(state.fitted)))
 
 
 def _needs_tiles(source: Source, settings: Settings, asked: bool) -> bool:
     needed = memory_needed(source.data.shape, source.dtype, source.layout.channel_axis, settings)
     limit = memory_limit()
-    if (asked or needed > limit) and settings.preset not in TILED_PRESETS:
+    if (asked or needed > limit) and not PRESETS[settings.preset].works_in_tiles:
         raise ValueError(
             f"The preset {settings.preset} cannot work in tiles. On the whole image it needs about "
             f"{format_size(needed)} of memory, and the limit is {format_size(limit)}. Use default, or crop the image."

@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from napari_mmseg.fitters import fitter_for
-from napari_mmseg.image import check_strokes
-from napari_mmseg.model import Model
-from napari_mmseg.selection.kmeans import kmeans, nearest
-from napari_mmseg.settings import MAX_CLASSES
-from napari_mmseg.state import State
+from napari_mmseg.core.settings import MAX_CLASSES
+from napari_mmseg.core.state import State
+from napari_mmseg.methods import method_for
+from napari_mmseg.methods.base import states_of
 
 
 def rename(state: State, label: int, name: str) -> State:
@@ -37,15 +35,15 @@ def split(state: State, label: int) -> State:
     """Make two classes of one. No other class changes."""
     index = _index(state, label)
     _require_memory(state, "Splitting")
-    members = np.flatnonzero(state.model.owners == index)
+    model, method = state.model, method_for(state.settings)
+    members = np.flatnonzero(model.owners == index)
     if len(members) > 1:
-        return replace(state, fitted=state.model.parted(_lighter_side(state, members)))
-    if len(state.model.owners) == MAX_CLASSES:
+        side, weights, owners = method.part(state, members), model.mixture.weights[members], model.owners.copy()
+        owners[members[side if weights[side].sum() <= weights[~side].sum() else ~side]] = state.n_classes
+        return replace(state, fitted=model.reassigned(owners))
+    if len(model.owners) == MAX_CLASSES:
         raise ValueError(f"A result holds at most {MAX_CLASSES} classes.")
-    divide = getattr(fitter_for(state.settings.preset), "divide", None)
-    if divide is None:
-        raise ValueError(f"The preset {state.settings.preset} cannot split this class. Run again with more classes.")
-    return divide(state, int(members[0]))
+    return method.split(state, int(members[0]))
 
 
 def refine(state: State, strokes: Any = None) -> Iterator[State]:
@@ -55,7 +53,8 @@ def refine(state: State, strokes: Any = None) -> Iterator[State]:
     value above `n_classes` starts a new class.
     """
     _require_memory(state, "Refining")
-    return fitter_for(state.settings.preset).resume(state, check_strokes(strokes, state.image))
+    method = method_for(state.settings)
+    return states_of(method.resume(state, method.checked_strokes(strokes, state.image, state.settings)))
 
 
 def _index(state: State, label: int) -> int:
@@ -71,23 +70,6 @@ def _require_memory(state: State, action: str) -> None:
 
 def _retagged(state: State, label: int, **changes: Any) -> State:
     new = replace(state.model.classes[_index(state, label)], **changes)
-
-    def retag(model: Model) -> Model:
-        return replace(model, classes=tuple(new if tag.track == new.track else tag for tag in model.classes))
-
-    hierarchy = state.hierarchy and replace(state.hierarchy, model=retag(state.hierarchy.model))
-    return replace(state, fitted=retag(state.fitted), hierarchy=hierarchy)
-
-
-def _lighter_side(state: State, members: np.ndarray) -> np.ndarray:
-    """Some of a class's components: those that the hierarchy joined last, or else one cluster of their means."""
-    levels = state.hierarchy
-    if levels is not None and state.maps is levels.maps:
-        cuts = (levels.groups(count)[levels.model.owners[members]] for count in range(2, levels.max_classes + 1))
-        sides = next((groups for groups in cuts if np.ptp(groups)), members)
-    else:
-        means = np.ascontiguousarray(state.model.gaussians().means[members], float)
-        sides = nearest(means, kmeans(means, 2, np.random.default_rng(0)))
-    side = sides == sides[0] if np.ptp(sides) else members == members[0]
-    weights = state.model.weights[members]
-    return members[side if weights[side].sum() <= weights[~side].sum() else ~side]
+    classes = tuple(new if tag.track == new.track else tag for tag in state.fitted.classes)
+    hierarchy = state.hierarchy and replace(state.hierarchy, tags={**state.hierarchy.tags, new.track: new})
+    return replace(state, fitted=replace(state.fitted, classes=classes), hierarchy=hierarchy)

@@ -3,9 +3,10 @@
 import numpy as np
 
 from napari_mmseg import Model, Settings, State
-from napari_mmseg.history import History
-from napari_mmseg.image import check_image
-from napari_mmseg.state import Maps
+from napari_mmseg.core.history import History
+from napari_mmseg.core.image import check_image
+from napari_mmseg.core.maps import Maps
+from napari_mmseg.core.mixture import Mixture
 
 
 class GivenMaps(Maps):
@@ -27,7 +28,7 @@ def state_with(labels, image=None, soft=None, n_classes=None, **axes):
     labels = np.asarray(labels, np.uint8)
     checked = check_image(labels if image is None else image, mask=labels > 0, **axes)
     count = n_classes or int(labels.max())
-    model = Model.of_components(Settings(), len(checked.channels), range(count), np.full(count, 1 / count), None)
+    model = Model.blank(Settings(), checked.n_channels).refitted(Mixture.of_weights(np.full(count, 1 / count)))
     return State(checked, GivenMaps(labels, soft), model, History(), keeps_ids=True)
 
 

@@ -4,8 +4,9 @@ from analysis.made_up import state_with
 from hypothesis import given
 from hypothesis import strategies as st
 
-from napari_mmseg.analysis import classes
-from napari_mmseg.analysis.classes import class_table, frame_table, label_moments
+from napari_mmseg.analysis.classes import class_table, frame_table
+from napari_mmseg.core import moments
+from napari_mmseg.core.moments import label_moments
 
 
 @given(st.integers(0, 99), st.sampled_from([7, 100, 10_000]), st.sampled_from([0, 1e8]))
@@ -13,7 +14,7 @@ def test_moments_match_numpy_however_the_image_is_cut(seed, piece, offset):
     rng = np.random.default_rng(seed)
     labels, channels = rng.integers(0, 4, (11, 17)), offset + rng.normal(size=(2, 11, 17))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(classes, "_PIECE", piece)
+        patch.setattr(moments, "_PIECE", piece)
         columns = label_moments(labels, channels, 3).columns(["a", "b"])
     for name, channel in zip("ab", channels, strict=True):
         assert columns[f"mean {name}"] == pytest.approx([channel[labels == k].mean() for k in (1, 2, 3)], rel=1e-12)

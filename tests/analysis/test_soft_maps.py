@@ -3,10 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from analysis.made_up import state_with
+from drawn import noise, noisy, regions
+from scipy import ndimage
 
-from napari_mmseg import iterate
+from napari_mmseg import iterate, segment
 from napari_mmseg.analysis.frames import frame_of
-from napari_mmseg.analysis.soft_maps import SoftMaps, uncertainty
+from napari_mmseg.analysis.soft_maps import SoftMaps, sketched_labels, uncertainty
 
 
 @pytest.fixture
@@ -43,14 +45,29 @@ def test_a_frame_mixes_the_colours_of_the_classes_that_are_not_muted(state):
     np.testing.assert_allclose(alone[..., :3], state.local_weights[1, ..., None] * tints[1], atol=0.51)
 
 
-def test_pictures_drawn_on_a_coarse_level_are_those_of_the_whole_maps():
+def test_a_sketch_of_a_large_image_covers_its_mask_and_agrees_with_its_labels():
     rng = np.random.default_rng(0)
     image = rng.normal(np.arange(601) // 201, 0.1, (525, 601))
-    state = next(iterate(image, mask=rng.random(image.shape) > 0.1))
-    maps = SoftMaps.of(state)
+    states = iterate(image, mask=rng.random(image.shape) > 0.1)
+    state = next(state for state in states if state.n_classes == 3)
+    maps = SoftMaps.of(state, sketched=True)
     assert maps.labels.size < image.size
-    pictures = frame_of(state).pictures
-    np.testing.assert_allclose(pictures["edge_strength"], 100 * state.edge_strength, atol=0.51)
-    np.testing.assert_allclose(pictures["uncertainty"], 100 * uncertainty(state), atol=0.51)
+    pictures = frame_of(state, maps).pictures
+    np.testing.assert_array_equal(pictures["labels"] > 0, state.image.inside)
+    np.testing.assert_array_equal(pictures["labels"], sketched_labels(state))
     np.testing.assert_array_equal(pictures["local_weights"][..., 3] > 0, state.image.inside)
-    assert [maps.at((524, x)).label for x in range(601)] == state.labels[524].tolist()
+    assert [maps.at((524, x)).label for x in range(601)] == pictures["labels"][524].tolist()
+    assert np.mean(pictures["labels"] == state.labels) > 0.98
+
+
+@pytest.mark.parametrize("blur", [0, 2], ids=["noise alone", "soft, uneven classes"])
+def test_uncertainty_is_about_the_share_of_wrong_labels(blur):
+    truth = regions(2, (192, 192), 12)
+    detail = ndimage.gaussian_filter(noise(truth.shape, 3), 2)
+    image = (
+        noisy(truth, 2)
+        if not blur
+        else ndimage.gaussian_filter(truth * 1.0, blur) + 1.5 * detail + noise(truth.shape) / 20
+    )
+    result = segment(image, n_classes=2)
+    assert 0.5 < uncertainty(result).mean() / np.mean(result.labels != truth + 1) < 2

@@ -3,7 +3,7 @@ from analysis.made_up import state_with
 
 from napari_mmseg.analysis.frames import Frame
 from napari_mmseg.analysis.timeline import Timeline
-from napari_mmseg.history import History
+from napari_mmseg.core.history import History
 
 
 def frame(iteration, n_classes=2):

@@ -4,6 +4,7 @@ from scipy.special import softmax
 from scipy.stats import multivariate_normal, special_ortho_group
 
 from napari_mmseg.byy import harmony
+from napari_mmseg.core.mixture import Mixture
 
 
 def clusters(count, rng, n_points, size=2):
@@ -21,11 +22,11 @@ def clusters(count, rng, n_points, size=2):
 def test_log_joint_is_the_weighted_normal_density():
     rng = np.random.default_rng(0)
     roots, points = rng.normal(size=(2, 3, 3)), rng.normal(size=(50, 3))
-    mixture = harmony.Components(np.arange(2), np.array([0.3, 0.7]), rng.normal(size=(2, 3)), roots @ roots.mT)
+    mixture = Mixture(rng.normal(size=(2, 3)), roots @ roots.mT, np.array([0.3, 0.7]), np.arange(2))
 
     parts = zip(mixture.weights, mixture.means, mixture.covariances, strict=True)
     expected = [np.log(weight) + multivariate_normal(mean, spread).logpdf(points) for weight, mean, spread in parts]
-    assert np.allclose(mixture.log_joint(harmony.quadratic_terms(points.T)), expected)
+    assert np.allclose(harmony.log_joint(mixture, harmony.quadratic_terms(points.T)), expected)
 
 
 def test_shares_are_the_positive_slopes_of_the_harmony():
@@ -49,13 +50,13 @@ def test_the_update_maximises_the_weighted_fit_with_the_prior():
     best = harmony.update(shares @ terms.T, prior, np.arange(3))
 
     def objective(components):
-        return (shares * components.log_joint(terms)).sum() + prior.log_density(components)
+        return (shares * harmony.log_joint(components, terms)).sum() + prior.log_density(components)
 
     for _ in range(50):
         weights, means, spreads = (
             x + rng.normal(0, 1e-4, x.shape) for x in (best.weights, best.means, best.covariances)
         )
-        nearby = harmony.Components(best.tracks, weights / weights.sum(), means, (spreads + spreads.mT) / 2)
+        nearby = Mixture(means, (spreads + spreads.mT) / 2, weights / weights.sum(), best.owners)
         assert objective(nearby) < objective(best)
 
 

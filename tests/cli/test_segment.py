@@ -66,7 +66,19 @@ def test_bad_input_is_one_line_and_a_failure(capsys, arguments, cause):
 
 
 def test_it_needs_no_qt_and_starts_without_the_heavy_libraries(truth):
-    absent = ["PyQt5", "PyQt6", "qtpy", "napari", "dask", "zarr", "nibabel", "skimage", "pandas"]
+    absent = [
+        "PyQt5",
+        "PyQt6",
+        "qtpy",
+        "napari",
+        "dask",
+        "zarr",
+        "nibabel",
+        "skimage.color",
+        "skimage.segmentation",
+        "scipy.optimize",
+        "pandas",
+    ]
     script = f"import sys; sys.modules.update(dict.fromkeys({absent})); import napari_mmseg.__main__"
     subprocess.run([sys.executable, "-c", script, "segment", "a.tif", "-o", "out", "--n-classes", "3"], check=True)
     assert np.array_equal(tifffile.imread("out/a.labels.tif"), truth)

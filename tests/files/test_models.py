@@ -4,10 +4,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from drawn import noise, noisy, regions
+from imageio.v3 import imread
 
 from napari_mmseg import load_model, segment, steering
 
 VERSION_1 = Path(__file__).with_name("model-version-1.json")
+STORED = Path(__file__).with_name("version-1")
 TRUTH = regions(3)
 
 
@@ -29,8 +31,49 @@ def test_a_version_1_file_still_opens():
     model = load_model(VERSION_1)
     assert model.names == ("pore", "Class 2", "grain")
     assert model.settings.smoothness == 1.5
-    assert model.gaussians().shading is not None
+    assert model.features.shading is not None
     assert np.mean(model.apply(shaded()).labels == TRUTH + 1) > 0.99
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*.labels.png")), ids=lambda path: path.name)
+def test_every_version_1_model_gives_the_labels_that_it_gave(tmp_path, path):
+    image, model = (
+        imread(STORED / f"{path.name.split('.')[0]}.png"),
+        load_model(str(path).replace("labels.png", "json")),
+    )
+    labels = model.apply(image, channel_axis=-1 if image.ndim == 3 else None).labels
+    assert np.mean(labels == imread(path)) >= 0.97
+    model.save(tmp_path / "version 2")
+    assert json.loads((tmp_path / "version 2").read_text())["version"] == 2
+    assert np.array_equal(
+        load_model(tmp_path / "version 2").apply(image, -1 if image.ndim == 3 else None).labels, labels
+    )
+
+
+def test_a_version_1_model_of_regions_opens_and_says_that_it_cannot_be_applied(tmp_path):
+    load_model(STORED / "colour.photo.json").save(tmp_path / "again")
+    model = load_model(tmp_path / "again")
+    assert len(model.classes) == len(json.loads((STORED / "colour.photo.json").read_text())["classes"])
+    with pytest.raises(ValueError, match="regions of one image"):
+        model.apply(imread(STORED / "colour.png"), channel_axis=-1)
+
+
+@pytest.mark.parametrize(
+    ("keys", "value", "message"),
+    [
+        (("features", "name"), "os.system", "unknown kind"),
+        (("features", "reach"), 10**9, "reach"),
+        (("features", "projection", "matrix"), [[1], [2]], "matrix"),
+        (("smoothing", "blur_steps"), 10**12, "blur_steps"),
+        (("smoothing", "strength"), "strong", "strength"),
+        (("mixture", "owners"), [0, 1, 1.5], "owners"),
+    ],
+)
+def test_a_damaged_version_2_file_gets_a_clear_error(tmp_path, keys, value, message):
+    load_model(VERSION_1).save(path := tmp_path / "model.json")
+    path.write_bytes(edited(*keys, to=value, path=path))
+    with pytest.raises(ValueError, match=message):
+        load_model(path)
 
 
 def test_class_ids_and_the_scale_are_kept_where_a_class_is_absent():
@@ -43,8 +86,8 @@ def test_class_ids_and_the_scale_are_kept_where_a_class_is_absent():
         model.apply(np.zeros((2, 9, 9)), channel_axis=0)
 
 
-def edited(*keys, to):
-    stored = place = json.loads(VERSION_1.read_text())
+def edited(*keys, to, path=VERSION_1):
+    stored = place = json.loads(path.read_text())
     for key in keys[:-1]:
         place = place[key]
     place[keys[-1]] = to
@@ -59,7 +102,7 @@ def edited(*keys, to):
         (b"[" * 100_000, "not valid JSON"),
         (b"[1]", "not a saved"),
         (b'{"format": "napari-mmseg model", "version": 1}', "lacks 'classes'"),
-        (edited("version", to=2), "newer"),
+        (edited("version", to=3), "newer"),
         (edited("owners", to=[0, 1, 7]), "classes do not match"),
         (edited("weights", to=[1, None, 1]), "weights"),
         (edited("classes", 0, "colour", to="<b>"), "#rrggbb"),

@@ -11,16 +11,16 @@ from qtpy.QtCore import QEvent
 from qtpy.QtGui import QOpenGLContext
 from qtpy.QtWidgets import QAbstractButton, QApplication
 
-from napari_mmseg import Settings, segment
+from napari_mmseg import Settings, iterate, segment
+from napari_mmseg.core.presets import PRESETS
 from napari_mmseg.gui import commands
-from napari_mmseg.settings import PRESET_SETTINGS
 
 LIVE = ("labels", "local_weights", "edge_strength", "global_weights")
 
 
-def pause_early(user, image):
+def pause_early(user, image, preset="mm-paper"):
     user.viewer.add_image(image, name="rock")
-    user.choose(user.dock.settings.preset.native, "mm-paper")
+    user.choose(user.dock.settings.preset.native, preset)
     user.dock.settings.paced.setChecked(True)
     user.press("Run", settle=False)
     user.press("Pause", settle=False)
@@ -61,20 +61,24 @@ def test_a_class_has_one_colour_in_every_layer_and_the_plot(done, truth):
     assert len(done.dock.history.plot.prunings.data) == len(done.state.history.prunings) > 0
 
 
-def test_pause_step_resume(user, image):
-    iteration = pause_early(user, image)
+@pytest.mark.parametrize("preset", ["default", "mm-paper"])
+def test_pause_step_resume(user, image, preset):
+    iteration = pause_early(user, image, preset)
     before = {key: (user.layer(key).data.copy(), user.layer(key).colormap) for key in LIVE}
     for step in (1, 2):
         user.press("Step", settle=False)
         user.wait_until(lambda step=step: user.session.view.frame.iteration >= iteration + step)
         user.pause_for(0.3)
         assert user.session.view.frame.iteration == iteration + step
-    assert all((user.layer(key).data != before[key][0]).any() for key in LIVE)
+    assert len(user.session._timeline.frames) == iteration + 2  # the fit has gone no further than the screen
+    # Under default, ⟨u⟩ comes from the image, and holds still.
+    changing = [key for key in LIVE if (key, preset) != ("edge_strength", "default")]
+    assert all((user.layer(key).data != before[key][0]).any() for key in changing)
     assert (
         user.layer("global_weights").colormap.colors[:, 3].tolist() != before["global_weights"][1].colors[:, 3].tolist()
     )
     user.press("Resume")
-    np.testing.assert_array_equal(user.layer("labels").data, segment(image, "mm-paper").labels)
+    np.testing.assert_array_equal(user.layer("labels").data, segment(image, preset).labels)
 
 
 def test_all_four_kinds_of_layer_are_live_from_the_first_iteration(user, image):
@@ -89,7 +93,26 @@ def test_all_four_kinds_of_layer_are_live_from_the_first_iteration(user, image):
     user.session.outputs.caught_up.connect(look)
     user.run()
     assert seen[0][0] == Settings().max_classes
-    assert all((first != last).any() for first, last in zip(seen[0][1], seen[-1][1], strict=True))
+    changed = [key for key, first, last in zip(LIVE, seen[0][1], seen[-1][1], strict=True) if (first != last).any()]
+    assert changed == ["labels", "local_weights", "global_weights"]
+    assert seen[0][1][LIVE.index("edge_strength")].any()
+
+
+def test_the_slider_has_every_iteration_and_the_maps_per_class_follow_it(done, image):
+    states, slider = [state.copy() for state in iterate(image)], done.dock.history.timeline
+    assert slider.maximum() + 1 == len(states)
+    done.dock.session.show_stacks(True)
+    for index in len(states) - 1, 0, 30, len(states) - 1:
+        slider.setValue(index)
+        done.wait_until(lambda: not done.session.busy)
+        np.testing.assert_array_equal(done.layer("labels").data, states[index].labels)
+        np.testing.assert_allclose(done.layer("posterior_stack").data[1:], states[index].posterior, atol=1e-6)
+        np.testing.assert_allclose(done.layer("local_weights_stack").data[1:], states[index].local_weights, atol=1e-6)
+
+
+def test_the_plot_and_the_status_say_that_the_fit_went_back(done):
+    assert "back to 3 classes" in done.status
+    assert "back to 3 classes" in [line.label.format for line in done.dock.history.plot.events.values()]
 
 
 def test_uneven_light_is_shown_as_a_layer(done, image):
@@ -104,9 +127,13 @@ def test_uneven_light_is_shown_as_a_layer(done, image):
     assert layer.contrast_limits == pytest.approx([layer.data.min(), layer.data.max()])
 
 
-def test_stop_keeps_the_result_and_says_why(user, image):
-    iteration = pause_early(user, image)
+@pytest.mark.parametrize("preset", ["default", "mm-paper"])
+def test_stop_keeps_a_state_of_the_fit_and_says_why(user, image, preset):
+    iteration = pause_early(user, image, preset)
     user.press("Stop")
+    true = next(state for state in iterate(image, preset) if state.iteration == iteration)
+    np.testing.assert_array_equal(user.state.global_weights, true.global_weights)
+    np.testing.assert_array_equal(user.state.labels, true.labels)
     assert user.state.iteration == iteration
     assert "stopped" in user.status
     np.testing.assert_array_equal(user.layer("labels").data, user.state.labels)
@@ -220,7 +247,7 @@ def test_a_failure_in_the_worker_leaves_the_last_result(done, monkeypatch):
         raise RuntimeError("it broke")
 
     labels = done.state.labels
-    monkeypatch.setattr(commands, "iterate", broken)
+    monkeypatch.setattr(commands, "run_fit", broken)
     done.press("Run")
     assert "it broke" in done.status
     np.testing.assert_array_equal(done.layer("labels").data, labels)
@@ -253,7 +280,7 @@ def test_every_preset_shows_its_own_settings_and_the_maps_that_it_has(user, imag
     user.press("Settings")
     fields = user.dock.settings.fields
     assert {"preset", *fields} == set(Settings.model_fields)
-    for preset, names in PRESET_SETTINGS.items():
+    for preset, names in ((name, preset.settings) for name, preset in PRESETS.items()):
         user.choose(user.dock.settings.preset.native, preset)
         assert {name for name, field in fields.items() if field.native.isVisible()} == set(names)
         user.run()

@@ -37,7 +37,7 @@ def test_every_layer_follows_the_timeline(done):
     timeline = done.dock.history.timeline
     done.drag(timeline, 0)
     assert done.session.view.frame.iteration == 1
-    assert all((done.layer(key).data != final[key]).any() for key in keys)
+    assert [key for key in keys if (done.layer(key).data == final[key]).all()] == ["edge_strength"]  # of the image
     assert done.dock.classes.model.rowCount() == done.state.history.n_classes[0] > 3
     assert done.dock.classes.model.columns["area (px²)"][0] == (done.layer("labels").data == 1).sum()
     done.press("Replay")
@@ -48,12 +48,12 @@ def test_every_layer_follows_the_timeline(done):
 
 
 def test_the_timeline_keeps_to_its_cap(user, image, monkeypatch):
-    monkeypatch.setattr(session, "Timeline", lambda: Timeline(cap=4 * 7 * image.size))
+    monkeypatch.setattr(session, "Timeline", lambda: Timeline(cap=200 * image.size))
     user.viewer.add_image(image)
     user.choose(user.dock.settings.preset.native, "mm-paper")
     user.run()
-    assert user.state.iteration > 4
-    assert len(user.session.frames) == 3
+    assert 3 < len(user.session.frames) < user.state.iteration - 1
+    assert sum(state.nbytes for state in user.session.frames) <= 200 * image.size
 
 
 def test_the_readout_gives_the_values_under_the_cursor(done):
@@ -115,10 +115,12 @@ def test_densities_and_extra_layers(user, image):
     assert len(panel.plot.plotItem.items) == 1 + count
     user.choose(panel.second, "channel 2")
     assert len(panel.plot.plotItem.items) == count + len(user.state.model.owners)
-    user.press("Add maps per class")
-    np.testing.assert_array_equal(user.layer("posterior_stack").data[:, 1], user.state.posterior)
+    user.press("Maps per class")
+    np.testing.assert_array_equal(user.layer("posterior_stack").data[1:, 1], user.state.posterior)
     user.choose(user.dock.settings.preset.native, "texture")
     user.run()
+    np.testing.assert_allclose(user.layer("posterior_stack").data[1:, 1], user.state.posterior, atol=1e-6)
+    user.press("Maps per class")
     assert user.layer("posterior_stack") is None
     before = len(user.viewer.layers)
     user.press("Add features")

@@ -5,9 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mm_reference import Problem, onto_simplex
 from numpy.testing import assert_allclose
+from scipy.stats import multivariate_normal
 
+from napari_mmseg.core.mixture import Mixture, Smoothing
+from napari_mmseg.features.planes import Planes
 from napari_mmseg.mm import updates
-from napari_mmseg.mm.mean_field import Components, MeanField, Smoothing
+from napari_mmseg.mm.mean_field import MeanField
 from napari_mmseg.sites.diffusion import diffuse
 
 problems = st.builds(
@@ -83,35 +86,68 @@ def test_the_scale_has_a_floor_where_the_local_weights_are_flat():
     assert (updates.update_line_process(flat.parameters, totals).scales == 1e-3).all()
 
 
-@given(problems)
-def test_a_mean_field_move(problem):
+def diffused(problem, values, weights):
+    """One step, with a weight per link for each direction."""
+    moved, rates = values.copy(), np.square(problem.couplings)
+    for (d, n, k, _), weight in zip(problem.edges(), weights, strict=True):
+        flow = np.reshape(weight, (-1, 1)) * rates[d] / (1 + 2 * rates.sum()) * (values[k] - values[n])
+        np.add.at(moved, n, flow)
+        np.add.at(moved, k, -flow)
+    return moved
+
+
+def link_weights(problem, scale):
+    """⟨u⟩ with ν = 2, in the steps of a byte."""
+    ones = [1] * len(problem.couplings)
+    blurred = diffused(problem, diffused(problem, problem.x, ones), ones)
+    squares = [np.square(blurred[n] - blurred[k]).sum(axis=1) for _, n, k, _ in problem.edges()]
+    return [np.floor(1.5 + 254 * np.minimum(1.5 / (1 + square / scale), 1)) / 255 for square in squares]
+
+
+@given(problems, st.sampled_from([0, 0.05]))
+def test_a_mean_field_move(problem, scale):
     field, now = problem.field(), problem.parameters
-    owners = np.minimum(np.arange(len(now)), 2)
-    relaxing = MeanField(
-        field.grid, field.sites, Components(now.means, now.covariances, now.weights, owners), Smoothing(0, 4)
-    )
-    z = at_sites(problem, field.grid.shaped(relaxing.shares)).astype(float)
-    support = np.zeros_like(z)
-    for d, n, k, _ in problem.edges():
+    grid, owners = field.grid, np.minimum(np.arange(len(now)), 2)
+    relaxing = MeanField(Planes(grid, field.sites.features), Smoothing(0, 4, scale))
+    relaxing.start(replace(now.mixture, owners=owners))
+    z = at_sites(problem, grid.shaped(relaxing.shares)).astype(float)
+    support, linked, weighted, weakest = np.zeros_like(z), np.zeros(len(z)), np.full(len(z), 1e-30), np.ones(len(z))
+    u = link_weights(problem, scale) if scale else [np.ones(len(n)) for _, n, _, _ in problem.edges()]
+    for (d, n, k, _), weight in zip(problem.edges(), u, strict=True):
+        pull = 4 * problem.couplings[d] / (2 * sum(problem.couplings))
         for here, there in (n, k), (k, n):
-            np.add.at(support, here, 4 * problem.couplings[d] / (2 * sum(problem.couplings)) * z[there])
-    pi = np.exp(support @ (owners[:, None] == owners))
-    moved = replace(problem, pi=pi / pi.sum(axis=1, keepdims=True))
-    assert_allclose(at_sites(problem, field.grid.shaped(relaxing.local_weights())), moved.pi, atol=2e-5)
+            np.add.at(support, here, pull * weight[:, None] * z[there])
+            np.add.at(linked, here, pull)
+            np.add.at(weighted, here, pull * weight)
+            np.minimum.at(weakest, here, weight)
+    pi = np.exp((linked / weighted)[:, None] * support @ (owners[:, None] == owners))
+    moved, maps = replace(problem, pi=pi / pi.sum(axis=1, keepdims=True)), relaxing.maps()
+    tolerance = 5e-3 if scale else 2e-5  # a link may round to the next byte
+    assert_allclose(at_sites(problem, maps.local_weights()), moved.pi, atol=tolerance)
+    assert_allclose(at_sites(problem, maps.posterior()), moved.posterior(), atol=tolerance)
+    assert_allclose(maps.edge_strength()[problem.inside], 1 - weakest, atol=tolerance)
     moments, exposures = relaxing.gather()
-    assert_allclose(at_sites(problem, field.grid.shaped(relaxing.shares)), (z + moved.posterior()) / 2, atol=2e-5)
+    assert_allclose(at_sites(problem, grid.shaped(relaxing.shares)), (z + moved.posterior()) / 2, atol=tolerance)
     assert_allclose(moments.counts, moved.posterior().sum(axis=0), rtol=1e-3)
     assert_allclose(exposures, (moved.pi / moved.y[:, None]).sum(axis=0), rtol=1e-3)
 
 
 @given(problems)
+def test_without_gaussians_the_planes_are_the_log_densities(problem):
+    field, now = problem.field(), problem.parameters
+    grid, smoothing = field.grid, Smoothing(2, 4)
+    densities = grid.planes(len(now))
+    parts = zip(now.means, now.covariances, strict=True)
+    grid.shaped(densities)[:, problem.inside] = [multivariate_normal(*part).logpdf(problem.x) for part in parts]
+    given = MeanField(Planes(grid, densities), smoothing).start(Mixture.of_weights(now.weights))
+    gaussian = MeanField(Planes(grid, field.sites.features), smoothing).start(now.mixture)
+    assert_allclose(given.gather()[0].counts, gaussian.gather()[0].counts, rtol=1e-3)
+    assert_allclose(given.maps().posterior(), gaussian.maps().posterior(), atol=1e-4)
+
+
+@given(problems)
 def test_diffusion_follows_the_links(problem):
-    field, expected = problem.field(), problem.x.copy()
-    rates = np.square(problem.couplings)
-    for d, n, k, _ in problem.edges():
-        flow = rates[d] / (1 + 2 * rates.sum()) * (problem.x[k] - problem.x[n])
-        np.add.at(expected, n, flow)
-        np.add.at(expected, k, -flow)
+    field, expected = problem.field(), diffused(problem, problem.x, [1] * len(problem.couplings))
     blurred = field.grid.shaped(diffuse(field.grid, field.sites.features, 1))
     assert_allclose(at_sites(problem, blurred), expected, atol=1e-5)
     assert not blurred[:, ~problem.inside].any()

@@ -10,12 +10,14 @@ from scipy import ndimage
 
 from napari_mmseg import iterate, segment
 from napari_mmseg.analysis.classes import class_table
-from napari_mmseg.api import finish, iterate_model
+from napari_mmseg.api import run_model
 from napari_mmseg.files.calibration import Calibration
 from napari_mmseg.files.read import read_labels
-from napari_mmseg.scale import light, sample, tiles
+from napari_mmseg.methods.base import finish
+from napari_mmseg.scale import tiles
 from napari_mmseg.scale.export import export_labels
 from napari_mmseg.scale.lazy import lazy_map
+from napari_mmseg.sites import overview
 
 
 @pytest.fixture
@@ -32,7 +34,7 @@ def blobs(shape, noise=18):
 
 def applied_in_tiles(model, image, **arguments):
     arguments = dict.fromkeys(["channel_axis", "time_axis", "mask", "spacing"]) | arguments
-    return finish(iterate_model(model, image, **arguments, tiled=True))
+    return finish(run_model(model, image, **arguments, tiled=True))
 
 
 @pytest.mark.usefixtures("small_tiles")
@@ -48,19 +50,22 @@ def test_tiles_leave_no_seam(shape):
 
 
 @pytest.mark.usefixtures("small_tiles")
-def test_a_fit_on_a_sample_agrees_with_the_whole_whatever_the_storage(monkeypatch):
-    monkeypatch.setattr(sample, "_SAMPLE_PIXELS", 2**18)
-    image, _ = blobs((700, 900))
-    stores = (image, zarr.create_array({}, data=image, chunks=(9, 900)), dask.array.from_array(image, 170))
-    first, *others = (segment(store, tiled=True).labels.compute() for store in stores)
-    assert np.mean(first == segment(image).labels) > 0.995
-    assert all(np.array_equal(first, other) for other in others)
+@pytest.mark.parametrize("box", [np.s_[:, :], np.s_[301:500, 420:], np.s_[1::2]], ids=["all", "a box", "odd rows"])
+def test_tiles_get_the_same_fit_as_the_whole_whatever_the_storage(monkeypatch, box):
+    monkeypatch.setattr(overview, "MAX_PIXELS", 2**17)
+    (image, _), mask = blobs((700, 900)), np.zeros((700, 900), bool)
+    mask[box] = True
+    whole = segment(image, mask=mask)
+    for store in image, zarr.create_array({}, data=image, chunks=(9, 900)), dask.array.from_array(image, 170):
+        tiled = segment(store, mask=mask, tiled=True)
+        assert np.array_equal(tiled.model.mixture.means, whole.model.mixture.means)
+        assert np.array_equal(tiled.history.global_weights, whole.history.global_weights)
+    assert np.mean(tiled.labels.compute() != whole.labels) < 1e-4
 
 
 @pytest.mark.usefixtures("small_tiles")
 def test_uneven_light_is_corrected_across_the_tiles(monkeypatch):
-    monkeypatch.setattr(sample, "_SAMPLE_PIXELS", 2**18)
-    monkeypatch.setattr(light, "_PIXELS", 2**16)
+    monkeypatch.setattr(overview, "MAX_PIXELS", 2**18)
     image, truth = unevenly_lit((600, 800))
     result = segment(image, tiled=True)
     assert np.mean(result.labels.compute() == truth) > 0.995
@@ -80,7 +85,7 @@ def test_an_image_no_larger_than_a_sample_is_fitted_whole():
 
 @pytest.mark.parametrize("level", [15, 110, 240])
 def test_a_rare_class_is_not_missed(monkeypatch, level):
-    monkeypatch.setattr(sample, "_SAMPLE_PIXELS", 2**18)
+    monkeypatch.setattr(overview, "MAX_PIXELS", 2**18)
     image, _ = stripes((1500, 2000), levels=(60, 160))
     rare = np.s_[1000:1030, 300:330]
     image[rare] = stripes((30, 30), levels=(level,))[0]
@@ -92,7 +97,7 @@ def test_a_rare_class_is_not_missed(monkeypatch, level):
 
 
 def test_a_rare_class_weighs_what_it_does_in_the_image_and_not_in_the_sample(monkeypatch):
-    monkeypatch.setattr(sample, "_SAMPLE_PIXELS", 2**18)
+    monkeypatch.setattr(overview, "MAX_PIXELS", 2**18)
     image, _ = stripes((2000, 2000), levels=(60, 120), noise=12)
     image[1000:1020, 1500:1520] += 60
     result = segment(image, tiled=True)
@@ -103,7 +108,7 @@ def test_a_rare_class_weighs_what_it_does_in_the_image_and_not_in_the_sample(mon
 
 @pytest.mark.usefixtures("small_tiles")
 def test_channels_time_singletons_and_a_mask_for_every_frame(monkeypatch):
-    monkeypatch.setattr(sample, "_SAMPLE_PIXELS", 2**17)
+    monkeypatch.setattr(overview, "MAX_PIXELS", 2**17)
     image, truth = stripes((3, 1, 200, 240))
     mask = np.ones((1, 200, 240), bool)
     mask[:, :150, :150] = False
@@ -116,7 +121,7 @@ def test_channels_time_singletons_and_a_mask_for_every_frame(monkeypatch):
 
 
 def test_only_the_last_state_says_why_it_stopped(monkeypatch):
-    monkeypatch.setattr(sample, "_SAMPLE_PIXELS", 2**16)
+    monkeypatch.setattr(overview, "MAX_PIXELS", 2**16)
     *early, last = (state.stop_reason for state in iterate(stripes((300, 300))[0], tiled=True))
     assert last
     assert set(early) == {None}
@@ -124,7 +129,7 @@ def test_only_the_last_state_says_why_it_stopped(monkeypatch):
 
 @pytest.mark.parametrize("pixels", [2**14, 2**21])
 def test_a_constant_image_is_one_class_and_an_empty_one_is_refused(monkeypatch, pixels):
-    monkeypatch.setattr(sample, "_SAMPLE_PIXELS", pixels)
+    monkeypatch.setattr(overview, "MAX_PIXELS", pixels)
     assert np.all(segment(np.full((200, 200), 7), tiled=True).labels.compute() == 1)
     with pytest.raises(ValueError, match="no usable pixel"):
         segment(np.full((200, 200), np.nan), tiled=True)

@@ -6,14 +6,13 @@ from distributed import LocalCluster
 from file_samples import save_ome_zarr, stripes
 
 from napari_mmseg.batch import Job, segment_files
+from napari_mmseg.core.workers import connected
 from napari_mmseg.files.read import read_labels
-from napari_mmseg.scale import sample, tiles
-from napari_mmseg.scale.workers import connected
+from napari_mmseg.scale import tiles
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_labels_of_local_threads(tmp_path, monkeypatch):
     monkeypatch.setattr(tiles, "_TILE_PIXELS", 2**15)
-    monkeypatch.setattr(sample, "_SAMPLE_PIXELS", 2**18)
     save_ome_zarr(tmp_path / "a.zarr", [stripes((64, 96, 128), noise=25)[0]], "zyx", [1, 1, 1], chunks=(32, 32, 32))
 
     def run(folder, on_progress):

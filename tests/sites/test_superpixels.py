@@ -9,11 +9,12 @@ from skimage import data
 from skimage.color import rgb2lab
 
 from napari_mmseg import Settings, segment
-from napari_mmseg.features.colour import Exposure
-from napari_mmseg.image import check_image
+from napari_mmseg.core.colour import Exposure
+from napari_mmseg.core.image import check_image
+from napari_mmseg.core.mixture import Mixture
 from napari_mmseg.mm.ascent import starting_parameters
+from napari_mmseg.mm.paper_graph import GraphField
 from napari_mmseg.sites.borders import find_borders
-from napari_mmseg.sites.graph_field import GraphField
 from napari_mmseg.sites.superpixels import Superpixels
 
 
@@ -47,7 +48,9 @@ def test_a_sweep_of_the_graph_is_the_papers_step():
     rng = np.random.default_rng(0)
     pairs = np.array([[0, 1], [1, 2], [0, 2], [2, 3]])  # site 4 has no neighbour
     features, local = rng.normal(size=(2, 5)), rng.dirichlet([3, 3], 5).T
-    now = starting_parameters(rng.normal(size=(2, 2)), np.array([np.eye(2), 2 * np.eye(2)]), 1, np.array([0.3, 0.7]))
+    now = starting_parameters(
+        Mixture(rng.normal(size=(2, 2)), np.array([np.eye(2), 2 * np.eye(2)]), np.array([0.3, 0.7]), np.arange(2)), 1
+    )
     densities = [multivariate_normal(*law).logpdf(features.T) for law in zip(now.means, now.covariances, strict=True)]
     z, roots = softmax(np.log(local * now.weights[:, None]) + densities, axis=0), np.empty_like(local)
     for j, n in np.ndindex(local.shape):

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from napari_mmseg.features.intensity import sample_sites
-from napari_mmseg.state import State
+from napari_mmseg.core.image import sample_sites
+from napari_mmseg.core.state import State
 
 _SAMPLE = 1 << 16
 _SAMPLE_VALUES = 1 << 22  # fewer pixels where there are hundreds of channels

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from napari_mmseg.analysis.soft_maps import SoftMaps
-from napari_mmseg.history import History
-from napari_mmseg.model import Model
-from napari_mmseg.state import State
+from napari_mmseg.core.history import History
+from napari_mmseg.core.model import Model
+from napari_mmseg.core.state import State
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +23,10 @@ class Frame:
     @property
     def iteration(self) -> int:
         return len(self.history)
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.model.classes)
 
     @property
     def nbytes(self) -> int:
@@ -41,7 +45,7 @@ def frame_of(state: State, maps: SoftMaps | None = None, muted: Collection[int] 
     pictures = {name: maps.on_pixels(values) for name, values in per_site.items() if values is not None}
     if "local_weights" in pictures:
         pictures["local_weights"] = pictures["local_weights"][..., None].view(np.uint8)
-    return Frame(state.model, state.history, {"labels": state.labels} | pictures)
+    return Frame(state.model, state.history, {"labels": maps.on_pixels(maps.labels)} | pictures)
 
 
 def _percent(shares: np.ndarray | None) -> np.ndarray | None:

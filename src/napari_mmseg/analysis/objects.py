@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from napari_mmseg.analysis.classes import label_moments, measured_axes, pixel_measure, with_unit
-from napari_mmseg.image import Image
-from napari_mmseg.state import State
+from napari_mmseg.analysis.classes import measured_axes, pixel_measure, with_unit
+from napari_mmseg.core.image import Image
+from napari_mmseg.core.moments import label_moments
+from napari_mmseg.core.state import State
 
 # Two lobes are cut apart if the neck between them is narrower, or fainter, than this share of the lesser lobe.
 _NECK = 0.93

@@ -1,20 +1,13 @@
 """A result whose labels were corrected by hand, so that tables, objects and pictures follow the corrections."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from napari_mmseg.model import Model
-from napari_mmseg.settings import MAX_CLASSES
-from napari_mmseg.state import Maps, State
-
-
-@dataclass(eq=False)
-class _PaintedMaps(Maps):
-    labels: np.ndarray
-
-    def compute_components(self) -> np.ndarray:
-        return self.labels
+from napari_mmseg.core.maps import LabelMaps
+from napari_mmseg.core.mixture import Mixture
+from napari_mmseg.core.settings import MAX_CLASSES
+from napari_mmseg.core.state import State
 
 
 def with_labels(state: State, labels: np.ndarray) -> State:
@@ -28,6 +21,6 @@ def with_labels(state: State, labels: np.ndarray) -> State:
         raise ValueError(f"Labels must be whole numbers from 0 to {MAX_CLASSES}.")
     model, n_new = state.model, max(int(labels.max()) - state.n_classes, 0)
     classes, weights = model.classes + model.spare_tags(n_new), np.pad(state.global_weights, (0, n_new))
-    painted = Model(model.settings, model.n_channels, classes, np.arange(len(classes)), weights, None)
-    maps = _PaintedMaps(labels.astype(np.uint8) * state.image.inside)
+    painted = replace(model, classes=classes, mixture=Mixture.of_weights(weights), features=None)
+    maps = LabelMaps(labels.astype(np.uint8) * state.image.inside)
     return replace(state, maps=maps, fitted=painted, hierarchy=None, keeps_ids=True)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from napari_mmseg.compiled import kernel
-from napari_mmseg.state import State
-from napari_mmseg.tally import relabel
+from napari_mmseg.core.compiled import kernel
+from napari_mmseg.core.state import State
+from napari_mmseg.core.tally import relabel
 
 _PIECE = 1 << 18  # values
 
@@ -34,10 +34,13 @@ class SoftMaps:
     posterior: np.ndarray | None
     local_weights: np.ndarray | None
     edge_strength: np.ndarray | None
+    temperature: float = 1.0
 
     @classmethod
-    def of(cls, state: State) -> "SoftMaps":
-        (maps, steps), owners, inside = state.maps.sketch(), state.model.owners, state.image.inside
+    def of(cls, state: State, sketched: bool = False) -> "SoftMaps":
+        """With `sketched`, a large image that is still being fitted gets coarse maps, which are quick."""
+        maps, steps = state.maps.sketch() if sketched else (state.maps, 1)
+        owners, inside = state.model.owners, state.image.inside
         return cls(
             inside,
             tuple(np.broadcast_to(steps, inside.ndim).tolist()),
@@ -46,6 +49,7 @@ class SoftMaps:
             maps.posterior(),
             maps.local_weights(),
             maps.edge_strength(),
+            state.model.smoothing.temperature,
         )
 
     def at(self, pixel: tuple[int, ...]) -> Reading:
@@ -59,15 +63,18 @@ class SoftMaps:
 
     def on_pixels(self, values: np.ndarray) -> np.ndarray:
         """A value per site becomes one per pixel."""
-        if values.shape == self.inside.shape:
-            return values
-        for axis in reversed(range(values.ndim)):
-            values = values.repeat(self.steps[axis], axis)
-        return values[*map(slice, self.inside.shape)] * self.inside
+        return _on_pixels(values, self.steps, self.inside)
 
     def uncertainty(self) -> np.ndarray | None:
-        """Per site: the chance that its label is wrong, by the model's own account."""
-        return None if self.posterior is None else _doubt(self.posterior, self.owners, self.labels)
+        """Per site: the chance that its label is wrong."""
+        return None if self.posterior is None else _doubt(self.posterior, self.owners, self.labels, self.temperature)
+
+    def per_class(self, planes: np.ndarray) -> np.ndarray:
+        """(J, *sites) as (1 + K, *shape), so that plane k is that of label k. Plane 0 is empty."""
+        stack = np.zeros((self.owners.max() + 2, *self.inside.shape), np.float32)
+        for owner, plane in zip(self.owners, planes, strict=True):
+            stack[owner + 1] += self.on_pixels(plane)
+        return stack
 
     def blended_weights(self, colours: Sequence[str]) -> np.ndarray | None:
         """Per site: the classes' colours mixed in the proportions π, as the four bytes of RGBA in one number."""
@@ -78,15 +85,35 @@ class SoftMaps:
 
 
 def uncertainty(state: State) -> np.ndarray:
-    """One minus the posterior of each pixel's own class; 0 outside."""
+    """The chance that each pixel's label is wrong, from the posterior at the model's temperature; 0 outside."""
     posterior = state.maps.posterior()
     if posterior is None:
         raise ValueError(f"The preset {state.settings.preset} has no posterior, and so no uncertainty.")
-    return _doubt(posterior, state.model.owners, state.labels)
+    return _doubt(posterior, state.model.owners, state.labels, state.model.smoothing.temperature)
 
 
-def _doubt(posterior: np.ndarray, owners: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    return _in_pieces(_sum_rivals, posterior, labels, (owners + 1).astype(np.uint8))
+def sketched_labels(state: State) -> np.ndarray:
+    """Image-shaped labels, as `SoftMaps.of(state, sketched=True)` has them."""
+    (maps, steps), inside = state.maps.sketch(), state.image.inside
+    if maps is state.maps:
+        return state.labels
+    labels = relabel(maps.components, np.append(0, state.model.owners + 1))
+    return _on_pixels(labels, tuple(np.broadcast_to(steps, inside.ndim).tolist()), inside)
+
+
+def _on_pixels(values: np.ndarray, steps: tuple[int, ...], inside: np.ndarray) -> np.ndarray:
+    if values.shape == inside.shape:
+        return values
+    for axis in reversed(range(values.ndim)):
+        values = values.repeat(steps[axis], axis)
+    return values[*map(slice, inside.shape)] * inside
+
+
+def _doubt(posterior: np.ndarray, owners: np.ndarray, labels: np.ndarray, temperature: float) -> np.ndarray:
+    def work(planes: np.ndarray, own: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        return _rivals_share(planes if temperature == 1 else planes ** np.float32(1 / temperature), own, classes)
+
+    return _in_pieces(work, posterior, labels, (owners + 1).astype(np.uint8))
 
 
 def _in_pieces(work: Callable, planes: np.ndarray, labels: np.ndarray, per_plane: np.ndarray) -> np.ndarray:
@@ -101,13 +128,14 @@ def _in_pieces(work: Callable, planes: np.ndarray, labels: np.ndarray, per_plane
 
 
 @kernel
-def _sum_rivals(posterior: np.ndarray, labels: np.ndarray, owners: np.ndarray) -> np.ndarray:
-    doubt = np.zeros(len(labels), np.float32)
+def _rivals_share(posterior: np.ndarray, labels: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    doubt, total = np.zeros(len(labels), np.float32), np.full(len(labels), 1e-30, np.float32)
     for j in range(len(posterior)):
         plane, own = posterior[j], owners[j]
         for n in range(len(labels)):
             doubt[n] += plane[n] * np.float32(labels[n] != own)
-    return doubt
+            total[n] += plane[n]
+    return doubt / total
 
 
 @kernel

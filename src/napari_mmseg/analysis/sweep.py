@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from napari_mmseg.api import finish
-from napari_mmseg.fitters import fitter_for
-from napari_mmseg.settings import PRESET_SETTINGS, Settings
-from napari_mmseg.state import State
+from napari_mmseg.core.presets import PRESETS
+from napari_mmseg.core.settings import Settings
+from napari_mmseg.core.state import State
+from napari_mmseg.methods import method_for
+from napari_mmseg.methods.base import finish
 
 EPSILONS = (1.0, 3.0, 10.0, 100.0, 1000.0)
 STARTS = (4, 8, 12, 16)
@@ -22,8 +23,8 @@ class SweepPoint:
 def sweep(state: State, epsilons: Sequence[float] = EPSILONS, starts: Sequence[int] = STARTS) -> Iterator[SweepPoint]:
     """Fit the state's image once per pair, with the count left free and its other settings as they are."""
     preset = state.settings.preset
-    if "epsilon" not in PRESET_SETTINGS[preset]:
+    if "epsilon" not in PRESETS[preset].settings:
         raise ValueError(f"The preset {preset} has no ε to sweep.")
     for start, epsilon in product(starts, epsilons):
         settings = state.settings.changed(epsilon=epsilon, max_classes=start, n_classes=None)
-        yield SweepPoint(settings, finish(fitter_for(preset).fit(state.image, settings, None)).n_classes)
+        yield SweepPoint(settings, finish(method_for(settings).fit(state.image, settings, None)).n_classes)

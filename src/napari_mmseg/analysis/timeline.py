@@ -1,32 +1,51 @@
-"""The frames of a run, kept within a memory cap."""
+"""The iterations of a run, kept within a memory cap."""
 
-from napari_mmseg.analysis.frames import Frame
+from typing import Generic, Protocol, TypeVar
 
 MEMORY_CAP = 512 * 2**20
 
 
-class Timeline:
+class Moment(Protocol):
+    """A frame, or a copy of a state."""
+
+    @property
+    def iteration(self) -> int: ...
+
+    @property
+    def n_classes(self) -> int: ...
+
+    @property
+    def nbytes(self) -> int: ...
+
+
+T = TypeVar("T", bound=Moment)
+
+
+class Timeline(Generic[T]):
     """Past the cap, frames are dropped where they lie closest. The newest always stays, and the first stays longest."""
 
     def __init__(self, cap: int = MEMORY_CAP) -> None:
         self.cap = cap
-        self.frames: tuple[Frame, ...] = ()  # replaced whole, so that another thread can read it
+        self.frames: tuple[T, ...] = ()  # replaced whole, so that another thread can read it
 
     @property
     def nbytes(self) -> int:
         return sum(frame.nbytes for frame in self.frames)
 
-    def add(self, frame: Frame) -> None:
+    def add(self, frame: T) -> None:
         """A fit that goes on from an earlier point replaces what came after that."""
         frames = [*(kept for kept in self.frames if kept.iteration < frame.iteration), frame]
         excess = sum(kept.nbytes for kept in frames) - self.cap
         while excess > 0 and len(frames) > 1:
-            closest = min(range(1, len(frames) - 1), key=lambda n: _cost_of_dropping(*frames[n - 1 : n + 2]), default=0)
+            # Dropping one that holds no memory would gain nothing.
+            inner = (n for n in range(1, len(frames) - 1) if frames[n].nbytes)
+            closest = min(inner, key=lambda n: _cost_of_dropping(*frames[n - 1 : n + 2]), default=0)
+            if not frames[closest].nbytes:
+                break
             excess -= frames.pop(closest).nbytes
         self.frames = tuple(frames)
 
 
-def _cost_of_dropping(before: Frame, frame: Frame, after: Frame) -> tuple[bool, int]:
+def _cost_of_dropping(before: T, frame: T, after: T) -> tuple[bool, int]:
     """The only frame with its count of classes is worth more than any other."""
-    counts = len(before.model.classes), len(after.model.classes)
-    return len(frame.model.classes) not in counts, after.iteration - before.iteration
+    return frame.n_classes not in (before.n_classes, after.n_classes), after.iteration - before.iteration

@@ -8,14 +8,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from napari_mmseg.api import iterate, iterate_model
+from napari_mmseg.api import run, run_model
 from napari_mmseg.batch.ledger import fingerprint, image_fingerprint
+from napari_mmseg.core.model import Model
+from napari_mmseg.core.presets import PRESETS
+from napari_mmseg.core.settings import Settings
+from napari_mmseg.core.state import Progress, State
 from napari_mmseg.files.formats import image_name, images_in, is_folder, is_zarr
 from napari_mmseg.files.masks import read_mask
 from napari_mmseg.files.read import ImageFile, read_image
-from napari_mmseg.model import Model
-from napari_mmseg.settings import Settings
-from napari_mmseg.state import State
 
 LabelFormat = Literal["tif", "nii", "zarr"]
 _ENDINGS = {"tif": ".tif", "nii": ".nii.gz", "zarr": ".ome.zarr"}
@@ -46,8 +47,8 @@ class Job:
             raise ValueError("--model applies a model that exists, so it goes with neither --shared nor --save-model.")
         if self.model is not None and self.settings != Settings(threads=self.settings.threads):
             raise ValueError("--model brings its own preset and settings. Leave those options out.")
-        if self.shared and self.settings.preset == "photo":
-            raise ValueError("The preset photo finds the regions of one picture, so it has no classes for --shared.")
+        if self.shared and not PRESETS[self.settings.preset].finds_classes:
+            raise ValueError(f"The preset {self.settings.preset} finds regions, so it has no classes for --shared.")
         if self.spacing is not None and not all(0 < step < np.inf for step in self.spacing):
             raise ValueError(f"--spacing must be positive numbers, not {', '.join(map(str, self.spacing))}.")
         for path in (self.mask, self.model):
@@ -92,8 +93,8 @@ class Job:
         mask = self.mask_for(path)
         return image if mask is None else replace(image, mask=read_mask(mask, image))
 
-    def states(self, image: ImageFile, model: Model | None) -> Iterator[State]:
+    def states(self, image: ImageFile, model: Model | None) -> Iterator[State | Progress]:
         if model is None:
-            return iterate(image.data, **image.arguments, tiled=self.tiled, **self.settings.model_dump())
+            return run(image.data, **image.arguments, tiled=self.tiled, **self.settings.model_dump())
         model = replace(model, settings=model.settings.changed(threads=self.settings.threads))
-        return iterate_model(model, image.data, **image.arguments, tiled=self.tiled)
+        return run_model(model, image.data, **image.arguments, tiled=self.tiled)

@@ -13,15 +13,16 @@ from napari_mmseg.analysis.classes import class_table, frame_table
 from napari_mmseg.batch.inputs import Protected, find_images, result_names
 from napari_mmseg.batch.job import Job
 from napari_mmseg.batch.ledger import Claim, image_fingerprint
+from napari_mmseg.batch.shared import fit_shared
 from napari_mmseg.batch.summary import Summary
+from napari_mmseg.core.settings import Settings
+from napari_mmseg.core.state import State
 from napari_mmseg.files.formats import files_of, is_folder
+from napari_mmseg.files.models import read_model, write_model
 from napari_mmseg.files.read import ImageFile
 from napari_mmseg.files.tables import write_csv
 from napari_mmseg.files.write import write_overlay, write_posterior
-from napari_mmseg.model import load_model
 from napari_mmseg.scale.export import export_labels
-from napari_mmseg.settings import Settings
-from napari_mmseg.state import State
 
 SHARED_MODEL = "shared.model.json"
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
@@ -99,7 +100,7 @@ class _Worker:
     def __init__(self, folder: Path, job: Job, protected: Protected, sample_type: str | None) -> None:
         """`sample_type` is that of the images that a shared model was fitted on."""
         self.folder, self.job, self.protected, self.sample_type = folder, job, protected, sample_type
-        self.model = None if job.model is None else load_model(job.model)
+        self.model = None if job.model is None else read_model(job.model)
 
     def process(self, path: Path, name: str, report: Report) -> Outcome:
         report("reading", None)
@@ -124,8 +125,12 @@ class _Worker:
             )
         outputs |= {} if image.time_axis is None else {"frames": frames}
         _prepare(claim, list(outputs.values()), job, self.protected)
-        for state in job.states(image, self.model):
-            report(getattr(state, "activity", "") or f"iteration {state.iteration}", getattr(state, "progress", None))
+        for step in job.states(image, self.model):
+            if isinstance(step, State):
+                state = step
+                report(f"iteration {state.iteration}", None)
+            else:
+                report(step.activity, step.fraction)
         with claim.publishing(list(outputs.values())) as temporaries:
             claim.new.table = _write(dict(zip(outputs, temporaries, strict=True)), state, image, report)
         count = f"{state.n_classes} class{'es' * (state.n_classes != 1)}"
@@ -135,7 +140,7 @@ class _Worker:
 def _write(paths: dict[str, Path], state: State, image: ImageFile, report: Report) -> dict[str, list]:
     """Returns the class table. The labels go last of the maps, as they take longest and the others may be refused."""
     if "model" in paths:
-        state.model.save(paths["model"])
+        write_model(state.model, paths["model"])
     if "posterior" in paths:
         write_posterior(paths["posterior"], state, image.calibration)
     if "overlay" in paths:
@@ -154,8 +159,6 @@ def _with_shared_model(
     images: Sequence[Path], folder: Path, job: Job, protected: Protected, report: Report
 ) -> tuple[Job, str]:
     """The job of applying the shared model, and its images' sample type. An interrupted run's model is used again."""
-    from napari_mmseg.batch.shared import fit_shared
-
     path = job.save_model or folder / SHARED_MODEL
     marks = sorted(image_fingerprint(image, job.series) for image in images if image.exists())
     claim = Claim(folder, SHARED_MODEL, None, hashlib.sha256("".join(marks).encode()).hexdigest(), job.recipe())
@@ -163,7 +166,7 @@ def _with_shared_model(
         _prepare(claim, [path], job, protected)
         model, claim.new.sample_type = fit_shared(images, job, report)
         with claim.publishing([path]) as (temporary,):
-            model.save(temporary)
+            write_model(model, temporary)
     plain = Settings(threads=job.settings.threads)
     sample_type = claim.new.sample_type or (claim.old or claim.new).sample_type
     return replace(job, shared=False, save_model=None, model=path, settings=plain), sample_type

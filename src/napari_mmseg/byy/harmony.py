@@ -9,7 +9,8 @@ from functools import cache
 
 import numpy as np
 
-from napari_mmseg.selection.kmeans import kmeans, nearest
+from napari_mmseg.core.kmeans import kmeans, nearest
+from napari_mmseg.core.mixture import Mixture
 
 _CLUSTER_FREEDOM = 20.0  # the most ν for points that really are Gaussian clusters
 _MEAN_PRIOR = 0.01  # β
@@ -20,23 +21,6 @@ _CALM_ROUNDS = 5
 _START_POINTS = 2000
 
 _upper_triangle = cache(np.triu_indices)
-
-
-@dataclass(frozen=True, eq=False)
-class Components:
-    tracks: np.ndarray  # (K,) each one's number at the start
-    weights: np.ndarray  # (K,) α
-    means: np.ndarray  # (K, F)
-    covariances: np.ndarray  # (K, F, F)
-
-    def log_joint(self, terms: np.ndarray) -> np.ndarray:
-        """(K, N) h = ln α + ln N(x), from the `quadratic_terms` of the points."""
-        precisions = np.linalg.inv(self.covariances)
-        pulls = np.einsum("kfg,kg->kf", precisions, self.means)
-        spread = np.linalg.slogdet(2 * np.pi * self.covariances)[1] + (pulls * self.means).sum(axis=1)
-        rows, columns = _upper_triangle(self.means.shape[1])
-        squares = precisions[:, rows, columns] * np.where(rows == columns, -0.5, -1)
-        return np.column_stack([np.log(self.weights) - spread / 2, pulls, squares]) @ terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +37,7 @@ class Prior:
         ridge = 1e-6 * np.trace(covariance) / len(covariance) or 1.0
         return cls(points.mean(axis=0), covariance + ridge * np.eye(len(covariance)), freedom)
 
-    def log_density(self, components: Components) -> float:
+    def log_density(self, components: Mixture) -> float:
         precisions, offsets = np.linalg.inv(components.covariances), components.means - self.mean
         widths = np.linalg.slogdet(components.covariances)[1].sum() + (precisions * self.covariance).sum()
         return -(self.freedom * widths + _MEAN_PRIOR * np.einsum("kf,kfg,kg->", offsets, precisions, offsets)) / 2
@@ -61,12 +45,12 @@ class Prior:
 
 @dataclass(frozen=True, eq=False)
 class Round:
-    components: Components
+    components: Mixture
     harmony: float  # per point
     stop_reason: str | None
 
 
-def cluster(points: np.ndarray, max_count: int = 20, seed: int = 0) -> Components:
+def cluster(points: np.ndarray, max_count: int = 20, seed: int = 0) -> Mixture:
     """The Gaussian clusters of (N, F) points, however many there are up to `max_count`."""
     points = without_outliers(np.asarray(points, np.float64))
     # ν must stay small beside a cluster, or neighbours merge, yet make up for the unknowns of a covariance.
@@ -102,7 +86,7 @@ def learn(
         kept = (sums[:, 0] >= min(least, sums[:, 0].max())) | (not drops)
         tracks = tracks[kept]
         components = update(sums[kept], prior, tracks)
-        fits, shares = compete(components.log_joint(terms))
+        fits, shares = compete(log_joint(components, terms))
         fit = fits.mean()
         calm = calm + 1 if abs(fit - last_fit) < _TOLERANCE and kept.all() else 0
         last_fit = fit
@@ -118,8 +102,21 @@ def quadratic_terms(features: np.ndarray) -> np.ndarray:
     return np.vstack([np.ones(features.shape[1]), features, *(features[f] * features[f:] for f in range(size))])
 
 
-def update(sums: np.ndarray, prior: Prior, tracks: np.ndarray) -> Components:
-    """α, μ and Σ from the sums of the quadratic terms, weighted by each component's shares."""
+def log_joint(mixture: Mixture, terms: np.ndarray) -> np.ndarray:
+    """(K, N) h = ln α + ln N(x), from the `quadratic_terms` of the points."""
+    precisions = np.linalg.inv(mixture.covariances)
+    pulls = np.einsum("kfg,kg->kf", precisions, mixture.means)
+    spread = np.linalg.slogdet(2 * np.pi * mixture.covariances)[1] + (pulls * mixture.means).sum(axis=1)
+    rows, columns = _upper_triangle(mixture.means.shape[1])
+    squares = precisions[:, rows, columns] * np.where(rows == columns, -0.5, -1)
+    return np.column_stack([np.log(mixture.weights) - spread / 2, pulls, squares]) @ terms
+
+
+def update(sums: np.ndarray, prior: Prior, tracks: np.ndarray) -> Mixture:
+    """α, μ and Σ from the sums of the quadratic terms, weighted by each component's shares.
+
+    `tracks`, each component's number at the start, become its owners.
+    """
     size = len(prior.mean)
     counts, first = np.maximum(sums[:, 0], 1e-9), sums[:, 1 : size + 1]
     second, (rows, columns) = np.empty((len(sums), size, size)), _upper_triangle(size)
@@ -130,12 +127,12 @@ def update(sums: np.ndarray, prior: Prior, tracks: np.ndarray) -> Components:
     second += _MEAN_PRIOR * np.outer(prior.mean, prior.mean)
     scatter = second - pooled[:, None, None] * means[:, :, None] * means[:, None, :]
     covariances = (scatter + prior.freedom * prior.covariance) / (counts + prior.freedom)[:, None, None]
-    return Components(tracks, counts / counts.sum(), means, covariances)
+    return Mixture(means, covariances, counts / counts.sum(), tracks, 0.0)
 
 
-def compete(log_joint: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def compete(joint: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Σ p h per point, and the next shares: the slope g of the harmony, without its negative part."""
-    best, shortfalls = _below_best(log_joint)
+    best, shortfalls = _below_best(joint)
     p = _normalised(np.exp(shortfalls))
     fits = np.einsum("kn,kn->n", p, shortfalls)
     shortfalls += 1 - fits
@@ -143,14 +140,14 @@ def compete(log_joint: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return best + fits, _normalised(p).astype(np.float64)
 
 
-def posterior(log_joint: np.ndarray) -> np.ndarray:
-    return _normalised(np.exp(_below_best(log_joint)[1]))
+def posterior(joint: np.ndarray) -> np.ndarray:
+    return _normalised(np.exp(_below_best(joint)[1]))
 
 
-def _below_best(log_joint: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _below_best(joint: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each point's largest h, and h less that, for which float32 is enough and several times faster."""
-    best = log_joint.max(axis=0)
-    shortfalls = np.subtract(log_joint, best, out=np.empty(log_joint.shape, np.float32))
+    best = joint.max(axis=0)
+    shortfalls = np.subtract(joint, best, out=np.empty(joint.shape, np.float32))
     return best, np.maximum(shortfalls, -60, out=shortfalls)  # smaller powers are slow, and count for nothing
 
 

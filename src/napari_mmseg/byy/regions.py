@@ -9,13 +9,11 @@ from functools import cached_property
 
 import numpy as np
 
-from napari_mmseg.byy.harmony import Components
 from napari_mmseg.byy.voting import VotedMaps, regions_of
-from napari_mmseg.model import ClassTag, Model
-from napari_mmseg.settings import MAX_CLASSES
-from napari_mmseg.state import Maps
-
-_PLACE = ("z", "y", "x", "size")
+from napari_mmseg.core.maps import Maps
+from napari_mmseg.core.mixture import Mixture
+from napari_mmseg.core.model import ClassTag, Model
+from napari_mmseg.core.settings import MAX_CLASSES
 
 
 @dataclass(eq=False)
@@ -47,45 +45,34 @@ def final_classes(voted: VotedMaps, model: Model, first_free_track: int) -> tupl
 
     A Gaussian that wins no superpixel, such as one for edges, joins the class where most of its votes lie.
     """
-    losers = np.setdiff1d(np.arange(len(model.weights)), voted.winners)
+    losers = np.setdiff1d(np.arange(len(model.mixture)), voted.winners)
     regions, places = _find_regions(voted)
     if len(voted.features) > 1 or len(places) + len(losers) > MAX_CLASSES:
-        alive, classes = np.unique(voted.winners, return_inverse=True)
-        owners = np.searchsorted(alive, np.arange(len(model.weights)))
-        owners[losers] = _hosts(classes, voted.votes[losers])
-        return voted, replace(model, classes=tuple(model.classes[index] for index in alive), owners=owners)
+        owners = np.arange(len(model.mixture))
+        owners[losers] = _hosts(voted.winners, voted.votes[losers])
+        return voted, model.reassigned(owners)
 
     count, hosts = len(places), _hosts(regions, voted.votes[losers])
     parents = np.append(voted.winners[np.unique(regions, return_index=True)[1]], losers)
     owners = np.append(np.arange(count), hosts)
     areas = places[owners, -1] ** 2
-    weights = model.weights[parents] * areas / np.bincount(parents, areas)[parents]
+    weights = model.mixture.weights[parents] * areas / np.bincount(parents, areas)[parents]
     tags = list(ClassTag.of_tracks(range(first_free_track, first_free_track + count)))
     for parent in np.unique(voted.winners):  # its largest region keeps its colour
         tags[int((areas * (parents == parent)).argmax())] = model.classes[parent]
-    mixture = model.gaussians()
-    measured = mixture.measured | dict(zip(_place_names(len(owners)), places[owners].ravel().tolist(), strict=True))
-    mixture = replace(
-        mixture, means=mixture.means[parents], covariances=mixture.covariances[parents], measured=measured
-    )
-    final = replace(model, classes=tuple(tags), owners=owners, weights=weights, mixture=mixture)
+    mixture = replace(model.mixture.subset(parents), owners=owners, weights=weights)
+    features = replace(model.feature_set(), places=places[owners])
+    final = replace(model, classes=tuple(tags), mixture=mixture, features=features)
     return RegionMaps(voted, parents, places[owners]), final
 
 
-def stored_places(model: Model) -> np.ndarray | None:
-    """(J, 4), or None for a model whose classes are not regions."""
-    measured, names = model.gaussians().measured, _place_names(len(model.weights))
-    return np.array([measured[name] for name in names]).reshape(-1, 4) if measured.keys() >= set(names) else None
-
-
-def gaussians_of(model: Model) -> tuple[Components, np.ndarray]:
-    """The mixture without the copies that regions make, and each component's Gaussian in it."""
-    mixture = model.gaussians()
-    firsts = parents = np.arange(len(model.weights))
-    if stored_places(model) is not None:
+def gaussians_of(model: Model) -> tuple[Mixture, np.ndarray]:
+    """The mixture without the copies that regions make, and the (J,) index of each component's Gaussian in it."""
+    mixture = model.mixture
+    firsts = parents = np.arange(len(mixture))
+    if model.feature_set().places is not None:
         firsts, parents = np.unique(mixture.means, axis=0, return_index=True, return_inverse=True)[1:]
-    weights = np.bincount(parents, model.weights)
-    return Components(firsts, weights, mixture.means[firsts], mixture.covariances[firsts]), parents
+    return replace(mixture.subset(firsts), weights=np.bincount(parents, mixture.weights)), parents
 
 
 def _find_regions(voted: VotedMaps) -> tuple[np.ndarray, np.ndarray]:
@@ -100,7 +87,3 @@ def _find_regions(voted: VotedMaps) -> tuple[np.ndarray, np.ndarray]:
 
 def _hosts(classes: np.ndarray, votes: np.ndarray) -> np.ndarray:
     return np.array([np.bincount(classes, row).argmax() for row in votes], int)
-
-
-def _place_names(count: int) -> list[str]:
-    return [f"region_{component}_{name}" for component in range(count) for name in _PLACE]

@@ -5,11 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from napari_mmseg.byy.harmony import Components, posterior, quadratic_terms
+from napari_mmseg.byy.harmony import log_joint, posterior, quadratic_terms
+from napari_mmseg.core.maps import Maps
+from napari_mmseg.core.mixture import Mixture
 from napari_mmseg.sites.borders import connected_groups
 from napari_mmseg.sites.canvas import PICTURE_PIXELS
 from napari_mmseg.sites.superpixels import Superpixels, Tiling
-from napari_mmseg.state import Maps
 
 _SMALLEST_REGION = 1000 / PICTURE_PIXELS  # of a frame's pixels inside the mask
 _PIECE = 1 << 12
@@ -21,7 +22,7 @@ class VotedMaps(Maps):
 
     superpixels: Superpixels
     features: list[np.ndarray]  # per frame, (F, pixels inside)
-    mixture: Components
+    mixture: Mixture
     keeps_all: bool  # no component may be left without a superpixel
 
     @cached_property
@@ -88,6 +89,6 @@ def _seat_losers(winners: np.ndarray, votes: np.ndarray) -> np.ndarray:
     return winners
 
 
-def _posterior(features: np.ndarray, mixture: Components) -> np.ndarray:
+def _posterior(features: np.ndarray, mixture: Mixture) -> np.ndarray:
     pieces = (features[:, start : start + _PIECE] for start in range(0, features.shape[1], _PIECE))
-    return np.hstack([posterior(mixture.log_joint(quadratic_terms(piece))) for piece in pieces])
+    return np.hstack([posterior(log_joint(mixture, quadratic_terms(piece))) for piece in pieces])

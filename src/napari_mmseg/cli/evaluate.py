@@ -8,12 +8,12 @@ import typer
 
 from napari_mmseg.api import segment
 from napari_mmseg.cli.options import settings_of, with_settings
+from napari_mmseg.core.settings import Settings
 from napari_mmseg.evaluation.cases import Case, find_cases
 from napari_mmseg.evaluation.references import AXES, read_references, read_segmentation
 from napari_mmseg.files.read import in_order, read_image
 from napari_mmseg.files.tables import write_csv
 from napari_mmseg.scores import mean_of_known, region_scores
-from napari_mmseg.settings import Settings
 
 
 @with_settings

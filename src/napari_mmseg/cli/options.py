@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 import typer
 
-from napari_mmseg.settings import PRESET_SETTINGS, PRESET_VALUES, Settings
+from napari_mmseg.core.presets import PRESETS
+from napari_mmseg.core.settings import Settings
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -27,7 +28,7 @@ def with_settings(command: Command) -> Command:
 def settings_of(options: dict[str, Any]) -> Settings:
     given = {name: value for name, value in options.items() if value is not None}
     settings = Settings(**given)
-    for name in given.keys() - {"preset", *PRESET_SETTINGS[settings.preset]}:
+    for name in given.keys() - {"preset", *PRESETS[settings.preset].settings}:
         raise ValueError(f"--{name.replace('_', '-')} has no effect under the preset {settings.preset}.")
     return settings
 
@@ -37,7 +38,7 @@ def _annotation(name: str) -> Any:
     default = {True: "on", False: "off"}[field.default] if isinstance(field.default, bool) else field.default
     choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
     text = f"One of {', '.join(choices)}. {field.description}" if choices else field.description
-    varies = any(name in values for values in PRESET_VALUES.values())
+    varies = any(name in preset.defaults for preset in PRESETS.values())
     if default is not None:
         text = f"{text} [default: {default}{', or as the preset sets it' * varies}]"
     option = typer.Option(help=text, show_default=False, metavar="NAME" if choices else None)

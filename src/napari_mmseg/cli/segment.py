@@ -15,8 +15,8 @@ import typer
 from napari_mmseg.batch.job import Job, LabelFormat
 from napari_mmseg.batch.run import Progress, segment_files
 from napari_mmseg.cli.options import settings_of, with_settings
-from napari_mmseg.scale.limits import MEMORY_VARIABLE, memory_limit
-from napari_mmseg.scale.workers import connected
+from napari_mmseg.core.limits import MEMORY_VARIABLE, memory_limit
+from napari_mmseg.core.workers import connected
 
 
 def _option(text: str, *names: str, metavar: str | None = None) -> Any:

@@ -1,86 +1,57 @@
-"""CIELAB colour, and its nearest equivalent for images that do not have three channels."""
+"""Colour as features: the Lab medoid of each superpixel."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import helmert
-from skimage.color import rgb2lab
 
-from napari_mmseg.features.intensity import sample_sites
-from napari_mmseg.image import Image
-
-_MAX_BANDS = 8
-_CLIPPED = 0.001  # of the pixels at each end, so that a hot pixel does not darken the rest
-_STEPS = 4095
-# No 8-bit value lies this far from a step, so the rounding error of a float copy cannot change its level.
-_ROUND_UP = 0.501
-_GREYS = np.linspace(0, 1, 256)
+from napari_mmseg.core.colour import Exposure, lab, lab_names
+from napari_mmseg.core.feature_set import FeatureSet
+from napari_mmseg.core.image import Image
+from napari_mmseg.core.settings import Settings
+from napari_mmseg.features.projection import Projection, project_points
+from napari_mmseg.sites.canvas import assembled, canvases, resampled
+from napari_mmseg.sites.superpixels import Superpixels
 
 
 @dataclass(frozen=True, eq=False)
-class Exposure:
-    """The values that count as black and white, per band. They come from the pixels, never from the dtype."""
+class Medoids:
+    superpixels: Superpixels
+    values: np.ndarray  # (F, sites)
 
-    black: np.ndarray
-    white: np.ndarray
 
-    @classmethod
-    def of_image(cls, image: Image, keeps_hues: bool = True) -> "Exposure":
-        """With `keeps_hues`, red, green and blue share one range."""
-        sample = np.moveaxis(image.channels, 0, -1)[sample_sites(image.inside, seed=0)].T
-        values = np.array([_band(run) for run in _runs(sample)])
-        rows = values.reshape(1, -1) if len(values) == 3 and keeps_hues else values
-        black, white = np.quantile(rows, [_CLIPPED, 1 - _CLIPPED], axis=1, method="nearest")
-        flat = black == white
-        black, white = np.where(flat, rows.min(axis=1), black), np.where(flat, rows.max(axis=1), white)
-        return cls(np.resize(black, len(values)), np.resize(white, len(values)))
+@dataclass(frozen=True, eq=False)
+class Colour(FeatureSet):
+    name = "colour"
+
+    projection: Projection
+    exposure: Exposure
 
     @classmethod
-    def of_measured(cls, measured: dict[str, float], n_channels: int) -> "Exposure":
-        bands = range(min(n_channels, _MAX_BANDS))
-        try:
-            return cls(*(np.array([measured[f"{end}_{band}"] for band in bands]) for end in ("black", "white")))
-        except KeyError as missing:
-            raise ValueError(f"The model is incomplete: it lacks {missing}.") from None
+    def fit(cls, image: Image, settings: Settings) -> tuple["Colour", Medoids]:
+        """The feature set, and its features of this image. Lab's axes share one unit, so they are only centred."""
+        exposure = Exposure.of_image(image)
+        superpixels = Superpixels(image, exposure, settings)
+        medoids = superpixels.medoids()
+        projection = Projection(medoids.mean(axis=1), np.eye(len(medoids)))
+        return cls(projection, exposure), Medoids(superpixels, project_points(medoids, projection))
 
-    def measured(self) -> dict[str, float]:
-        """The form that a model stores."""
-        return {
-            f"{end}_{band}": float(value) for end in ("black", "white") for band, value in enumerate(vars(self)[end])
-        }
+    def transform(self, image: Image, settings: Settings) -> Medoids:
+        superpixels = Superpixels(image, self.exposure, settings)
+        return Medoids(superpixels, project_points(superpixels.medoids(), self.projection))
 
-    def levels(self, image: Image) -> np.ndarray:
-        """(bands, *shape) float32 from 0 to 1, and 0 outside."""
-        levels = np.zeros((len(self.black), *image.shape), np.float32)
-        for level, run, black, white in zip(levels, _runs(image.channels), self.black, self.white, strict=True):
-            with np.errstate(invalid="ignore", over="ignore"):  # of the values that are left out or clipped
-                values = (_band(run) - black) / ((white - black) or 1)
-            steps = np.floor(np.clip(values, 0, 1, out=values) * _STEPS + _ROUND_UP)
-            np.divide(steps, _STEPS, out=level, where=image.inside, casting="same_kind")
-        return levels
+    def maps(self, image: Image, settings: Settings) -> dict[str, np.ndarray]:
+        return colour_maps(image, self.exposure, lambda colours: {})
 
 
-def lab(levels: np.ndarray) -> np.ndarray:
-    """(bands, ...) levels to as many planes: the lightness from 0 to 100, then the contrasts between the bands.
-
-    Three bands are sRGB, and give L*, a* and b*.
-    """
-    if len(levels) == 3:
-        return np.ascontiguousarray(rgb2lab(levels, channel_axis=0))
-    lightness = np.interp(levels, _GREYS, rgb2lab(np.tile(_GREYS, (3, 1)), channel_axis=0)[0])
-    return np.tensordot(helmert(len(levels), full=True) / np.sqrt(len(levels)), lightness, 1).astype(np.float32)
-
-
-def lab_names(n_planes: int) -> list[str]:
-    if n_planes == 3:
-        return ["L* lightness", "a* green to red", "b* blue to yellow"]
-    return ["L* lightness", *(f"band contrast {number}" for number in range(1, n_planes))]
-
-
-def _runs(channels: np.ndarray) -> list[np.ndarray]:
-    """A band is one channel, or a run of neighbouring ones in a spectral image."""
-    return np.array_split(channels, min(len(channels), _MAX_BANDS))
-
-
-def _band(run: np.ndarray) -> np.ndarray:
-    return run[0].astype(np.float64) if len(run) == 1 else run.mean(axis=0, dtype=np.float64)
+def colour_maps(
+    image: Image, exposure: Exposure, measure: Callable[[np.ndarray], dict[str, np.ndarray]]
+) -> dict[str, np.ndarray]:
+    """Image-shaped maps of Lab, and of what `measure` makes of the (planes, Z, Y, X) colours of each canvas."""
+    drawn, frames = canvases(exposure.levels(image), image), []
+    for canvas in drawn:
+        colours = lab(canvas.levels)
+        maps = dict(zip(lab_names(len(colours)), colours, strict=True)) | measure(colours)
+        shape = canvas.source.shape[1:]
+        frames.append({name: resampled(plane.astype(np.float32), shape) for name, plane in maps.items()})
+    return {name: assembled(drawn, [maps[name] for maps in frames], image) for name in frames[0]}

@@ -1,7 +1,9 @@
 """Uneven light, as one smooth field over the image."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 from numpy.polynomial import legendre
@@ -16,18 +18,23 @@ class Shading:
     The field is a polynomial in coordinates that run from −1 to 1 along each spatial axis, so it fits any size.
     """
 
-    coefficients: np.ndarray  # Legendre, one array axis per spatial axis
-    direction: np.ndarray  # (C,)
+    coefficients: Annotated[np.ndarray, "D..."]  # Legendre, one array axis per spatial axis
+    direction: Annotated[np.ndarray, "C"]
     gain: float
-    pivot: np.ndarray  # (C,) the offset of the features
+    pivot: Annotated[np.ndarray, "C"]  # the offset of the features
 
-    def field(self, positions: list[np.ndarray | None]) -> np.ndarray:
-        """On the lattice of these coordinates, one array per image axis; None for an axis that is not spatial."""
-        field = self.coefficients
+    def field(self, positions: Sequence[np.ndarray]) -> np.ndarray:
+        """float32, at an image's `positions`, to whose shape it broadcasts."""
+        field = self.coefficients.astype(np.float32)
+        field = field.reshape(*field.shape, *[1] * positions[0].ndim)
         for along in positions:
-            if along is not None:
-                field = np.tensordot(field, legendre.legvander(along, len(field) - 1), (0, 1)).astype(np.float32)
-        return field.reshape([1 if along is None else len(along) for along in positions])
+            table = np.moveaxis(legendre.legvander(along, len(field) - 1), -1, 0)
+            field = np.einsum("k...,k...->...", field, np.ascontiguousarray(table, np.float32))
+        return field
+
+    def brightness(self, positions: Sequence[np.ndarray]) -> np.ndarray:
+        """What it adds to the mean of the channels, at the pivot."""
+        return self.field(positions) * np.float32(self.direction.mean())
 
     def remove(self, channels: np.ndarray, field: np.ndarray) -> None:
         """In place, on floats."""
@@ -45,17 +52,6 @@ class Shading:
             plane -= plane.dtype.type(amount) * field
             if exposure is not None:
                 plane /= exposure
-
-
-def positions_of(
-    shape: tuple[int, ...], axes: tuple[int, ...], region: tuple[slice, ...] | None = None
-) -> list[np.ndarray | None]:
-    """The coordinates of the pixels in a region of an image whose spatial axes are `axes`."""
-    region = region or (slice(None),) * len(shape)
-    return [
-        ((np.arange(size) + 0.5) * 2 / size - 1)[part] if axis in axes else None
-        for axis, (size, part) in enumerate(zip(shape, region, strict=True))
-    ]
 
 
 def powers(n_axes: int, degree: int) -> np.ndarray:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
-from napari_mmseg.selection.kmeans import kmeans, nearest
+from napari_mmseg.core.kmeans import kmeans, nearest
 
 N_WORDS = 32
 _SAMPLE = 2000
@@ -33,7 +33,7 @@ def emphasised(colours: np.ndarray) -> np.ndarray:
 
 
 def colour_words(colours: np.ndarray, inside: np.ndarray, rng: np.random.Generator) -> Words:
-    planes = ndimage.gaussian_filter(emphasised(colours), _COLOUR_BLUR, axes=(1, 2))
+    planes = scipy.ndimage.gaussian_filter(emphasised(colours), _COLOUR_BLUR, axes=(1, 2))
     words, centres = _cluster(planes, inside, rng)
     sharing = np.eye(N_WORDS)
     distances = ((centres[:, None] - centres) ** 2).sum(axis=-1)
@@ -48,17 +48,17 @@ def texture_words(lightness: np.ndarray, inside: np.ndarray, rng: np.random.Gene
 
 def edge_energies(lightness: np.ndarray) -> np.ndarray:
     """At half size: the log of the local edge strength in four directions at two scales, and of the finest grain."""
-    responses = [lightness - ndimage.gaussian_filter(lightness, 1)]
+    responses = [lightness - scipy.ndimage.gaussian_filter(lightness, 1)]
     for sigma, gain in _TEXTURE_SCALES:
-        down, across = slopes(gain * ndimage.gaussian_filter(lightness, sigma))
+        down, across = slopes(gain * scipy.ndimage.gaussian_filter(lightness, sigma))
         responses += [down, across, (down + across) * 0.5**0.5, (down - across) * 0.5**0.5]
     energies = np.array([_halved(np.abs(response)) for response in responses])
-    return np.log(ndimage.gaussian_filter(energies, 1, axes=(1, 2)) + _FAINT)
+    return np.log(scipy.ndimage.gaussian_filter(energies, 1, axes=(1, 2)) + _FAINT)
 
 
 def slopes(planes: np.ndarray) -> list[np.ndarray]:
     """Central differences along the last two axes."""
-    return [ndimage.correlate1d(planes, [-0.5, 0, 0.5], axis) for axis in (-2, -1)]
+    return [scipy.ndimage.correlate1d(planes, [-0.5, 0, 0.5], axis) for axis in (-2, -1)]
 
 
 def _halved(plane: np.ndarray) -> np.ndarray:

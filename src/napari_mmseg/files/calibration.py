@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_mmseg.state import State
+from napari_mmseg.core.state import State
 
 # Each unit's symbol, then its size in metres and its other spellings. The first of those is OME-Zarr's.
 LENGTHS: dict[str, tuple[float, tuple[str, ...]]] = {

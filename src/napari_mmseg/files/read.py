@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from napari_mmseg.core.image import check_layout
+from napari_mmseg.core.limits import check_size
 from napari_mmseg.files.axes import with_axes
 from napari_mmseg.files.calibration import Calibration
 from napari_mmseg.files.formats import image_name, read_stored
 from napari_mmseg.files.samples import channels_of, is_grey
 from napari_mmseg.files.stored import UNKNOWN
-from napari_mmseg.image import check_layout
-from napari_mmseg.scale.limits import check_size
 
 
 @dataclass(frozen=True, eq=False)

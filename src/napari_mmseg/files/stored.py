@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from napari_mmseg.core.limits import check_size, format_size, memory_limit
 from napari_mmseg.files.calibration import Calibration, Scale
-from napari_mmseg.scale.limits import check_size, format_size, memory_limit
 
 UNKNOWN = "?"
 MAX_DEFLATE_RATIO = 1032

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import tifffile
 
+from napari_mmseg.core.palette import track_colour
 from napari_mmseg.files.calibration import TIMES, Calibration
 from napari_mmseg.files.pieces import planes, squares
-from napari_mmseg.palette import track_colour
 
 _MAX_STRIPPED_PLANE = 2**28  # pixels; larger planes go in tiles, which ImageJ opens through Bio-Formats alone
 _TILE_SIDE = 512

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from napari_mmseg.core.state import State
 from napari_mmseg.files import nifti_write, tiff_write, zarr_write
 from napari_mmseg.files.atomic import atomic_path
 from napari_mmseg.files.calibration import Calibration
 from napari_mmseg.files.tiff_write import rgb_of
-from napari_mmseg.state import State
 
 _TIFF = (".tif", ".tiff")
 _NIFTI = (".nii", ".nii.gz")

@@ -13,13 +13,14 @@ from qtpy.QtWidgets import QComboBox, QFileDialog, QLineEdit, QProgressBar, QSpi
 
 from napari_mmseg.batch import Job, Outcome, segment_files
 from napari_mmseg.batch.run import Progress
+from napari_mmseg.core.model import Model
+from napari_mmseg.core.settings import Settings
+from napari_mmseg.core.workers import connected
+from napari_mmseg.files.models import write_model
 from napari_mmseg.gui.dock import Dock, SegmentDock
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.table import Table
 from napari_mmseg.gui.widgets import Panel, Status, cluster_field, column, form, narrowable, row, tick, wrapped
-from napari_mmseg.model import Model
-from napari_mmseg.scale.workers import connected
-from napari_mmseg.settings import Settings
 
 _EACH, _SHARED, _CURRENT = "Find them in each image", "Find one set for all images", "Those of the current result"
 _CLASSES_TIP = (
@@ -129,7 +130,7 @@ class BatchPanel(Panel):
             connection = connected(cluster) if cluster else nullcontext()
             with connection, tempfile.TemporaryDirectory() as folder, suppress(_Stopped):
                 if model is not None:
-                    model.save(Path(folder) / "model.json")
+                    write_model(model, Path(folder) / "model.json")
                 chosen = job if model is None else replace(job, model=Path(folder) / "model.json")
                 yield from segment_files([images], results, chosen, note_progress)
 

@@ -8,24 +8,25 @@ import numpy as np
 
 from napari_mmseg import steering
 from napari_mmseg.analysis.script import Code, Script, call, embedded, import_of
-from napari_mmseg.api import iterate
+from napari_mmseg.api import run as run_fit
+from napari_mmseg.api import run_model
+from napari_mmseg.core.model import Model
+from napari_mmseg.core.settings import Settings
+from napari_mmseg.core.state import Progress, State
+from napari_mmseg.core.tally import relabel
 from napari_mmseg.gui.fitting import Fit
 from napari_mmseg.gui.provenance import inputs_script
 from napari_mmseg.gui.result import Result
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.source import Source
-from napari_mmseg.model import Model
-from napari_mmseg.settings import Settings
-from napari_mmseg.state import State
-from napari_mmseg.tally import relabel
 
 
 def run(session: Session, source: Source, settings: Settings, **options: Any) -> None:
     """`options` are fields of `Fit`."""
     chosen: dict[str, Any] = {"preset": settings.preset} | settings.overrides()
 
-    def states() -> Iterator[State]:
-        return iterate(source.image(), mask=source.mask(), **source.axes, **chosen)
+    def states() -> Iterator[State | Progress]:
+        return run_fit(source.image(), mask=source.mask(), **source.axes, **chosen)
 
     def script(stopped_at: int | None) -> Script:
         lines, arguments = inputs_script(source)
@@ -47,8 +48,8 @@ def apply_model(session: Session, source: Source, model: Model, origin: Script, 
             return origin.then(lines).then(f"result = {call('model.apply', Code('image'), **arguments)}")
         return origin.then(lines).then_states(call("model.iterate", Code("image"), **arguments), stopped_at)
 
-    def states() -> Iterator[State]:
-        return model.iterate(source.image(), mask=source.mask(), **source.axes)
+    def states() -> Iterator[State | Progress]:
+        return run_model(model, source.image(), mask=source.mask(), **source.axes)
 
     session.start(Fit(source, states, script, cluster=cluster))
 

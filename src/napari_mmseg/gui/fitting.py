@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 
 from napari_mmseg.analysis.script import Script
 from napari_mmseg.analysis.timeline import Timeline
+from napari_mmseg.core.state import Progress, State
+from napari_mmseg.core.workers import connected
 from napari_mmseg.gui.axes import counted
 from napari_mmseg.gui.result import Result, View, muted_tracks, view_of
 from napari_mmseg.gui.source import Source
 from napari_mmseg.gui.tiles import Pyramid, Tiles
 from napari_mmseg.gui.watching import Remote, watch
 from napari_mmseg.scale.state import TiledState
-from napari_mmseg.scale.workers import connected
-from napari_mmseg.state import State
 
 Update = tuple[View, Result | None]  # the result comes with the last view
 
@@ -26,7 +26,7 @@ class Fit:
     """A run, ready to start."""
 
     source: Source
-    states: Callable[[], Iterable[State]]
+    states: Callable[[], Iterable[State | Progress]]
     script: Callable[[int | None], Script]  # given the number of the state at which the user stopped, if they did
     start: Result | None = None  # what it goes on from, if it is not a fresh run
     earlier: Result | None = None  # what a fresh run replaces, and takes the names of its classes from
@@ -35,46 +35,47 @@ class Fit:
     cluster: str = ""  # the address of a dask scheduler, for tiles
 
     def updates(
-        self, run: object, timeline: Timeline, remote: Remote, highlighted: Callable[[], Collection[int]]
-    ) -> Iterator[Update | None]:
+        self, run: object, timeline: Timeline[State], remote: Remote, highlighted: Callable[[], Collection[int]]
+    ) -> Iterator[Update | Progress | None]:
         hidden = self.start.hidden if self.start else frozenset()
 
         def draw(state: State, number: int, is_last: bool) -> Update:
             result = self._result(state, number, run, hidden) if is_last else None
             state = result.state if result else state
-            view = view_of(self.source, state, muted_tracks(state.model, hidden, highlighted()), is_last=is_last)
-            if view.frame.pictures:
-                timeline.add(view.frame)
-            return view, result
+            muted = muted_tracks(state.model, hidden, highlighted())
+            return view_of(self.source, state, muted, None, is_last, remote.wants_stacks), result
+
+        def keep(state: State) -> None:
+            if not isinstance(state, TiledState) and state.nbytes <= timeline.cap:
+                timeline.add(state.copy())
 
         with connected(self.cluster) if self.cluster else nullcontext():
-            for update in watch(self.states(), draw, remote, self.paced):
-                result = update and update[1]
+            for update in watch(self.states(), draw, keep, remote, self.paced):
+                result = update[1] if isinstance(update, tuple) else None
                 if result is not None and isinstance(result.state, TiledState):
                     yield from _label_tiles(result, result.state, remote)
                 else:
                     yield update
 
     def _result(self, state: State, number: int, run: object, hidden: frozenset[int]) -> Result:
-        if state.hierarchy is not None:
-            for count in (1, state.hierarchy.max_classes):  # so that the slider's first move is as quick as any
-                _ = state.with_classes(count).labels
         outcome = state.stop_reason or "stopped"
         if self.start is None and not state.keeps_ids:
-            outcome += f" ({counted(state.iteration, 'iteration')})"
+            counts = state.history.n_classes
+            turns = [event for index, event in state.history.events if index and counts[index] != counts[index - 1]]
+            outcome += f" ({'; '.join([counted(state.iteration, 'iteration'), *turns])})"
         script = self.script(None if state.stop_reason else number)
         levels_of = self.start.levels_of if self.start and self.amends else None
         result = Result(self.source, state, script, outcome, run, hidden=hidden, levels_of=levels_of)
         return result if self.earlier is None else result.named_after(self.earlier)
 
 
-def _label_tiles(result: Result, state: TiledState, remote: Remote) -> Iterator[Update | None]:
+def _label_tiles(result: Result, state: TiledState, remote: Remote) -> Iterator[Update | Progress | None]:
     pyramid, done = Pyramid(state.image), 0.0
     tiles, refreshed = Tiles(pyramid.levels(), None), time.perf_counter()
     for done in () if remote.stopped else state.label_all(pyramid):
         if time.perf_counter() - refreshed > _TILE_REFRESH_SECONDS:
             tiles, refreshed = Tiles(pyramid.levels(), None), time.perf_counter()
-        yield replace(view_of(result.source, state, tiles=tiles), activity="labelling tiles", progress=done), None
+        yield replace(view_of(result.source, state, tiles=tiles), progress=Progress("labelling tiles", done)), None
         yield from remote.wait()
         if remote.stopped:
             break

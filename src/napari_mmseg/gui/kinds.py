@@ -42,7 +42,8 @@ KINDS = {
 
 
 MAPS = ("local_weights", "edge_strength", "uncertainty", "shading")  # those that a preset may lack
-LIVE = ("labels", "global_weights", *MAPS)
+STACKS = ("posterior_stack", "local_weights_stack")  # plane k is that of label k
+LIVE = ("labels", "global_weights", *MAPS, *STACKS)
 
 
 def kind_of(key: str) -> Kind:

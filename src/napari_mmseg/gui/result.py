@@ -11,13 +11,15 @@ from napari_mmseg.analysis.comparison import successors
 from napari_mmseg.analysis.frames import Frame, frame_of
 from napari_mmseg.analysis.painting import with_labels
 from napari_mmseg.analysis.script import Code, Script, embedded
-from napari_mmseg.analysis.soft_maps import SoftMaps
+from napari_mmseg.analysis.soft_maps import SoftMaps, sketched_labels
+from napari_mmseg.core.model import Model
+from napari_mmseg.core.moments import frame_moments
+from napari_mmseg.core.palette import track_colour
+from napari_mmseg.core.state import Progress, State
+from napari_mmseg.gui.kinds import STACKS
 from napari_mmseg.gui.source import Source
 from napari_mmseg.gui.tiles import Tiles
-from napari_mmseg.model import Model
-from napari_mmseg.palette import track_colour
 from napari_mmseg.scale.state import TiledState
-from napari_mmseg.state import State
 from napari_mmseg.steering import recolour, rename
 
 _DIMMED = 0.12  # the opacity of the other classes while some are highlighted
@@ -76,29 +78,39 @@ class View:
     frame: Frame
     maps: SoftMaps | None = None
     is_whole: bool = False  # a map that it lacks is one that the preset lacks
-    activity: str | None = None
-    progress: float | None = None
     shading: np.ndarray | None = None
+    progress: Progress | None = None
 
 
 def view_of(
-    source: Source, state: State, muted: Collection[int] = (), tiles: Tiles | None = None, is_last: bool = True
+    source: Source,
+    state: State,
+    muted: Collection[int] = (),
+    tiles: Tiles | None = None,
+    is_last: bool = True,
+    with_stacks: bool = False,
 ) -> View:
-    """Slow, so for the worker's thread. The shading holds still during a run, and so comes only with its last view."""
+    """Slow, so for the worker's thread. The shading comes only with the last view of a run."""
     naming = source.table_unit, source.channel_names
-    if not isinstance(state, TiledState):
-        maps, shading = SoftMaps.of(state), state.shading if is_last else None
-        frame = replace(frame_of(state, maps, muted), table=class_table(state, *naming))
-        return View(source, frame, maps, is_last, shading=shading)
-    table = class_table(state, *naming, tiles.moments) if tiles and tiles.moments else None
-    frame = Frame(state.model, state.history, {} if tiles is None else {"labels": tiles.levels}, table)
-    return View(source, frame, None, True, state.activity, state.progress)
+    if isinstance(state, TiledState):
+        table = class_table(state, *naming, tiles.moments) if tiles and tiles.moments else None
+        return View(
+            source, Frame(state.model, state.history, {"labels": tiles.levels} if tiles else {}, table), None, True
+        )
+    maps = SoftMaps.of(state, sketched=not is_last)
+    frame = frame_of(state, maps, muted)
+    planes = zip(STACKS, (maps.posterior, maps.local_weights), strict=True) if with_stacks else ()
+    pictures = frame.pictures | {key: maps.per_class(values) for key, values in planes if values is not None}
+    table = class_table(state, *naming, frame_moments(pictures["labels"], state.image, state.n_classes))
+    return View(
+        source, replace(frame, pictures=pictures, table=table), maps, is_last, state.shading if is_last else None
+    )
 
 
 def quick_view(result: Result) -> View:
-    """The labels alone, which the main thread can afford."""
+    """The labels alone, which the main thread can afford. They are coarse if the fine ones would take long."""
     state = result.state
-    labels = state.labels if result.tiles is None else result.tiles.levels
+    labels = sketched_labels(state) if result.tiles is None else result.tiles.levels
     return View(result.source, Frame(state.model, state.history, {"labels": labels}))
 
 
@@ -109,7 +121,7 @@ def muted_tracks(model: Model, hidden: Collection[int], highlighted: Collection[
 
 def class_colours(model: Model, hidden: Collection[int], highlighted: Collection[int], faded: bool) -> list[str]:
     """As #rrggbbaa. `faded` makes a class as faint as its global weight is small."""
-    weights = np.bincount(model.owners, model.weights)
+    weights = model.global_weights
     # The root keeps a rare class in sight until it is really on its way out.
     strengths = np.sqrt(weights / weights.max()) if faded else np.ones(len(weights))
     opacities = dict.fromkeys(muted_tracks(model, hidden, highlighted), _DIMMED) | dict.fromkeys(hidden, 0.0)

@@ -8,10 +8,10 @@ from napari.components import ViewerModel
 from napari.utils.events import Event
 from qtpy.QtCore import QObject, Signal
 
-from napari_mmseg.analysis.frames import Frame
 from napari_mmseg.analysis.timeline import Timeline
+from napari_mmseg.core.state import Progress, State
 from napari_mmseg.gui.fitting import Fit, Update
-from napari_mmseg.gui.kinds import LIVE, MAPS, Content
+from napari_mmseg.gui.kinds import LIVE, MAPS, STACKS, Content
 from napari_mmseg.gui.outputs import Outputs
 from napari_mmseg.gui.result import Result, View, class_colours, muted_tracks, quick_view, view_of
 from napari_mmseg.gui.task import Task
@@ -23,6 +23,7 @@ _UNDO_STEPS, _UNDO_BYTES = 30, 2**31
 class Session(QObject):
     changed = Signal()  # a run began, paused or ended, or the result is another
     shown = Signal()  # `view` is another
+    progressed = Signal()  # `progress` is another
     said = Signal(str, bool)  # a message, and whether it is about a problem
 
     def __init__(self, viewer: ViewerModel, parent: QObject) -> None:
@@ -34,13 +35,16 @@ class Session(QObject):
         self.fit: Fit | None = None
         self.remote = Remote()
         self.has_news = False  # whether the run under way has shown anything yet
+        self.progress: Progress | None = None  # of its pass over a large image
         self.highlighted: frozenset[int] = frozenset()
         self.past: list[Result] = []
         self.future: list[Result] = []
-        self._timeline, self._timeline_run = Timeline(), object()
+        self._timeline: Timeline[State] = Timeline()
+        self._timeline_run = object()
         self._settled_view: View | None = None
         self._tasks: dict[Task, bool] = {}
-        self._fitting, self._drawing = self.new_task(), self.new_task()
+        self._fitting, self._drawing, self._looking = self.new_task(), self.new_task(), self.new_task()
+        self._looked_at: State | None = None
         self._fitting.failed.connect(self._give_up)
         self.outputs.caught_up.connect(self._on_caught_up)
         viewer.layers.events.removed.connect(self._on_removed)
@@ -68,7 +72,7 @@ class Session(QObject):
         return self.settled.painted(self.outputs.edited("labels"))
 
     @property
-    def frames(self) -> list[Frame]:
+    def frames(self) -> list[State]:
         """The recorded iterations that led to the result, which is not among them."""
         result = self.settled
         if result is None or result.run is not self._timeline_run:
@@ -82,8 +86,9 @@ class Session(QObject):
         self.said.emit(message, True)
 
     def start(self, fit: Fit) -> None:
-        self._drawing.cancel()
-        self.fit, self.remote, self.has_news = fit, Remote(), False
+        self._stop_drawing()
+        self.fit, self.has_news, self.progress = fit, False, None
+        self.remote = Remote(wants_stacks=self.remote.wants_stacks)
         run = fit.start.run if fit.start else object()
         if run is not self._timeline_run:
             self._timeline, self._timeline_run = Timeline(), run
@@ -118,10 +123,27 @@ class Session(QObject):
         if self.settled is not None and self.view is self._settled_view:
             self._redraw(self.settled)
 
-    def look_back(self, frame: Frame | None) -> None:
+    def look_back(self, state: State | None) -> None:
         """Show a recorded iteration, or with None the result."""
-        if self.settled is not None and self._settled_view is not None:
-            self._display(self._settled_view if frame is None else View(self.settled.source, frame))
+        result, stacks, self._looked_at = self.settled, self.remote.wants_stacks, state
+        if result is None or self._settled_view is None:
+            return
+        if state is None:
+            self._looking.cancel()
+            self._display(self._settled_view)
+            return
+        muted = muted_tracks(state.fitted, result.hidden, self.highlighted)
+        # A copy is drawn, so that the timeline does not keep what is computed for it.
+        self._looking.call(lambda: view_of(result.source, state.copy(), muted, None, False, stacks), self._display)
+
+    def show_stacks(self, wanted: bool) -> None:
+        """Keep the posterior and π of each class as layers, which follow whatever is shown."""
+        self.remote.wants_stacks = wanted
+        for key in () if wanted else STACKS:
+            self.outputs.drop(key)
+        if self.settled is not None:
+            self._redraw(self.settled)
+            self.look_back(self._looked_at)
 
     def shut_down(self) -> None:
         for task, saves in self._tasks.items():
@@ -132,6 +154,11 @@ class Session(QObject):
         self.fit = None
         self.changed.emit()
 
+    def _stop_drawing(self) -> None:
+        self._drawing.cancel()
+        self._looking.cancel()
+        self._looked_at = None
+
     def _travel(self, towards: list[Result], behind: list[Result]) -> None:
         if towards and self.result is not None:
             behind.append(self.result)
@@ -140,7 +167,7 @@ class Session(QObject):
     def _become(self, result: Result, view: View | None = None) -> None:
         previous, self.result, self.fit = self.result, result, None
         self._fitting.cancel()
-        self._drawing.cancel()
+        self._stop_drawing()
         self.outputs.turn_to(result.source.layer)
         if previous is None or previous.labelling is not result.labelling:
             revisited = previous is not None and previous.source.layer is not result.source.layer
@@ -158,11 +185,16 @@ class Session(QObject):
                 self._display(view)
 
         muted = muted_tracks(result.state.model, result.hidden, self.highlighted)
-        self._drawing.call(lambda: view_of(result.source, result.state, muted, result.tiles), deliver)
+        stacks = self.remote.wants_stacks
+        self._drawing.call(lambda: view_of(result.source, result.state, muted, result.tiles, True, stacks), deliver)
 
-    def _receive(self, update: Update) -> None:
+    def _receive(self, update: Update | Progress) -> None:
+        if isinstance(update, Progress):
+            self.progress = update
+            self.progressed.emit()
+            return
         view, result = update
-        self.has_news = True
+        self.has_news, self.progress = True, view.progress
         if result is None:
             self._display(view)
             self._on_caught_up()
@@ -187,6 +219,11 @@ class Session(QObject):
             if pictures.get(key) is not None:
                 self.outputs.put(key, Content(view.source, pictures[key]))
             elif view.is_whole or (view.maps is not None and key != "shading"):
+                self.outputs.drop(key)
+        for key in STACKS:
+            if key in pictures and self.remote.wants_stacks:
+                self.outputs.put(key, Content(view.source, pictures[key]))
+            elif view.is_whole:
                 self.outputs.drop(key)
         self.shown.emit()
 

@@ -14,7 +14,7 @@ import dask.array
 import numpy as np
 
 from napari_mmseg.analysis.classes import LabelMoments, measured_axes
-from napari_mmseg.image import Image
+from napari_mmseg.core.image import Image
 
 _COARSEST_SIDE = 2048
 _CHUNK_SIDE, _CHUNK_DEPTH = 512, 16

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from napari_mmseg.state import State
+from napari_mmseg.core.state import Progress, State
 
 T = TypeVar("T")
 
@@ -24,6 +24,7 @@ class Remote:
 
     paused: bool = False
     stopped: bool = False
+    wants_stacks: bool = False  # the maps per class
     steps_asked: int = 0
     steps_taken: int = 0
     caught_up: threading.Event = field(default_factory=threading.Event)
@@ -37,15 +38,31 @@ class Remote:
 
 
 def watch(
-    states: Iterable[State], draw: Callable[[State, int, bool], T], remote: Remote, paced: bool
-) -> Iterator[T | None]:
+    run: Iterable[State | Progress],
+    draw: Callable[[State, int, bool], T],
+    keep: Callable[[State], object],
+    remote: Remote,
+    paced: bool,
+) -> Iterator[T | Progress | None]:
     """`draw(state, its number from 1, whether it is the last)` for the states that there is time to show.
 
-    None is yielded in between, so that the caller can give up.
+    `keep` gets every state. None is yielded in between, so that the caller can give up.
     """
     fitting = drawing = waited = 0.0
-    n_classes, since = None, time.perf_counter()
-    for number, state in enumerate(states, 1):
+    state, number, n_classes, since = None, 0, None, time.perf_counter()
+    for step in run:
+        if isinstance(step, Progress):
+            if step.fraction < 1:
+                yield step
+                yield from remote.wait()
+            if remote.stopped:
+                if state is None:
+                    raise ValueError("Stopped before the first iteration.")
+                yield draw(state, number, True)
+                return
+            continue
+        state, number = step, number + 1
+        keep(state)
         if state.stop_reason is not None:
             yield draw(state, number, True)
             return

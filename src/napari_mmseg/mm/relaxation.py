@@ -1,4 +1,5 @@
 """The mean-field move: π is re-seeded from the neighbours' posterior, as π ∝ exp(strength × their mean ⟨z⟩).
+In that mean each neighbour counts by the ⟨u⟩ of its link.
 
 The paper's step moves π by a little each iteration, and only where it is not yet pinned by its edges. This one lets
 whole regions change class in a few sweeps.
@@ -6,10 +7,10 @@ whole regions change class in a few sweeps.
 
 import numpy as np
 
-from napari_mmseg.compiled import inner_kernel, kernel
+from napari_mmseg.core.compiled import inner_kernel, kernel
+from napari_mmseg.core.fast_math import exp, maximum, minimum
+from napari_mmseg.core.lanes import WIDTH, Lanes, any_above, if_above, load, prefetch, spread, store
 from napari_mmseg.mm import steps
-from napari_mmseg.mm.fast_math import exp, maximum
-from napari_mmseg.mm.lanes import WIDTH, any_above, if_above, load, prefetch, spread, store
 from napari_mmseg.mm.steps import AHEAD, LOWEST, RUN, TINY, Gaussians, Sites, add, drain, scratch
 
 # In nats. No one pixel, however far out, has more say than this in its neighbours' starting class.
@@ -20,15 +21,44 @@ _MOST_EVIDENCE = 12.0
 def _gather_support(
     sites: Sites, pulls: np.ndarray, owners: np.ndarray, shares: np.ndarray, at: int, support: np.ndarray
 ) -> None:
-    """Per class, the pull of the neighbours that are in any of its components."""
+    """Per class, the mean of the neighbours' shares in any of its components, weighted by ⟨u⟩, times their pull."""
     for j in range(len(shares)):
         store(support, j, spread(0))
+    linked, weighted = spread(0), spread(TINY)
     for d in range(len(sites.strides)):
-        stride = sites.strides[d]
-        ahead, behind = pulls[d] * load(sites.links, (d, at)), pulls[d] * load(sites.links, (d, at - stride))
+        ahead, behind = load(sites.links, (d, at)), load(sites.links, (d, at - sites.strides[d]))
+        linked += pulls[d] * (minimum(ahead, 1) + minimum(behind, 1))
+        weighted += pulls[d] * (ahead + behind)
+    scale = linked / weighted
+    for d in range(len(sites.strides)):
+        stride, pull = sites.strides[d], scale * pulls[d]
+        ahead, behind = pull * load(sites.links, (d, at)), pull * load(sites.links, (d, at - stride))
         for j in range(len(shares)):
             prefetch(shares, (j, at + stride + AHEAD))
             add(support, owners[j], ahead * load(shares, (j, at + stride)) + behind * load(shares, (j, at - stride)))
+
+
+@inner_kernel
+def _posterior(
+    sites: Sites,
+    gaussians: Gaussians,
+    weights: np.ndarray,
+    owners: np.ndarray,
+    supports: np.ndarray,
+    at: int,
+    z: np.ndarray,
+) -> Lanes:
+    """Writes ω π N(x), up to a factor, and returns the factor that turns it into ⟨z⟩."""
+    top, evidence = spread(LOWEST), spread(TINY)
+    for j in range(len(weights)):
+        score = load(supports, owners[j]) + steps.log_density(sites.features, gaussians, j, at)
+        store(z, j, score)
+        top = maximum(top, score)
+    for j in range(len(weights)):
+        joint = weights[j] * exp(load(z, j) - top)
+        store(z, j, joint)
+        evidence += joint
+    return steps.pin(sites.pins, at, z, load(sites.inside, at) / evidence)
 
 
 @kernel
@@ -86,17 +116,8 @@ def relax(
             inside = load(sites.inside, at)
             if not any_above(inside, 0):
                 continue
-            top, y, evidence = spread(LOWEST), spread(TINY), spread(TINY)
             _gather_support(sites, pulls, owners, shares, at, supports)
-            for j in range(n_classes):
-                score = load(supports, owners[j]) + steps.log_density(sites.features, gaussians, j, at)
-                store(z, j, score)
-                top = maximum(top, score)
-            for j in range(n_classes):
-                joint = weights[j] * exp(load(z, j) - top)
-                store(z, j, joint)
-                evidence += joint
-            normaliser = steps.pin(sites.pins, at, z, inside / evidence)
+            normaliser, y = _posterior(sites, gaussians, weights, owners, supports, at, z), spread(TINY)
             for j in range(n_classes):
                 prefetch(next_shares, (j, at + AHEAD))
                 store(next_shares, (j, at), 0.5 * (load(z, j) * normaliser + load(shares, (j, at))))
@@ -115,17 +136,35 @@ def relax(
 
 
 @kernel
-def reseed(
-    sites: Sites, pulls: np.ndarray, owners: np.ndarray, shares: np.ndarray, local: np.ndarray, start: int, stop: int
+def read_out(
+    sites: Sites,
+    gaussians: Gaussians,
+    weights: np.ndarray,
+    pulls: np.ndarray,
+    owners: np.ndarray,
+    shares: np.ndarray,
+    labels: np.ndarray,
+    posterior: np.ndarray,
+    local: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
-    """Writes the π that the neighbours' ⟨z⟩ imply."""
-    pi, supports, full_support = scratch(len(shares)), scratch(len(shares)), 2 * pulls.sum()
+    """Writes the likeliest component, from 1, and the posterior and π of `relax` where those have any planes."""
+    z, supports, full_support = scratch(len(shares)), scratch(len(shares)), 2 * pulls.sum()
     for at in range(start, stop, WIDTH):
-        summed = spread(0)
+        if not any_above(load(sites.inside, at), 0):
+            continue
         _gather_support(sites, pulls, owners, shares, at, supports)
+        normaliser = _posterior(sites, gaussians, weights, owners, supports, at, z)
+        top, best, summed = spread(0), spread(0), spread(TINY)
         for j in range(len(shares)):
-            store(pi, j, exp(load(supports, owners[j]) - full_support))
-            summed += load(pi, j)
-        normaliser = load(sites.inside, at) / summed
-        for j in range(len(shares)):
-            store(local, (j, at), load(pi, j) * normaliser)
+            share = load(z, j) * normaliser
+            top, best = maximum(top, share), if_above(share, top, j + 1, best)
+            if len(posterior):
+                store(posterior, (j, at), share)
+        store(labels, at, best)
+        for j in range(len(local)):
+            store(z, j, exp(load(supports, owners[j]) - full_support))
+            summed += load(z, j)
+        for j in range(len(local)):
+            store(local, (j, at), load(z, j) * load(sites.inside, at) / summed)

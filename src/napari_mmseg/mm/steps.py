@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_mmseg.compiled import inner_kernel, kernel
-from napari_mmseg.mm.fast_math import exp, log, maximum, minimum
-from napari_mmseg.mm.lanes import WIDTH, Lanes, any_above, if_above, load, prefetch, spread, sqrt, store, total
+from napari_mmseg.core.compiled import inner_kernel, kernel
+from napari_mmseg.core.fast_math import exp, log, maximum, minimum
+from napari_mmseg.core.lanes import WIDTH, Lanes, any_above, if_above, load, prefetch, spread, sqrt, store, total
+from napari_mmseg.sites.grid import Grid
 
 RUN = 64 * WIDTH
 AHEAD = 4 * WIDTH  # how far to prefetch
@@ -35,6 +36,12 @@ class Gaussians(NamedTuple):
     means: np.ndarray  # (K, F)
     whitening: np.ndarray  # (K, F, F), lower triangular
     log_peaks: np.ndarray  # (K,)
+
+
+def sites_of(grid: Grid, features: np.ndarray, pins: np.ndarray | None = None) -> Sites:
+    """`features` are flat planes of the grid; `pins` has the grid's shape."""
+    flat_pins = grid.planes(1, np.uint8) if pins is None else grid.flat(pins[None], np.uint8)
+    return Sites(features, grid.inside, flat_pins[0], grid.links, grid.strides)
 
 
 def gaussians_of(means: np.ndarray, covariances: np.ndarray) -> Gaussians:
@@ -66,7 +73,10 @@ def drain(partial: np.ndarray, sums: np.ndarray) -> None:
 
 @inner_kernel
 def log_density(features: np.ndarray, gaussians: Gaussians, j: int, at: int) -> Lanes:
+    """ln N(x) of component j. Without Gaussians, plane j holds it already."""
     means, whitening = gaussians.means, gaussians.whitening
+    if means.shape[1] == 0:
+        return load(features, (j, at))
     first = load(features, (0, at)) - means[j, 0]
     white = whitening[j, 0, 0] * first
     density = gaussians.log_peaks[j] - white * white
@@ -117,9 +127,11 @@ def n_moments(n_features: int) -> int:
 @inner_kernel
 def add_moments(features: np.ndarray, means: np.ndarray, j: int, at: int, share: Lanes, partial: np.ndarray) -> None:
     """Adds the lower triangle of ⟨z⟩ v vᵀ, with v = (1, x − μ), to class j's rows."""
-    row = j * n_moments(len(features))
-    first = load(features, (0, at)) - means[j, 0]
+    row = j * n_moments(means.shape[1])
     add(partial, row, share)
+    if means.shape[1] == 0:
+        return
+    first = load(features, (0, at)) - means[j, 0]
     add(partial, row + 1, share * first)
     add(partial, row + 2, share * first * first)
     row += 3

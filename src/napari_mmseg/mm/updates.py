@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import digamma, gammaln
+import scipy
 
-from napari_mmseg.mm.parameters import Moments, Parameters, Prior, Totals
+from napari_mmseg.mm.statistics import Moments, Parameters, Prior, Totals
 
 # Without a floor β² falls towards 0 in flat regions, the bound diverges and π stops moving.
 MIN_SCALE = 1e-3
@@ -31,6 +31,7 @@ def update_classes(parameters: Parameters, moments: Moments, prior: Prior) -> Pa
 
 def update_line_process(parameters: Parameters, totals: Totals) -> Parameters:
     """β² and ν, per class and direction."""
+    digamma = scipy.special.digamma
     nu, linked = parameters.freedoms, totals.n_edges > 0
     mean_share, mean_log = (sums / np.maximum(totals.n_edges, 1) for sums in (totals.edge_shares, totals.edge_logs))
     scales = np.maximum((nu + 1) * parameters.scales * mean_share, MIN_SCALE)
@@ -73,7 +74,7 @@ def dirichlet_term(parameters: Parameters, prior: Prior) -> float:
 
 def lower_bound(parameters: Parameters, totals: Totals, prior: Prior) -> float:
     """At the parameters and local weights that the sweep read."""
-    nu = parameters.freedoms
+    nu, gammaln = parameters.freedoms, scipy.special.gammaln
     log_peak = gammaln((nu + 1) / 2) - gammaln(nu / 2) - np.log(np.pi * nu * parameters.scales) / 2
     student = totals.n_edges * log_peak - (nu + 1) / 2 * totals.edge_logs
     precisions = np.linalg.inv(parameters.covariances)

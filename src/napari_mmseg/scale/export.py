@@ -3,41 +3,37 @@
 from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
+from napari_mmseg.core.state import State
 from napari_mmseg.files.atomic import atomic_path
 from napari_mmseg.files.calibration import Calibration
 from napari_mmseg.files.tiff_write import rgb_of
 from napari_mmseg.files.write import label_format, write_labels
-from napari_mmseg.state import State
-
-if TYPE_CHECKING:
-    from napari_mmseg.scale.state import TiledState
+from napari_mmseg.files.zarr_write import create_store
+from napari_mmseg.scale.state import TiledState
 
 
 def export_labels(path: str | PathLike[str], state: State, calibration: Calibration) -> Iterator[float]:
     """Yields the fraction done. Nothing appears at `path` unless this runs to its end."""
-    if isinstance(state.image.inside, np.ndarray):
+    if not isinstance(state, TiledState):
         write_labels(path, state.labels, calibration, state.model.colours, state.model.names)
         yield 1.0
         return
     is_zarr = label_format(path) == ".zarr"
     with atomic_path(path) as temporary:
-        yield from (_to_zarr if is_zarr else _through_zarr)(temporary, cast("TiledState", state), calibration)
+        yield from (_to_zarr if is_zarr else _through_zarr)(temporary, state, calibration)
 
 
-def _to_zarr(path: Path, state: "TiledState", calibration: Calibration) -> Iterator[float]:
-    from napari_mmseg.files.zarr_write import create_store
-
+def _to_zarr(path: Path, state: TiledState, calibration: Calibration) -> Iterator[float]:
     colours, tile = rgb_of(state.model.colours), state.maps.tiler.tile
     store = create_store(path, state.image.shape, np.uint8, tile, calibration, colours, state.model.names)
     yield from state.label_all(store)
     store.fill_coarser_levels()
 
 
-def _through_zarr(path: Path, state: "TiledState", calibration: Calibration) -> Iterator[float]:
+def _through_zarr(path: Path, state: TiledState, calibration: Calibration) -> Iterator[float]:
     """Tiles come in any order, while TIFF and NIfTI are written from start to end."""
     import dask.array
     import zarr

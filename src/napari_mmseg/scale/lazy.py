@@ -4,10 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import dask.array
 import numpy as np
 
-from napari_mmseg.scale.regions import Region
+from napari_mmseg.core.regions import Region
 
 
 def lazy_map(
@@ -18,6 +17,8 @@ def lazy_map(
     planes: int | None,
 ) -> Any:
     """With `planes`, `compute` returns that many maps at once, along a first axis."""
+    import dask.array  # slow to import, and most runs never need it
+
     leading = () if planes is None else (planes,)
     view = _View(compute, len(leading), (*leading, *shape), np.dtype(dtype))
     return dask.array.from_array(view, (*leading, *tile), name=False, meta=np.empty(0, dtype))

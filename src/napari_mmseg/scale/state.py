@@ -5,20 +5,21 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
-import dask.array
 import numpy as np
 
-from napari_mmseg.analysis.classes import LabelMoments, label_moments
-from napari_mmseg.history import History
-from napari_mmseg.image import Image
+from napari_mmseg.core.history import History
+from napari_mmseg.core.image import Image
+from napari_mmseg.core.maps import Maps
+from napari_mmseg.core.model import Model
+from napari_mmseg.core.moments import LabelMoments, frame_moments
+from napari_mmseg.core.regions import Region, shape_of
+from napari_mmseg.core.source import Source
+from napari_mmseg.core.state import State
+from napari_mmseg.core.tally import relabel
+from napari_mmseg.core.workers import run_all
+from napari_mmseg.features.shading import Shading
 from napari_mmseg.scale.lazy import lazy_map
-from napari_mmseg.scale.light import field_over, with_shading
-from napari_mmseg.scale.regions import Region, shape_of
-from napari_mmseg.scale.source import Source
 from napari_mmseg.scale.tiles import Tiler
-from napari_mmseg.scale.workers import run_all
-from napari_mmseg.state import Maps, State
-from napari_mmseg.tally import relabel
 
 
 class TiledMaps(Maps):
@@ -37,9 +38,6 @@ class TiledMaps(Maps):
     def edge_strength(self) -> Any:
         return self._float_map("edge_strength", None)
 
-    def shading(self) -> Any:
-        return self.tiler.model.gaussians().shading and self.lazy(partial(_brightness, self.tiler), np.float32)
-
     def lazy(self, compute: Callable[[Region], np.ndarray], dtype: Any, planes: int | None = None) -> Any:
         return lazy_map(compute, self.tiler.source.shape, self.tiler.tile, dtype, planes)
 
@@ -50,13 +48,21 @@ class TiledMaps(Maps):
 @dataclass(frozen=True, eq=False)
 class TiledState(State):
     maps: TiledMaps
-    sample: State | None = None  # of the patches that the classes were fitted on
-    activity: str = ""  # a phrase for users
-    progress: float | None = None  # of the activity, where its end is known
+    sample: State | None = None  # of the tiles that the classes were fitted on
 
     @classmethod
-    def of(cls, tiler: Tiler, history: History, stop_reason: str | None, **more: Any) -> "TiledState":
-        return cls(_lazy_image(tiler), TiledMaps(tiler), tiler.model, history, stop_reason, keeps_ids=True, **more)
+    def of(cls, source: Source, model: Model, history: History, stop_reason: str | None) -> "TiledState":
+        tiler = Tiler.of(source, model)
+        return cls(_lazy_image(tiler), TiledMaps(tiler), model, history, stop_reason, keeps_ids=True)
+
+    @classmethod
+    def of_sample(cls, source: Source, sample: State) -> "TiledState":
+        return replace(cls.of(source, sample.model, sample.history, sample.stop_reason), sample=sample)
+
+    @property
+    def shading(self) -> Any:
+        shading, source = getattr(self.fitted.features, "shading", None), self.maps.tiler.source
+        return shading and self.maps.lazy(partial(_brightness, source, shading), np.float32)
 
     @cached_property
     def labels(self) -> Any:
@@ -93,8 +99,8 @@ class TiledState(State):
         if n_classes == self.n_classes or self.sample is None:
             return super().with_classes(n_classes)
         sample = self.sample.with_classes(n_classes)
-        model = with_shading(replace(sample.model, settings=self.settings), self.model.gaussians().shading)
-        return replace(self, maps=TiledMaps(Tiler.of(self.maps.tiler.source, model)), fitted=model, sample=sample)
+        tiler = Tiler.of(self.maps.tiler.source, sample.model)
+        return replace(self, maps=TiledMaps(tiler), fitted=replace(self.fitted, **vars(sample.model)), sample=sample)
 
     @property
     def _lookup(self) -> np.ndarray:
@@ -102,7 +108,7 @@ class TiledState(State):
 
     def _per_class(self, per_component: Any) -> Any:
         owners = self.model.owners
-        return dask.array.stack([per_component[owners == index].sum(axis=0) for index in range(self.n_classes)])
+        return np.stack([per_component[owners == index].sum(axis=0) for index in range(self.n_classes)])
 
 
 def _lazy_image(tiler: Tiler) -> Image:
@@ -117,10 +123,7 @@ def _label_block(
 ) -> tuple[np.ndarray, dict[int, LabelMoments]]:
     components, image = tiler.components(block)
     labels, time = relabel(components, lookup), image.time_axis
-    if time is None:
-        return labels, {0: label_moments(labels, image.channels, n_classes)}
-    frames = zip(np.moveaxis(labels, time, 0), np.moveaxis(image.channels, time + 1, 0), strict=True)
-    return labels, {frame: label_moments(*both, n_classes) for frame, both in enumerate(frames, block[time].start)}
+    return labels, dict(enumerate(frame_moments(labels, image, n_classes), 0 if time is None else block[time].start))
 
 
 def _field(source: Source, name: str, region: Region) -> np.ndarray:
@@ -135,11 +138,8 @@ def _labels(tiler: Tiler, lookup: np.ndarray, region: Region) -> np.ndarray:
     return relabel(_components(tiler, region), lookup)
 
 
-def _brightness(tiler: Tiler, region: Region) -> np.ndarray:
-    shading = tiler.model.gaussians().shading
-    assert shading is not None
-    field = field_over(shading, tiler.source, region) * np.float32(shading.direction.mean())
-    return np.broadcast_to(field, shape_of(region))
+def _brightness(source: Source, shading: Shading, region: Region) -> np.ndarray:
+    return np.broadcast_to(shading.brightness(source.positions_in(region)), shape_of(region))
 
 
 def _float_map(tiler: Tiler, name: str, planes: int | None, region: Region) -> np.ndarray:

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,4 +50,6 @@ def border_map(borders: Borders, strengths: np.ndarray, shape: tuple[int, ...]) 
 
 def connected_groups(pairs: np.ndarray, count: int) -> np.ndarray:
     """For each of `count` regions, a number from 0 that it shares with all that the pairs link it to."""
-    return connected_components(sparse.csr_matrix((np.ones(len(pairs)), pairs.T), (count, count)), directed=False)[1]
+    return scipy.sparse.csgraph.connected_components(
+        scipy.sparse.csr_matrix((np.ones(len(pairs)), pairs.T), (count, count)), directed=False
+    )[1]

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, sparse
+import scipy
 
-from napari_mmseg.compiled import exact_kernel
-from napari_mmseg.image import Image
+from napari_mmseg.core.compiled import exact_kernel
+from napari_mmseg.core.image import Image
 
 PICTURE_PIXELS = 481 * 321  # the size at which the papers state their windows and areas
 _VOLUME_VOXELS = 128**3
@@ -96,7 +96,7 @@ def resampled(plane: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _draw(levels: np.ndarray, inside: np.ndarray, spacing: np.ndarray, frame: int, enlarge: bool) -> Canvas:
-    box = ndimage.find_objects(inside.view(np.uint8))[0]
+    box = scipy.ndimage.find_objects(inside.view(np.uint8))[0]
     source, inside = levels[:, *box], inside[box]
     shape = _standard_shape(np.array(inside.shape), spacing, enlarge)
     steps = spacing * inside.shape / shape
@@ -108,7 +108,7 @@ def _draw(levels: np.ndarray, inside: np.ndarray, spacing: np.ndarray, frame: in
         np.divide(drawn, cover, out=drawn, where=inside)
     nearest = None
     if not inside.all():
-        indices = ndimage.distance_transform_edt(~inside, steps, return_distances=False, return_indices=True)
+        indices = scipy.ndimage.distance_transform_edt(~inside, steps, return_distances=False, return_indices=True)
         nearest = np.ravel_multi_index(indices, shape)
         drawn = drawn.reshape(len(drawn), -1).take(nearest, axis=1)
     long = np.array(shape) > 1
@@ -133,13 +133,13 @@ def _centres(count: int, size: int) -> np.ndarray:
     return np.clip((np.arange(count) + 0.5) * size / count - 0.5, 0, size - 1)
 
 
-def _tents(size: int, wanted: int) -> sparse.csr_array:
+def _tents(size: int, wanted: int) -> scipy.sparse.csr_array:
     reach, centres = max(1.0, size / wanted), _centres(wanted, size)[:, None]
     columns = centres.astype(int) + np.arange(-math.ceil(reach), math.ceil(reach) + 1)
     weights = np.maximum(1 - np.abs(columns - centres) / reach, 0) * ((columns >= 0) & (columns < size))
     weights = (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
     used = weights > 0
-    return sparse.csr_array((weights[used], (np.nonzero(used)[0], columns[used])), shape=(wanted, size))
+    return scipy.sparse.csr_array((weights[used], (np.nonzero(used)[0], columns[used])), shape=(wanted, size))
 
 
 @exact_kernel

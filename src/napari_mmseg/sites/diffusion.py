@@ -1,9 +1,9 @@
-"""A blur that follows a grid's links, so that it respects the mask, the spacing and the time axis."""
+"""A blur that follows a grid's links, so that it respects the mask, the spacing, the time axis and ⟨u⟩."""
 
 import numpy as np
 
-from napari_mmseg.compiled import kernel
-from napari_mmseg.mm.lanes import WIDTH, load, store
+from napari_mmseg.core.compiled import kernel
+from napari_mmseg.core.lanes import WIDTH, load, store
 from napari_mmseg.sites.grid import Grid
 
 
@@ -14,7 +14,7 @@ def diffuse(grid: Grid, planes: np.ndarray, steps: int, spare: np.ndarray | None
     """
     # Squared, so that the blur has one physical width along all axes.
     rates = grid.couplings**2
-    rates = (rates / (1 + 2 * rates.sum())).astype(np.float32)
+    rates = (rates / (1 + 2 * rates.sum()) / grid.full_link).astype(np.float32)
     buffers = [grid.planes(len(planes)) for _ in range(min(steps, 2))] if spare is None else [spare, planes]
     for step in range(steps):
         planes = _step(grid, rates, planes, buffers[step % 2])

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from napari_mmseg.compiled import map_on_threads
-from napari_mmseg.mm.lanes import WIDTH
+from napari_mmseg.core.compiled import map_on_threads
+from napari_mmseg.core.lanes import WIDTH
 
 R = TypeVar("R")
 
@@ -40,32 +40,26 @@ class Grid:
 
         self.inside = self.planes(1, np.uint8)[0]
         self.shaped(self.inside)[...] = inside
-        self._link(reach)
-
-    def _link(self, reach: int) -> None:
         gaps = reaches(reach, self.couplings)
-        self.strides = self._steps * gaps
+        self.strides, self.full_link = self._steps * gaps, 1
         self.links = self.planes(len(self.axes), np.uint8)  # 1 where a site and its next neighbour are both inside
         for link, axis, gap in zip(self.shaped(self.links), self.axes, gaps, strict=True):
             along = np.moveaxis(self.shaped(self.inside), axis, 0)
             np.bitwise_and(along[:-gap], along[gap:], out=np.moveaxis(link, axis, 0)[:-gap])
         self.n_edges = np.array([np.count_nonzero(link) for link in self.links], float)
 
-    def adjacent(self) -> "Grid":
-        """The same layout, with a reach of 1."""
-        if np.array_equal(self.strides, self._steps):
-            return self
+    def with_links(self, links: np.ndarray, full_link: int = 1) -> "Grid":
+        """The same layout, with (directions, sites) uint8 links that weigh from 0 to `full_link`."""
         grid = copy.copy(self)
-        grid._link(1)
+        grid.links, grid.full_link = links, full_link
         return grid
 
     def within(self, labels: np.ndarray) -> "Grid":
         """The same layout, with no link between sites whose flat labels differ."""
-        grid = copy.copy(self)
-        grid.links = self.links.copy()
-        for link, stride in zip(grid.links, self.strides, strict=True):
-            link[:-stride] &= labels[:-stride] == labels[stride:]
-        return grid
+        links = self.links.copy()
+        for link, stride in zip(links, self.strides, strict=True):
+            link[:-stride] *= labels[:-stride] == labels[stride:]
+        return self.with_links(links, self.full_link)
 
     def planes(self, count: int, dtype: type = np.float32) -> np.ndarray:
         """(count, padded sites) zeros, starting on a cache line."""

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from skimage.segmentation import slic
+import skimage
 
-from napari_mmseg.compiled import kernel, map_on_threads
-from napari_mmseg.features.colour import Exposure, lab
-from napari_mmseg.image import Image
-from napari_mmseg.settings import Settings
+from napari_mmseg.core.colour import Exposure, lab
+from napari_mmseg.core.compiled import kernel, map_on_threads
+from napari_mmseg.core.image import Image
+from napari_mmseg.core.settings import Settings
 from napari_mmseg.sites.borders import border_map, find_borders
 from napari_mmseg.sites.canvas import Canvas, assembled, canvases
 
@@ -79,6 +79,10 @@ class Superpixels:
         ]
         return assembled([tiling.canvas for tiling in self.tilings], lifted, self.image)
 
+    def medoids(self) -> np.ndarray:
+        """(planes, sites) Lab colours."""
+        return np.hstack([tiling.medoids() for tiling in self.tilings])
+
     def painted(self, values: np.ndarray, dtype: type = np.float32) -> np.ndarray:
         """(..., sites) to (..., *shape), 0 outside."""
         return np.insert(values.astype(dtype), 0, 0, axis=-1).take(self.index, axis=-1)
@@ -102,7 +106,7 @@ class Superpixels:
 
 def _tile(canvas: Canvas, asked: int) -> Tiling:
     colours, inside = lab(canvas.levels), canvas.inside
-    sites = slic(
+    sites = skimage.segmentation.slic(
         colours,
         n_segments=min(round(asked / inside.mean()), inside.size),
         compactness=_COMPACTNESS / (np.ptp(colours) or 1),  # slic stretches its input to a range of 1

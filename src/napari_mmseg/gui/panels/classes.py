@@ -2,17 +2,16 @@
 
 from typing import Any
 
-import numpy as np
 from qtpy.QtCore import QItemSelection, QItemSelectionModel, QModelIndex, Qt, Signal
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QAbstractItemView, QColorDialog
 
+from napari_mmseg.core.model import ClassTag
 from napari_mmseg.gui import commands
 from napari_mmseg.gui.result import View
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.table import ColumnsModel, Role, Table
 from napari_mmseg.gui.widgets import Panel, column, row, swatch, wrapped
-from napari_mmseg.model import ClassTag
 
 _LABEL, _NAME = 0, 1
 
@@ -149,7 +148,7 @@ def _columns(view: View, headings: list[str]) -> dict[str, list]:
     model, table = view.frame.model, view.frame.table
     count = len(model.classes)
     columns: dict[str, list] = {"": list(range(1, count + 1)), "name": list(model.names)}
-    weights = {"ω": [f"{weight:.3f}" for weight in np.bincount(model.owners, model.weights)]}
+    weights = {"ω": [f"{weight:.3f}" for weight in model.global_weights]}
     if table is None:
         return {heading: [None] * count for heading in headings} | columns | weights
     size = next(heading for heading in table if heading.startswith(("area", "volume")))

@@ -60,8 +60,8 @@ class CountPanel(Panel):
 
     def _release(self) -> None:
         level, self._level = self._level, None
-        # The labels of a photograph are regions, which have no mixture to refine.
-        if level is not None and level is self.session.settled and level.levels_of and level.state.model.mixture:
+        # The labels of a photograph are regions, which have nothing to refine.
+        if level is not None and level is self.session.settled and level.levels_of and level.state.model.features:
             commands.refine(self.session, level, amends=True)
 
     def _back_to_found(self) -> None:

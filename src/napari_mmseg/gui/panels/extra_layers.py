@@ -1,22 +1,24 @@
 """Layers that are made only when asked for."""
 
-from collections.abc import Callable
 from typing import Any
 
+from napari_mmseg.features.maps import feature_maps, has_maps
 from napari_mmseg.gui.kinds import Content
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.widgets import Panel, column, row
-from napari_mmseg.state import State
 
-_STACKS_TIP = "Add the posterior and the local weights π as stacks of numbers, with a slider over the classes."
+_STACKS_TIP = (
+    "Show the posterior and the local weights π of each class, with a slider that numbers the classes as the table "
+    "does. They follow the run and the iterations."
+)
 
 
 class ExtraLayersPanel(Panel):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self.stacks = self.button("Add maps per class", _STACKS_TIP, lambda: self._add(_stacks))
+        self.stacks = self.button("Maps per class", _STACKS_TIP, self._toggle_stacks, checkable=True)
         self.features = self.button(
-            "Add features", "Show the colour or texture measures that this preset fits.", lambda: self._add(_features)
+            "Add features", "Show the colour or texture measures that this preset fits.", self._add_features
         )
         column(row(self.stacks, self.features), parent=self)
         self._task = session.new_task()
@@ -25,9 +27,19 @@ class ExtraLayersPanel(Panel):
     def _update(self) -> None:
         self._task.cancel()
         if (result := self.session.result) is not None:
-            self.features.setVisible(result.state.settings.preset not in ("default", "mm-paper"))
+            self.features.setVisible(has_maps(result.state))
 
-    def _add(self, compute: Callable[[State], dict[str, Any]]) -> None:
+    def _toggle_stacks(self) -> None:
+        wanted, result, view = self.stacks.isChecked(), self.session.settled, self.session.view
+        if wanted and result is not None:
+            self.stacks.setChecked(False)
+            preset = result.state_in_memory("for these layers").settings.preset
+            if view is not None and view.maps is not None and view.maps.posterior is None:
+                raise ValueError(f"The preset {preset} has neither a posterior nor local weights.")
+            self.stacks.setChecked(True)
+        self.session.show_stacks(wanted)
+
+    def _add_features(self) -> None:
         if (result := self.session.settled) is None:
             return
 
@@ -37,17 +49,4 @@ class ExtraLayersPanel(Panel):
             self.session.outputs.show(next(iter(maps)), True)
 
         state = result.state_in_memory("for these layers")
-        self._task.call(lambda: compute(state), deliver)
-
-
-def _stacks(state: State) -> dict[str, Any]:
-    maps = {"posterior_stack": state.posterior, "local_weights_stack": state.local_weights}
-    if present := {key: values for key, values in maps.items() if values is not None}:
-        return present
-    raise ValueError(f"The preset {state.settings.preset} has neither a posterior nor local weights.")
-
-
-def _features(state: State) -> dict[str, Any]:
-    from napari_mmseg.features.maps import feature_maps
-
-    return feature_maps(state)
+        self._task.call(lambda: feature_maps(state), deliver)

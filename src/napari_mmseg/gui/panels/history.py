@@ -6,12 +6,12 @@ from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QLabel, QSlider
 
 from napari_mmseg.analysis.timeline import MEMORY_CAP
+from napari_mmseg.core.palette import track_colour
 from napari_mmseg.gui.plot import Plot
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.widgets import Panel, column, row, wrapped
-from napari_mmseg.palette import track_colour
 
-_REPLAY_MS = 120
+_REPLAY_MS = 60
 _MOST_CURVES = 32  # a photograph starts from hundreds of regions
 
 
@@ -22,12 +22,14 @@ class HistoryPlot(Plot):
         self.setToolTip(
             wrapped(
                 "Each line is the global weight ω of a class, and × marks where one was pruned. "
+                "A dotted line marks where the fit went back or started again. "
                 "The dashed line, on the right axis, is how well the classes explain the image: higher is better."
             )
         )
         self.curves: dict[int, pg.PlotCurveItem] = {}
+        self.events: dict[tuple[int, str], pg.InfiniteLine] = {}
         self.prunings = pg.ScatterPlotItem(symbol="x", size=9, pen=None)
-        self.objective = pg.PlotCurveItem(connect="finite")
+        self.objective = pg.PlotCurveItem()
         self._now = pg.InfiniteLine()
         self._right = pg.ViewBox(enableMouse=False, enableMenu=False)
         plot = self.plotItem
@@ -49,28 +51,45 @@ class HistoryPlot(Plot):
         model = result.state.model if result else view.frame.model
         weights, iterations = history.global_weights, np.arange(1, len(history) + 1)
         colours = {tag.track: tag.colour for tag in model.classes}
-        ends = {track: index for index, track in history.prunings}
         drawn = [int(track) for track in np.argsort(-weights.sum(axis=0))[:_MOST_CURVES] if weights[:, track].any()]
+        pruned = [(index, track) for index, track in history.prunings if track in drawn]
+        # A line runs from each step to the next, down to 0 where its class is pruned, but not across a jump.
+        is_joined = np.array([*(not step.event for step in history.steps[1:]), False])[: len(history)]
         for track in self.curves.keys() - drawn:
             self.plotItem.removeItem(self.curves.pop(track))
         for track in drawn:
             if track not in self.curves:
                 self.curves[track] = pg.PlotCurveItem()
                 self.plotItem.addItem(self.curves[track])
-            alive = np.flatnonzero(weights[:, track])
-            span = slice(alive[0], alive[-1] + 2)
-            colours.setdefault(track, track_colour(track))
-            pen = pg.mkPen(colours[track], width=1 if track in ends else 2)
-            self.curves[track].setData(iterations[span], weights[span, track], pen=pen)
-        pruned = [track for track in drawn if track in ends]
-        self.prunings.setData([ends[t] + 1 for t in pruned], [0] * len(pruned), brush=[colours[t] for t in pruned])
-        self.objective.setData(iterations, history.objective, pen=pg.mkPen(self.ink, style=Qt.PenStyle.DashLine))
+            pen = pg.mkPen(colours.setdefault(track, track_colour(track)), width=2 if weights[-1, track] else 1)
+            self.curves[track].setData(
+                iterations, weights[:, track], pen=pen, connect=is_joined & (weights[:, track] > 0)
+            )
+        self.prunings.setData(
+            [index + 1 for index, _ in pruned], [0] * len(pruned), brush=[colours[t] for _, t in pruned]
+        )
+        known = np.isfinite(history.objective)
+        pen = pg.mkPen(self.ink, style=Qt.PenStyle.DashLine)
+        runs = np.cumsum([bool(step.event) for step in history.steps])[known]
+        self.objective.setData(iterations[known], history.objective[known], pen=pen, connect=runs == np.roll(runs, -1))
+        self._mark(history.events)
         self._now.setPen(self.ink)
         self._now.setValue(view.frame.iteration)
         self._now.setVisible(view.frame.iteration < len(history))
         self.plotItem.setRange(xRange=(1, max(len(history), 5)), yRange=(0, weights.max(initial=0.1)), padding=0.06)
         self.name_axis("left", "weight ω")
         self.name_axis("right", history.objective_name)
+
+    def _mark(self, events: list[tuple[int, str]]) -> None:
+        """A dotted line with a caption wherever the fit jumped."""
+        for event in self.events.keys() - events:
+            self.plotItem.removeItem(self.events.pop(event))
+        for number, (index, text) in enumerate(events):
+            if (index, text) not in self.events:
+                caption = {"position": 0.92 - 0.16 * (number % 4), "color": self.ink, "anchors": [(1, 0.5)] * 2}
+                pen = pg.mkPen(self.ink, style=Qt.PenStyle.DotLine)
+                self.events[index, text] = pg.InfiniteLine(index + 0.5, pen=pen, label=text, labelOpts=caption)
+                self.plotItem.addItem(self.events[index, text], ignoreBounds=True)
 
     def _fit_right(self) -> None:
         self._right.setGeometry(self.plotItem.vb.sceneBoundingRect())
@@ -124,6 +143,8 @@ class HistoryPanel(Panel):
         self._player.start()
 
     def _advance(self) -> None:
+        if self.session.busy:
+            return
         self.timeline.setValue(self.timeline.value() + 1)
         if self.timeline.value() == self.timeline.maximum():
             self._stop_playing()

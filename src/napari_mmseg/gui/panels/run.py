@@ -53,6 +53,7 @@ class RunPanel(Panel):
         session.viewer.scene.camera.events.connect(self._on_moved)
         session.changed.connect(self._update)
         session.shown.connect(self._show_progress)
+        session.progressed.connect(self._show_progress)
         session.new_task().stream(warm_up, lambda _: None)
         self._update()
 
@@ -125,7 +126,7 @@ class RunPanel(Panel):
         if (result := session.result) is None:
             self.status.say("")
             return
-        source, noun = result.source, "region" if result.state.model.mixture is None else "class"
+        source, noun = result.source, "region" if result.state.model.features is None else "class"
         subject = (
             "Preview: " if source.is_part else "" if source.layer is self._inputs.picker.layer else f"{source.name}: "
         )
@@ -135,18 +136,21 @@ class RunPanel(Panel):
         session = self.session
         if session.fit is None:
             return
-        view = session.view
-        if view is None or not session.has_news:
+        view, progress = session.view, session.progress
+        doing = "Stopping" if session.remote.stopped else "Paused" if session.remote.paused else "Running"
+        if progress is not None:
+            self.progress.setValue(round(1000 * progress.fraction))
+            self.status.say(f"{doing}: {progress.activity}, {progress.fraction:.0%}.")
+        elif view is None or not session.has_news:
             self.progress.setValue(0)  # a moving bar would have the whole window redrawn all the time
             self.status.say("Stopping…" if session.remote.stopped else "Starting…")
-            return
-        frame = view.frame
-        done = view.progress or frame.iteration / (frame.iteration + 10)  # the number of iterations is not known ahead
-        self.progress.setValue(round(1000 * done))
-        doing = "Stopping" if session.remote.stopped else "Paused" if session.remote.paused else "Running"
-        self.status.say(
-            f"{doing}: {view.activity or f'iteration {frame.iteration}'}, {counted(len(frame.model.classes), 'class')}."
-        )
+        else:
+            frame, history = view.frame, view.frame.history
+            # The number of iterations is not known ahead.
+            self.progress.setValue(round(1000 * frame.iteration / (frame.iteration + 40)))
+            notes = [event for _, event in history.events[-1:]] + [step.activity for step in history.steps[-1:]]
+            where = f"iteration {frame.iteration}, {counted(frame.n_classes, 'class')}"
+            self.status.say(f"{doing}: {'; '.join(filter(None, [where, *notes]))}.")
 
     def _explain_wait(self) -> None:
         if self._compiler.is_busy and not self.session.remote.stopped:

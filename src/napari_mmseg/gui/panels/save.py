@@ -7,6 +7,8 @@ from qtpy.QtWidgets import QApplication, QFileDialog, QPushButton
 
 from napari_mmseg.analysis.classes import class_table, frame_table
 from napari_mmseg.analysis.script import Script, call
+from napari_mmseg.api import load_model
+from napari_mmseg.files.models import write_model
 from napari_mmseg.files.tables import write_csv
 from napari_mmseg.files.write import write_labels, write_overlay, write_posterior
 from napari_mmseg.gui import commands
@@ -17,7 +19,6 @@ from napari_mmseg.gui.result import Result
 from napari_mmseg.gui.saving import LABEL_FORMATS, TABLE_FORMATS, calibration_of, folder_of, save
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.widgets import Note, Panel, column, row
-from napari_mmseg.model import load_model
 from napari_mmseg.scale.export import export_labels
 
 _APPLY_TIP = (
@@ -104,8 +105,8 @@ class SavePanel(Panel):
 
     def _save_model(self) -> None:
         model = self._result.state.model
-        model.gaussians()  # refuses, before the dialog, a result that has no model
-        save(self, self._result, "model", {"Model": ".json"}, model.save)
+        model.feature_set()  # refuses, before the dialog, a result that has no model
+        save(self, self._result, "model", {"Model": ".json"}, lambda path: write_model(model, path))
 
     def _apply(self) -> None:
         result = self._result

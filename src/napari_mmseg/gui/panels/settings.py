@@ -7,9 +7,10 @@ from pydantic.fields import FieldInfo
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QLabel, QSizePolicy
 
+from napari_mmseg.core.presets import PRESETS
+from napari_mmseg.core.settings import Settings
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.widgets import Panel, cluster_field, column, form, narrowable, tick, wrapped
-from napari_mmseg.settings import PRESET_SETTINGS, Settings
 
 
 class SettingsPanel(Panel):
@@ -40,7 +41,7 @@ class SettingsPanel(Panel):
     def settings(self) -> Settings:
         preset = self.preset.value
         return Settings(
-            preset=preset, **{name: self._chosen[name] for name in PRESET_SETTINGS[preset] if name in self._chosen}
+            preset=preset, **{name: self._chosen[name] for name in PRESETS[preset].settings if name in self._chosen}
         )
 
     def choose(self, settings: Settings) -> None:
@@ -57,7 +58,7 @@ class SettingsPanel(Panel):
             for part in (widget.native, self._captions[name]):
                 # Showing a widget that has no parent yet would open it as a window.
                 if part.parent() is not None:
-                    part.setVisible(name in PRESET_SETTINGS[settings.preset])
+                    part.setVisible(name in PRESETS[settings.preset].settings)
         self._is_showing = False
 
     def _reset(self) -> None:

@@ -5,6 +5,8 @@ from napari.layers import Labels
 from qtpy.QtWidgets import QLabel, QListWidget, QListWidgetItem, QSizePolicy
 
 from napari_mmseg.analysis.comparison import successors
+from napari_mmseg.core.settings import MAX_CLASSES
+from napari_mmseg.core.tally import relabel
 from napari_mmseg.gui import commands
 from napari_mmseg.gui.kinds import label_colours, marked
 from napari_mmseg.gui.masks import resampler
@@ -12,8 +14,6 @@ from napari_mmseg.gui.result import Result
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.source import Source
 from napari_mmseg.gui.widgets import LayerPicker, Note, Panel, column, row, swatch, wrapped
-from napari_mmseg.settings import MAX_CLASSES
-from napari_mmseg.tally import relabel
 
 _HINT = (
     "Where the result is wrong, choose the right class and paint a short stroke on the image. "

@@ -5,13 +5,13 @@ import pyqtgraph as pg
 from qtpy.QtCore import Signal
 
 from napari_mmseg.analysis.sweep import EPSILONS, STARTS, SweepPoint, sweep
+from napari_mmseg.core.presets import PRESETS
 from napari_mmseg.gui import commands
 from napari_mmseg.gui.panels.settings import SettingsPanel
 from napari_mmseg.gui.plot import Plot
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.source import Source
 from napari_mmseg.gui.widgets import Note, Panel, column, row
-from napari_mmseg.settings import PRESET_SETTINGS
 
 _SYMBOLS = ("o", "s", "t1", "d")
 _KEY = "   ".join(f"{mark} {start}" for mark, start in zip("●■▲◆", STARTS, strict=True))
@@ -75,7 +75,7 @@ class SweepPanel(Panel):
     def _update(self) -> None:
         if (result := self.session.result) is None:
             return
-        self.setVisible("epsilon" in PRESET_SETTINGS[result.state.settings.preset])
+        self.setVisible("epsilon" in PRESETS[result.state.settings.preset].settings)
         if self._source is not None and result.source.layer is not self._source.layer:
             self._task.cancel()
             self._source = None

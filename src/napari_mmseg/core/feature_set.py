@@ -1,0 +1,32 @@
+"""What every feature set offers. The sets themselves are in `features`."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from napari_mmseg.core.image import Image
+from napari_mmseg.core.settings import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureSet(ABC):
+    """Turns an image into features on sites. A class method `fit` makes one from a sample.
+
+    A saved model holds its name and its fields, and is checked against their annotations when it is loaded.
+    """
+
+    name: ClassVar[str]
+
+    @abstractmethod
+    def transform(self, image: Image, settings: Settings) -> Any:
+        """The sites of an image, or of a region of one, with their features."""
+
+    def maps(self, image: Image, settings: Settings) -> dict[str, np.ndarray]:
+        """Image-shaped float32 maps to look at, by name; 0 outside. Channels that are fitted as they are have none."""
+        return {}
+
+    def halo(self, couplings: tuple[float, ...], n_sites: np.ndarray) -> np.ndarray:
+        """Per axis, the pixels around a region that decide the features of it and of `n_sites` sites beyond it."""
+        raise ValueError(f"The features {self.name} cannot be computed in tiles.")

@@ -1,0 +1,230 @@
+"""Arrays in, checked once: axes, mask, spacing and strokes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from napari_mmseg.core.regions import Region, cover
+from napari_mmseg.core.settings import MAX_CLASSES
+
+R = TypeVar("R")
+
+
+class Raster(ABC):
+    """Pixels that are read a region at a time, whether or not they are in memory."""
+
+    spacing: tuple[float, ...]  # one per axis of shape; 1 along time
+    time_axis: int | None  # an axis of shape, along which pixels are not neighbours
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]:
+        """The user's axes, in order, less the channels. Every map of a result has this shape."""
+
+    @property
+    @abstractmethod
+    def n_channels(self) -> int: ...
+
+    @abstractmethod
+    def read(self, region: Region) -> "Image":
+        """Unlike a whole image, a region may have no pixel inside."""
+
+    def blocks(self, unit: Sequence[int]) -> list[Region]:
+        """Regions of whole units that cover the image, and are quick to read once each."""
+        return cover(self.shape, unit)
+
+    def each(self, work: Callable[[Region], R], regions: Sequence[Region], threads: int | None) -> Iterator[R]:
+        """The results of work that reads these regions, in their order."""
+        return map(work, regions)
+
+    @property
+    def spatial_axes(self) -> tuple[int, ...]:
+        """The axes along which pixels have neighbours."""
+        return tuple(axis for axis, size in enumerate(self.shape) if size > 1 and axis != self.time_axis)
+
+    @property
+    def couplings(self) -> tuple[float, ...]:
+        """Per axis of shape: 1 along the finest, less along coarser ones, 0 where there are no neighbours."""
+        axes = self.spatial_axes
+        finest = min((self.spacing[axis] for axis in axes), default=1.0)
+        return tuple(finest / step if axis in axes else 0.0 for axis, step in enumerate(self.spacing))
+
+    @cached_property
+    def positions(self) -> tuple[np.ndarray, ...]:
+        """Per spatial axis of the whole image, each pixel's coordinate from −1 to 1. They broadcast to `shape`."""
+        lines = np.ix_(*((np.arange(size) + 0.5) * 2 / size - 1 for size in self.shape))
+        return tuple(lines[axis] for axis in self.spatial_axes)
+
+    def positions_in(self, region: Region) -> tuple[np.ndarray, ...]:
+        return tuple(
+            along[*(part if size > 1 else slice(None) for part, size in zip(region, along.shape, strict=True))]
+            for along in self.positions
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Image(Raster):
+    """An image in memory, or a part of one."""
+
+    channels: np.ndarray  # (C, *shape), in the user's dtype
+    inside: np.ndarray  # shape; false outside the mask and at NaN or infinite values
+    spacing: tuple[float, ...]
+    time_axis: int | None = None
+    place: tuple[np.ndarray, ...] | None = None  # the `positions` of a part
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.inside.shape
+
+    @property
+    def n_channels(self) -> int:
+        return len(self.channels)
+
+    @cached_property
+    def positions(self) -> tuple[np.ndarray, ...]:
+        return super().positions if self.place is None else self.place
+
+    @cached_property
+    def intensity(self) -> np.ndarray:
+        """The mean over channels, which orders the classes."""
+        if len(self.channels) == 1:
+            return self.channels[0]
+        with np.errstate(invalid="ignore", over="ignore"):
+            return self.channels.mean(axis=0, dtype=np.float64)
+
+    def read(self, region: Region) -> "Image":
+        """Its slices may have steps, which leave `spacing` as it is."""
+        inside = np.ascontiguousarray(self.inside[region])
+        return replace(self, channels=self.channels[:, *region], inside=inside, place=self.positions_in(region))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What an array's axes mean, worked out from its shape alone."""
+
+    channel_axis: int | None  # an axis of the array
+    n_channels: int
+    shape: tuple[int, ...]
+    time_axis: int | None  # an axis of shape
+    spacing: tuple[float, ...]
+
+
+def check_layout(
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    channel_axis: int | None = None,
+    time_axis: int | None = None,
+    spacing: Sequence[float] | None = None,
+) -> Layout:
+    """Refuse an array that cannot be segmented, without reading it."""
+    if dtype.kind == "c":
+        raise ValueError("The image is complex. Segment its magnitude, phase or real part.")
+    if dtype.kind not in "biuf":
+        raise ValueError(f"The image must hold numbers, not {dtype}.")
+    if 0 in shape:
+        raise ValueError(f"The image is empty: its shape is {shape}.")
+    channel = _checked_axis("channel_axis", channel_axis, len(shape))
+    time = _checked_axis("time_axis", time_axis, len(shape))
+    if channel is not None and channel == time:
+        raise ValueError("channel_axis and time_axis name the same axis.")
+    kept = [axis for axis in range(len(shape)) if axis != channel]
+    spatial = [shape[axis] for axis in kept if axis != time]
+    if len(spatial) < 2:
+        raise ValueError(f"The image needs 2 or 3 spatial axes, but shape {shape} has {len(spatial)}.")
+    if sum(size > 1 for size in spatial) > 3:
+        raise ValueError(f"Shape {shape} has more than 3 spatial axes. Name the others: channel_axis, time_axis.")
+    time = None if time is None else kept.index(time)
+    return Layout(
+        channel_axis=channel,
+        n_channels=1 if channel is None else shape[channel],
+        shape=tuple(shape[axis] for axis in kept),
+        time_axis=time,
+        spacing=_checked_spacing(spacing, len(spatial), time),
+    )
+
+
+def check_image(
+    image: Any,
+    channel_axis: int | None = None,
+    time_axis: int | None = None,
+    mask: Any = None,
+    spacing: Sequence[float] | None = None,
+) -> Image:
+    array = np.asarray(image)
+    layout = check_layout(array.shape, array.dtype, channel_axis, time_axis, spacing)
+    channels = _channels_first(array, layout)
+    inside = np.ones(layout.shape, bool) if mask is None else _checked_mask(mask, layout)
+    if np.ma.isMaskedArray(image):
+        inside &= ~_channels_first(np.ma.getmaskarray(image), layout).any(axis=0)
+    if array.dtype.kind == "f":
+        for channel in channels:
+            inside &= np.isfinite(channel)
+    if not inside.any():
+        where = "" if mask is None else " inside the mask"
+        raise ValueError(f"The image has no usable pixel{where}: every one is NaN, infinite or masked.")
+    return Image(channels, inside, layout.spacing, layout.time_axis)
+
+
+def check_strokes(strokes: Any, image: Image) -> np.ndarray | None:
+    """The strokes inside the mask, or None if there are none."""
+    if strokes is None:
+        return None
+    painted = np.asarray(strokes)
+    if painted.shape != image.shape:
+        raise ValueError(f"The strokes have shape {painted.shape}, but the image's labels have {image.shape}.")
+    if painted.dtype.kind not in "biu" or painted.min() < 0 or painted.max() > MAX_CLASSES:
+        raise ValueError(f"The strokes must be whole numbers from 0 (unpainted) to {MAX_CLASSES}.")
+    painted = painted.astype(np.uint8) * image.inside
+    return painted if painted.any() else None
+
+
+def sample_sites(inside: np.ndarray, seed: int, count: int = 1 << 15) -> tuple[np.ndarray, ...]:
+    """Indices of at most `count` pixels inside the mask."""
+    flat = np.flatnonzero(inside)
+    if len(flat) > count:
+        flat = flat[np.sort(np.random.default_rng(seed).choice(len(flat), count, replace=False))]
+    return np.unravel_index(flat, inside.shape)
+
+
+def at(planes: np.ndarray, pixels: Sequence[np.ndarray | slice]) -> np.ndarray:
+    """Index the last axes, which are the image's."""
+    index: tuple[Any, ...] = (..., *pixels)
+    return planes[index]
+
+
+def _channels_first(array: np.ndarray, layout: Layout) -> np.ndarray:
+    return array[None] if layout.channel_axis is None else np.moveaxis(array, layout.channel_axis, 0)
+
+
+def _checked_axis(name: str, axis: int | None, ndim: int) -> int | None:
+    if axis is None:
+        return None
+    if not isinstance(axis, int | np.integer) or not -ndim <= axis < ndim:
+        raise ValueError(f"{name}={axis!r} is not an axis of an image with {ndim} axes.")
+    return int(axis) % ndim
+
+
+def _checked_spacing(spacing: Sequence[float] | None, n_spatial: int, time_axis: int | None) -> tuple[float, ...]:
+    steps = np.ones(n_spatial) if spacing is None else np.asarray(spacing, float)
+    if steps.shape != (n_spatial,) or not (np.isfinite(steps) & (steps > 0)).all():
+        raise ValueError(f"spacing must be {n_spatial} positive numbers, one per spatial axis, not {spacing}.")
+    return tuple((steps if time_axis is None else np.insert(steps, time_axis, 1.0)).tolist())
+
+
+def _checked_mask(mask: Any, layout: Layout) -> np.ndarray:
+    """One frame's mask serves every frame."""
+    given = np.asarray(mask)
+    if layout.time_axis is not None and given.shape == tuple(np.delete(layout.shape, layout.time_axis)):
+        given = np.broadcast_to(np.expand_dims(given, layout.time_axis), layout.shape)
+    if given.shape != layout.shape:
+        raise ValueError(f"The mask has shape {given.shape}, but the image without its channels has {layout.shape}.")
+    if given.dtype.kind not in "biuf":
+        raise ValueError(f"The mask must hold booleans or numbers, not {given.dtype}.")
+    inside = np.ascontiguousarray((given != 0) & (given == given))
+    if not inside.any():
+        raise ValueError("The mask is empty: it selects no pixel.")
+    return inside

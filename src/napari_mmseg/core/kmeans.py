@@ -1,0 +1,79 @@
+"""k-means, as a starting point."""
+
+import numpy as np
+
+from napari_mmseg.core.compiled import kernel
+
+_ROUNDS = 50
+
+
+def kmeans(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """At most `count` centres of (N, F) points, by rising first feature; fewer if fewer points differ."""
+    points = np.ascontiguousarray(points, np.float64)
+    centres = lloyd(points, _spread_seeds(points, count, rng))
+    return centres[np.argsort(centres[:, 0], kind="stable")]
+
+
+@kernel
+def lloyd(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Move each centre to the mean of its points until none moves. A centre without points stays."""
+    centres, previous = centres.copy(), np.full(len(points), -1)
+    for _ in range(_ROUNDS):
+        labels = nearest(points, centres)
+        sums, counts, changes = np.zeros(centres.shape), np.zeros(len(centres)), 0
+        for n, label in enumerate(labels):
+            changes += label != previous[n]
+            counts[label] += 1
+            for f in range(points.shape[1]):
+                sums[label, f] += points[n, f]
+        if changes == 0:
+            break
+        for j in range(len(centres)):
+            for f in range(points.shape[1] if counts[j] else 0):
+                centres[j, f] = sums[j, f] / counts[j]
+        previous = labels
+    return centres
+
+
+@kernel
+def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    labels = np.zeros(len(points), np.int64)
+    for n in range(len(points)):
+        best = 1e300
+        for j in range(len(centres)):
+            distance = 0.0
+            for f in range(points.shape[1]):
+                distance += (points[n, f] - centres[j, f]) ** 2
+            if distance < best:
+                best, labels[n] = distance, j
+    return labels
+
+
+def _spread_seeds(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """k-means++"""
+    seeds = [points[rng.integers(len(points))]]
+    distances = ((points - seeds[0]) ** 2).sum(axis=1)
+    while len(seeds) < count and distances.any():
+        seeds.append(points[rng.choice(len(points), p=distances / distances.sum())])
+        distances = np.minimum(distances, ((points - seeds[-1]) ** 2).sum(axis=1))
+    return np.array(seeds)
+
+
+def ward_merges(means: np.ndarray, sizes: np.ndarray) -> list[tuple[int, int]]:
+    """Ward's merges of clusters with (K, F) means and (K,) sizes, down to one: the larger and the smaller of each."""
+    means, sizes, alive, merges = means.copy(), sizes + 1e-9, np.arange(len(means)), []
+    while len(alive) > 1:
+        kept, gone = alive[list(cheapest_merge(means[alive], sizes[alive]))]
+        means[kept] = np.average(means[[kept, gone]], axis=0, weights=sizes[[kept, gone]])
+        sizes[kept] += sizes[gone]
+        alive = alive[alive != gone]
+        merges.append((int(kept), int(gone)))
+    return merges
+
+
+def cheapest_merge(means: np.ndarray, sizes: np.ndarray) -> tuple[int, int]:
+    """The larger and the smaller of the two clusters whose union adds least variance (Ward's rule)."""
+    costs = ((means[:, None] - means) ** 2).sum(axis=2) * np.outer(sizes, sizes) / np.add.outer(sizes, sizes)
+    np.fill_diagonal(costs, np.inf)
+    first, second = divmod(int(costs.argmin()), len(sizes))
+    return (first, second) if sizes[first] >= sizes[second] else (second, first)

@@ -1,0 +1,109 @@
+"""What a fit learned, apart from the image that it learned it on."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from itertools import count
+from typing import Any, Self
+
+import numpy as np
+
+from napari_mmseg.core.feature_set import FeatureSet
+from napari_mmseg.core.mixture import Mixture, Smoothing
+from napari_mmseg.core.palette import track_colour
+from napari_mmseg.core.settings import Settings
+
+_MAX_TRACKS = 1 << 16
+
+
+@dataclass(frozen=True)
+class ClassTag:
+    """What stays with a class when its label changes."""
+
+    track: int  # its column in the history
+    colour: str  # #rrggbb
+    name: str = ""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.track, int | np.integer) or not 0 <= self.track < _MAX_TRACKS:
+            raise ValueError(f"A class's track must be a small whole number, not {self.track!r}.")
+        if not isinstance(self.colour, str) or not re.fullmatch("#[0-9a-fA-F]{6}", self.colour):
+            raise ValueError(f"A class's colour must be written as #rrggbb, not {self.colour!r}.")
+        if not isinstance(self.name, str):
+            raise ValueError(f"A class's name must be text, not {self.name!r}.")
+
+    @classmethod
+    def of_tracks(cls, tracks: Iterable[int]) -> tuple["ClassTag", ...]:
+        return tuple(cls(int(track), track_colour(int(track))) for track in tracks)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Label k is `classes[k - 1]`, and owns the components whose owner is k − 1: one, or several after a merge."""
+
+    settings: Settings
+    n_channels: int
+    classes: tuple[ClassTag, ...]
+    mixture: Mixture
+    features: FeatureSet | None = None  # None where the labels belong to one image, and mean nothing in another
+    smoothing: Smoothing = field(default_factory=Smoothing)
+
+    @classmethod
+    def blank(cls, settings: Settings, n_channels: int, features: FeatureSet | None = None) -> "Model":
+        """With no class yet. Once it is `refitted`, the owners of the mixture are the tracks of its classes."""
+        return cls(settings, n_channels, (), Mixture.of_weights(np.zeros(0)), features)
+
+    @property
+    def owners(self) -> np.ndarray:
+        """(J,) each component's index in `classes`."""
+        return self.mixture.owners
+
+    @property
+    def global_weights(self) -> np.ndarray:
+        """(K,) ω per class."""
+        return np.bincount(self.owners, self.mixture.weights)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(tag.name or f"Class {label}" for label, tag in enumerate(self.classes, 1))
+
+    @property
+    def colours(self) -> tuple[str, ...]:
+        return tuple(tag.colour for tag in self.classes)
+
+    def feature_set(self) -> Any:
+        """The features, of a model that can label other images."""
+        if self.features is None:
+            raise ValueError(
+                "This result describes the regions of one image, not classes. For classes that carry over, use the "
+                "preset default or byy."
+            )
+        return self.features
+
+    def refitted(self, mixture: Mixture) -> Self:
+        """With a mixture whose owners index `classes`. A class with no component goes, and a higher owner is new."""
+        alive, owners = np.unique(mixture.owners, return_inverse=True)
+        tags = self.classes + self.spare_tags(alive[-1] + 1 - len(self.classes))
+        return replace(self, classes=tuple(tags[index] for index in alive), mixture=replace(mixture, owners=owners))
+
+    def reassigned(self, owners: np.ndarray) -> Self:
+        """Give the components to these classes."""
+        return self.refitted(replace(self.mixture, owners=owners))
+
+    def reordered(self, order: np.ndarray) -> Self:
+        """`order` lists the present class indices in their new order."""
+        mixture = replace(self.mixture, owners=np.argsort(order)[self.owners])
+        return replace(self, classes=tuple(self.classes[i] for i in order), mixture=mixture)
+
+    def regrouped(self, groups: np.ndarray) -> Self:
+        """Join the classes that share a number in `groups`. Each group keeps the tag of its heaviest class."""
+        groups = np.unique(groups, return_inverse=True)[1]
+        tags = {groups[index]: self.classes[index] for index in np.argsort(self.global_weights, kind="stable")}
+        mixture = replace(self.mixture, owners=groups[self.owners])
+        return replace(self, classes=tuple(tags[group] for group in range(len(tags))), mixture=mixture)
+
+    def spare_tags(self, n_tags: int) -> tuple[ClassTag, ...]:
+        """For new classes: the first tracks, and so colours, that are not in use."""
+        used = {tag.track for tag in self.classes}
+        free = (track for track in count() if track not in used)
+        return ClassTag.of_tracks(next(free) for _ in range(n_tags))

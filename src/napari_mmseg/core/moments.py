@@ -1,0 +1,94 @@
+"""The size, mean and spread of each label in every channel. K labels, C channels."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from napari_mmseg.core.compiled import exact_kernel
+from napari_mmseg.core.image import Image
+
+_PIECE = 1 << 20  # values converted to float64 at a time
+
+
+@dataclass(frozen=True, eq=False)
+class LabelMoments:
+    """A row per label from 1. The moments of the parts of an image add up to those of the whole."""
+
+    pixels: np.ndarray  # (K,)
+    means: np.ndarray  # (C, K); 0 where a label has no pixel
+    squares: np.ndarray  # (C, K) summed squares about the means
+
+    def __add__(self, other: "LabelMoments") -> "LabelMoments":
+        pixels = self.pixels + other.pixels
+        shift, pull = other.means - self.means, other.pixels / np.maximum(pixels, 1)
+        squares = self.squares + other.squares + shift**2 * self.pixels * pull
+        return LabelMoments(pixels, self.means + shift * pull, squares)
+
+    def columns(self, channel_names: Sequence[str] | None = None) -> dict[str, list]:
+        """The mean and standard deviation per channel; NaN for a label without pixels."""
+        pixels = np.where(self.pixels > 0, self.pixels, np.nan)
+        means, spreads = np.where(self.pixels > 0, self.means, np.nan), np.sqrt(self.squares / pixels)
+        columns = {}
+        for suffix, mean, spread in zip(_suffixes(len(means), channel_names), means, spreads, strict=True):
+            columns["mean" + suffix], columns["sd" + suffix] = mean.tolist(), spread.tolist()
+        return columns
+
+
+def label_moments(labels: np.ndarray, channels: np.ndarray, n_labels: int) -> LabelMoments:
+    """Of (C, *shape) channels under labels from 1 to `n_labels`. Label 0 is left out."""
+    if labels.min() < 0 or labels.max() > n_labels:
+        raise ValueError(f"The labels must lie between 0 and {n_labels}.")
+    axis = int(np.argmax(labels.shape))
+    n_pieces = min(labels.shape[axis], math.ceil(channels.size / _PIECE))
+    pieces = zip(np.array_split(labels, n_pieces, axis), np.array_split(channels, n_pieces, axis + 1), strict=True)
+    return reduce(add, (_piece_moments(*piece, n_labels) for piece in pieces))
+
+
+def frame_moments(labels: np.ndarray, image: Image, n_labels: int) -> list[LabelMoments]:
+    """Per frame. An image without a time axis has one."""
+    axis = image.time_axis
+    if axis is None:
+        return [label_moments(labels, image.channels, n_labels)]
+    frames = zip(np.moveaxis(labels, axis, 0), np.moveaxis(image.channels, axis + 1, 0), strict=True)
+    return [label_moments(*frame, n_labels) for frame in frames]
+
+
+def _piece_moments(labels: np.ndarray, channels: np.ndarray, n_labels: int) -> LabelMoments:
+    pixels = np.zeros(n_labels + 1, np.int64)
+    means, squares = np.zeros((2, len(channels), n_labels + 1))
+    values = channels.astype(np.float64, order="C").reshape(len(channels), -1)
+    _measure(labels.astype(np.uint32).ravel(), values, pixels, means, squares)
+    return LabelMoments(pixels[1:], means[:, 1:], squares[:, 1:])
+
+
+@exact_kernel
+def _measure(
+    labels: np.ndarray, values: np.ndarray, pixels: np.ndarray, means: np.ndarray, squares: np.ndarray
+) -> None:
+    """Sums are taken about the first value of each label, so that a large offset costs no precision."""
+    firsts = np.zeros(len(pixels), np.int64)
+    for n in range(len(labels) - 1, -1, -1):
+        firsts[labels[n]] = n
+        pixels[labels[n]] += 1
+    for channel in range(len(values)):
+        row, sums, summed_squares = values[channel], means[channel], squares[channel]
+        for n in range(len(labels)):
+            offset = row[n] - row[firsts[labels[n]]]
+            sums[labels[n]] += offset
+            summed_squares[labels[n]] += offset * offset
+        for label in range(len(pixels)):
+            if pixels[label]:
+                summed_squares[label] = max(summed_squares[label] - sums[label] ** 2 / pixels[label], 0.0)
+                sums[label] = row[firsts[label]] + sums[label] / pixels[label]
+
+
+def _suffixes(n_channels: int, names: Sequence[str] | None) -> list[str]:
+    if n_channels == 1:
+        return [""]
+    if names is not None and len(set(names)) == n_channels:
+        return [f" {name}" for name in names]
+    return [f" channel {number}" for number in range(1, n_channels + 1)]

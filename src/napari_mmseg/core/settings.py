@@ -1,0 +1,143 @@
+"""One model of the parameters, for Python, the command line and the window alike."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from napari_mmseg.core.presets import PRESETS
+
+MAX_CLASSES = 255  # labels are one byte
+MAX_TEXTURE_SCALE = 256
+
+
+class Settings(BaseModel):
+    """A preset and the values that override it. A bad value raises a one-line `ValueError`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    preset: Literal[*PRESETS] = Field(  # type: ignore[valid-type]
+        default="default",
+        title="Preset",
+        description="default suits scientific images, texture tells patterns apart and photo outlines the regions "
+        "of a photograph. The others are the published methods.",
+    )
+    smoothness: float = Field(
+        default=1.0,
+        ge=0,
+        le=10,
+        title="Smoothness",
+        description="1 follows the noise measured in the image. Raise it if the result is speckled, "
+        "lower it if fine detail is lost.",
+    )
+    n_classes: int | None = Field(
+        default=None,
+        ge=1,
+        le=MAX_CLASSES,
+        title="Classes",
+        description="How many kinds of material or tissue there are. Leave it unset to have the count found.",
+    )
+    max_classes: int = Field(
+        default=12,
+        ge=1,
+        le=MAX_CLASSES,
+        title="Start from",
+        description="How many classes the fit starts with: more than you expect.",
+    )
+    epsilon: float = Field(
+        default=5.0,
+        gt=0,
+        le=1e6,
+        title="Keep classes (ε)",
+        description="Higher keeps more classes, lower keeps only the main ones.",
+    )
+    texture_scale: float | None = Field(
+        default=None,
+        ge=2,
+        le=MAX_TEXTURE_SCALE,
+        title="Texture scale",
+        description="The radius, in pixels, of the patch that shows what a texture looks like. Raise it for coarse "
+        "patterns, lower it for small regions. Leave it unset to have it found.",
+    )
+    n_superpixels: int = Field(
+        default=200,
+        ge=1,
+        le=20_000,
+        title="Superpixels",
+        description="About how many small patches of one colour each frame is cut into. A patch takes one class, "
+        "so more of them keep finer detail.",
+    )
+    correct_shading: bool = Field(
+        default=True,
+        title="Correct shading",
+        description="Even out uneven lighting, where that explains the image better.",
+    )
+    use_local_weights: bool = Field(
+        default=True,
+        title="Local weights",
+        description="Let neighbouring pixels agree on a class, up to the edges. Off, each pixel is judged alone.",
+    )
+    use_line_process: bool = Field(
+        default=True,
+        title="Stop at edges",
+        description="Let the edge weights ⟨u⟩ hold smoothing back at edges. Off, all neighbours count alike.",
+    )
+    use_global_weights: bool = Field(
+        default=True,
+        title="Global weights",
+        description="Let classes that are not needed fade out. Off, every starting class stays.",
+    )
+    max_iterations: int = Field(
+        default=5000,
+        ge=1,
+        le=100_000,
+        title="Iteration limit",
+        description="The most iterations that a run takes. A low limit hurries the fit, or cuts it short.",
+    )
+    seed: int = Field(
+        default=0,
+        ge=0,
+        lt=2**31,
+        title="Seed",
+        description="The same image, settings and seed always give the same labels.",
+    )
+    threads: int | None = Field(
+        default=None,
+        ge=1,
+        le=1024,
+        title="Threads",
+        description="How many processor cores to use; all of them if unset. It does not change the result.",
+    )
+
+    def __init__(self, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            raise ValueError(_first_problem(error)) from None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _start_from_preset(cls, values: Any) -> Any:
+        if isinstance(values, dict) and (preset := PRESETS.get(str(values.get("preset")))):
+            return preset.defaults | values
+        return values
+
+    @property
+    def effective_smoothness(self) -> float:
+        return self.smoothness * self.use_local_weights
+
+    def changed(self, **values: Any) -> "Settings":
+        """A checked copy with some values replaced."""
+        return Settings(**(self.model_dump() | values))
+
+    def overrides(self) -> dict[str, Any]:
+        """The values that differ from the preset's own."""
+        plain = Settings(preset=self.preset)
+        return {name: value for name, value in self if value != getattr(plain, name)}
+
+
+def _first_problem(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    name = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "extra_forbidden":
+        return f"There is no setting named {name}. Choose from: {', '.join(Settings.model_fields)}."
+    return f"{problem['msg'].replace('Input', name, 1)}, not {problem['input']!r}."

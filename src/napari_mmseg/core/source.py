@@ -1,0 +1,132 @@
+"""An image that is read a region at a time."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any, TypeVar
+
+import numpy as np
+
+from napari_mmseg.core.compiled import available_cores
+from napari_mmseg.core.image import Image, Layout, Raster, check_layout
+from napari_mmseg.core.limits import check_size, memory_limit
+from napari_mmseg.core.regions import Region, cover, grown
+from napari_mmseg.core.workers import run_all
+
+R = TypeVar("R")
+
+_BLOCK_BYTES = 2**25
+_SCAN_BYTES = 2**27  # that a thread needs to look through a block, a piece at a time
+_MIN_BLOCKS = 16  # so that a modest image still keeps several workers busy
+
+
+@dataclass(frozen=True, eq=False)
+class Source(Raster):
+    """`data` and `mask` are anything with a shape that can be sliced: NumPy, dask, Zarr, HDF5."""
+
+    data: Any
+    layout: Layout
+    mask: Any = None
+
+    def __post_init__(self) -> None:
+        if self.mask is None:
+            return
+        shape, time = self.shape, self.layout.time_axis
+        allowed = [shape] if time is None else [shape, shape[:time] + shape[time + 1 :]]
+        if tuple(self.mask.shape) not in allowed:
+            raise ValueError(f"The mask has shape {self.mask.shape}, but the image without its channels has {shape}.")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.layout.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(self.data.dtype)
+
+    @property
+    def n_channels(self) -> int:
+        return self.layout.n_channels
+
+    @property
+    def spacing(self) -> tuple[float, ...]:  # type: ignore[override]
+        return self.layout.spacing
+
+    @property
+    def time_axis(self) -> int | None:  # type: ignore[override]
+        return self.layout.time_axis
+
+    @property
+    def spare_memory(self) -> float:
+        """The rest is for the program itself, and for an image that is in memory."""
+        held = self.data.nbytes if isinstance(self.data, np.ndarray) else 0
+        return max(0.75 * memory_limit() - held, memory_limit() / 4)
+
+    def thread_count(self, threads: int | None, work_bytes: int) -> int:
+        """As many as the memory allows. A thread holds its work, and a block that is copied as it is read."""
+        return max(1, min(threads or available_cores(), int(self.spare_memory / (work_bytes + 6 * self.block_bytes))))
+
+    def each(self, work: Callable[[Region], R], regions: Sequence[Region], threads: int | None) -> Iterator[R]:
+        return run_all(work, regions, self.thread_count(threads, _SCAN_BYTES))
+
+    @property
+    def block_bytes(self) -> int:
+        return min(_BLOCK_BYTES, memory_limit() // 32)
+
+    def read(self, region: Region) -> Image:
+        channel, time = self.layout.channel_axis, self.layout.time_axis
+        if channel is None:
+            values = _load(self.data, region)[None]
+        else:
+            values = np.moveaxis(_load(self.data, (*region[:channel], slice(None), *region[channel:])), channel, 0)
+        inside = np.ones(values.shape[1:], bool)
+        if np.ma.isMaskedArray(values):
+            inside &= ~np.ma.getmaskarray(values).any(axis=0)
+        channels = np.asarray(values)
+        if channels.dtype.kind == "f":
+            inside &= np.isfinite(channels).all(axis=0)
+        if self.mask is not None:
+            if time is not None and len(self.mask.shape) < len(region):
+                given = np.expand_dims(_load(self.mask, region[:time] + region[time + 1 :]), time)
+            else:
+                given = _load(self.mask, region)
+            inside &= (given != 0) & (given == given)
+        return Image(channels, inside, self.spacing, time, self.positions_in(region))
+
+    def blocks(self, unit: Sequence[int]) -> list[Region]:
+        """They stretch along the chunks that the data is stored in."""
+        pixel_bytes = self.layout.n_channels * self.dtype.itemsize
+        most = min(self.block_bytes / pixel_bytes, math.prod(self.shape) / _MIN_BLOCKS)
+        return cover(self.shape, grown(unit, self.shape, most, like=self._chunk_shape()))
+
+    def _chunk_shape(self) -> list[int] | None:
+        chunks = getattr(self.data, "chunksize", None) or getattr(self.data, "chunks", None)
+        if not isinstance(chunks, tuple):
+            return None
+        return [int(np.max(side)) for axis, side in enumerate(chunks) if axis != self.layout.channel_axis]
+
+
+def open_source(
+    image: Any, channel_axis: int | None, time_axis: int | None, mask: Any, spacing: Sequence[float] | None
+) -> Source:
+    """Check all that can be checked without reading a pixel."""
+    if isinstance(image, str | PathLike):
+        raise ValueError("The image must be an array. Read a file with napari_mmseg.files.read.read_image.")
+    data = _sliceable(image)
+    layout = check_layout(tuple(map(int, data.shape)), np.dtype(data.dtype), channel_axis, time_axis, spacing)
+    check_size(tuple(map(int, data.shape)), layout.channel_axis)
+    return Source(data, layout, None if mask is None else _sliceable(mask))
+
+
+def _sliceable(array: Any) -> Any:
+    if isinstance(array, Sequence) and hasattr(array, "shapes"):
+        return array[0]  # the data of a multiscale layer
+    is_array = hasattr(array, "shape") and isinstance(getattr(array, "dtype", None), np.dtype)
+    return array if is_array else np.asarray(array)
+
+
+def _load(array: Any, region: Region) -> np.ndarray:
+    part = array[region]
+    # This runs inside a task already, so it must not hand work back to the scheduler.
+    return np.asanyarray(part.compute(scheduler="synchronous") if hasattr(part, "compute") else part)

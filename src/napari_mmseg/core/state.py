@@ -1,0 +1,142 @@
+"""One moment of a fit. The last state of a run is its result."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from napari_mmseg.core.history import History
+from napari_mmseg.core.image import Image
+from napari_mmseg.core.maps import Maps
+from napari_mmseg.core.model import ClassTag, Model
+from napari_mmseg.core.moments import LabelMoments, frame_moments
+from napari_mmseg.core.settings import Settings
+from napari_mmseg.core.tally import relabel
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a fit yields in place of a state while it reads through a large image."""
+
+    activity: str  # a phrase for users
+    fraction: float
+
+
+@dataclass(frozen=True, eq=False)
+class Hierarchy:
+    """A result for every count of classes from 1."""
+
+    level: Callable[[int], tuple[Maps, Model]]  # given the count
+    criterion: np.ndarray  # (levels,) for 1, 2, … classes; lower is better
+    found: int  # the count that the fit chose
+    tags: Mapping[int, ClassTag] = field(default_factory=dict)  # by track: names and colours given since
+
+    @property
+    def max_classes(self) -> int:
+        return len(self.criterion)
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """Valid until the fit's next state; `copy` keeps it. Maps are image-shaped and computed on access."""
+
+    image: Image
+    maps: Maps
+    fitted: Model  # with its classes in the method's order
+    history: History
+    stop_reason: str | None = None  # a phrase for users, set on the last state alone
+    hierarchy: Hierarchy | None = None
+    keeps_ids: bool = False  # true for an applied model, whose labels are not reordered
+
+    @cached_property
+    def model(self) -> Model:
+        """Its classes are in the order of the labels: by rising mean intensity, with any empty ones last."""
+        if self.keeps_ids:
+            return self.fitted
+        owners = self.fitted.owners
+        sizes, sums = (np.bincount(owners, total) for total in self.maps.totals(self.image, len(owners)))
+        means = np.divide(sums, sizes, out=np.full(len(sums), np.inf), where=sizes > 0)
+        return self.fitted.reordered(np.argsort(means, kind="stable"))
+
+    @property
+    def activity(self) -> str:
+        """What the fit is doing, as a phrase for users. It may be empty."""
+        return self.history.steps[-1].activity if len(self.history) else ""
+
+    @property
+    def settings(self) -> Settings:
+        return self.fitted.settings
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.fitted.classes)
+
+    @property
+    def iteration(self) -> int:
+        return len(self.history)
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """uint8, from 1; 0 outside the mask and at NaN."""
+        return relabel(self.maps.components, np.append(0, self.model.owners + 1))
+
+    @property
+    def global_weights(self) -> np.ndarray:
+        """ω per class. It is not the class's share of the image."""
+        return self.model.global_weights
+
+    @property
+    def posterior(self) -> np.ndarray | None:
+        """⟨z⟩, class axis first."""
+        return self._per_class(self.maps.posterior())
+
+    @property
+    def local_weights(self) -> np.ndarray | None:
+        """π, class axis first."""
+        return self._per_class(self.maps.local_weights())
+
+    @property
+    def edge_strength(self) -> np.ndarray | None:
+        """From 0 to 1, high on edges: the fall of ⟨u⟩ from its top, on the weakest of a pixel's links."""
+        return self.maps.edge_strength()
+
+    @property
+    def shading(self) -> np.ndarray | None:
+        """The uneven light that was taken out, or None if none was."""
+        shading = getattr(self.fitted.features, "shading", None)
+        return shading and np.broadcast_to(shading.brightness(self.image.positions), self.image.shape)
+
+    @property
+    def frame_moments(self) -> list[LabelMoments]:
+        """The size, mean and spread of each class, per frame. An image without a time axis has one frame."""
+        return frame_moments(self.labels, self.image, self.n_classes)
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that a copy holds, beside what all states of the run share."""
+        return self.maps.nbytes
+
+    def copy(self) -> Self:
+        return replace(self, maps=self.maps.copy())
+
+    def with_classes(self, n_classes: int) -> "State":
+        """Another level of the class hierarchy, without a new fit."""
+        if n_classes == self.n_classes:
+            return self
+        if (levels := self.hierarchy) is None:
+            raise ValueError("This result has no class hierarchy. Run again with n_classes.")
+        if not isinstance(n_classes, int | np.integer) or not 1 <= n_classes <= levels.max_classes:
+            raise ValueError(f"The hierarchy has from 1 to {levels.max_classes} classes, not {n_classes}.")
+        maps, model = levels.level(int(n_classes))
+        classes = tuple(levels.tags.get(tag.track, tag) for tag in model.classes)
+        return replace(self, maps=maps, fitted=replace(self.fitted, **vars(replace(model, classes=classes))))
+
+    def _per_class(self, per_component: np.ndarray | None) -> np.ndarray | None:
+        if per_component is None:
+            return None
+        summed = np.zeros((self.n_classes, *per_component.shape[1:]), np.float32)
+        for owner, plane in zip(self.model.owners, per_component, strict=True):
+            summed[owner] += plane
+        return summed

@@ -1,0 +1,52 @@
+"""Frozen dataclasses as plain JSON values, and back, checked against their annotations.
+
+An array is annotated with the names of its axes, as in `Annotated[np.ndarray, "J F"]`, followed by `int` if it holds
+whole numbers. Axes with one name have one length throughout a record, and "D..." is any number of axes D.
+"""
+
+from dataclasses import fields, is_dataclass
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+
+def to_plain(value: Any) -> Any:
+    if is_dataclass(value):
+        return {field.name: to_plain(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, tuple):
+        return [to_plain(item) for item in value]
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+def from_plain(kind: Any, stored: Any, lengths: dict[str, int], name: str = "") -> Any:
+    """A value of this type. `lengths` has the axes that are known, and gains those that are met."""
+    if get_origin(kind) in (Union, UnionType):
+        (present,) = set(get_args(kind)) - {NoneType}
+        return None if stored is None else from_plain(present, stored, lengths, name)
+    if get_origin(kind) is tuple:
+        return tuple(from_plain(get_args(kind)[0], item, lengths, name) for item in stored)
+    if get_origin(kind) is Annotated and get_args(kind)[0] is np.ndarray:
+        return _array(stored, lengths, name, *get_args(kind)[1:])
+    if isinstance(kind, type) and is_dataclass(kind):
+        hints = get_type_hints(kind, include_extras=True)
+        return kind(*(from_plain(hints[field.name], stored[field.name], lengths, field.name) for field in fields(kind)))
+    try:
+        return TypeAdapter(kind, config=ConfigDict(allow_inf_nan=False)).validate_python(stored)
+    except ValidationError:
+        raise ValueError(f"its {name} is not valid") from None
+
+
+def _array(stored: Any, lengths: dict[str, int], name: str, axes: str, dtype: type = float) -> np.ndarray:
+    array = np.array(stored, float)
+    names = [axes.removesuffix("...")] * max(array.ndim, 1) if axes.endswith("...") else axes.split()
+    if array.size == 0:  # JSON cannot say how many axes follow an empty one
+        array = array.reshape(*array.shape, *[0] * (len(names) - array.ndim))
+    fits = array.ndim == len(names) and all(
+        size == (int(axis) if axis.isdigit() else lengths.setdefault(axis, size))
+        for axis, size in zip(names, array.shape, strict=True)
+    )
+    if not fits or not np.isfinite(array).all() or (dtype is int and (np.abs(array) > 2**53).any() | (array % 1).any()):
+        raise ValueError(f"its {name} are not valid")
+    return array.astype(dtype)

@@ -1,0 +1,23 @@
+"""The ways to fit an image. Each preset names one."""
+
+from napari_mmseg.core.presets import PRESETS
+from napari_mmseg.core.settings import Settings
+from napari_mmseg.methods.base import Method
+from napari_mmseg.methods.default.method import Default
+from napari_mmseg.methods.harmony import Harmony
+from napari_mmseg.methods.paper import PaperOnPixels, PaperOnSuperpixels
+from napari_mmseg.methods.photo.method import Photo
+from napari_mmseg.methods.texture.method import Textures
+
+METHODS: dict[str, Method] = {
+    "values": Default(),
+    "texture": Textures(),
+    "photo": Photo(),
+    "paper": PaperOnPixels(),
+    "paper on superpixels": PaperOnSuperpixels(),
+    "harmony": Harmony(),
+}
+
+
+def method_for(settings: Settings) -> Method:
+    return METHODS[PRESETS[settings.preset].method]

@@ -1,0 +1,67 @@
+"""Borders where the image changes fastest. A likelihood cannot tell a halo from a dim object."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from napari_mmseg.core.mixture import Mixture
+from napari_mmseg.core.state import State
+from napari_mmseg.methods.fitting import Fit
+from napari_mmseg.methods.mixture import polish
+from napari_mmseg.sites.diffusion import diffuse
+from napari_mmseg.sites.grid import Grid
+
+_SHRINKAGES = (1.0, 0.75, 0.5)
+_TIE = 0.01  # so that a tie goes to the pooled covariance
+_BLUR_STEPS = 3
+_LOOK = 4  # links to either side of a border
+_BORDERS = 1 << 13  # per direction
+
+
+def place_borders(fit: Fit) -> Iterator[State]:
+    """With one covariance, dim objects fall to the background. With their own, classes take in halos. Edges decide."""
+    fit.log.activity = "placing the borders"
+    yield from polish(fit)
+    if len(fit.mixture) == 1 or fit.mixture.shrinkage < 1:
+        return
+    slopes, smoothing = Slopes(fit.grid, fit.planes.values), fit.field.smoothing
+    tried: list[tuple[float, Mixture, np.ndarray]] = []
+    for shrinkage in _SHRINKAGES:
+        if tried:
+            if fit.log.spare < 1:
+                break
+            fit.field.mixture = replace(fit.mixture, shrinkage=shrinkage)
+            yield from polish(fit)
+        labels = fit.field.labels()
+        tried.append((slopes.nearness(labels) + _TIE * shrinkage, fit.mixture, labels))
+    _, mixture, labels = max(tried, key=lambda trial: trial[0])
+    if mixture is not fit.mixture:
+        fit.start(mixture, smoothing, labels)
+        fit.log.event = "back to the best borders"
+
+
+class Slopes:
+    """The size of the blurred features' step across each link."""
+
+    def __init__(self, grid: Grid, features: np.ndarray) -> None:
+        self.grid, self._slopes = grid, grid.planes(len(grid.axes))
+        blurred = diffuse(grid, features, _BLUR_STEPS)
+        for slopes, linked, stride in zip(self._slopes, grid.links, grid.strides, strict=True):
+            steps = blurred[:, stride:] - blurred[:, :-stride]
+            slopes[:-stride] = np.sqrt(np.einsum("fn,fn->n", steps, steps)) * linked[:-stride]
+
+    def nearness(self, labels: np.ndarray) -> float:
+        """From 0 to 1: the slope across a border over the steepest nearby, on average."""
+        grid, ratios = self.grid, [np.zeros(0)]
+        for slopes, linked, stride in zip(self._slopes, grid.links, grid.strides, strict=True):
+            borders = grid.some((labels[:-stride] != labels[stride:]) & linked[:-stride].view(bool), _BORDERS)
+            steepest = slopes[borders]
+            for ahead in (True, False):
+                at = borders
+                for _ in range(_LOOK):
+                    at = at + stride * linked[at] if ahead else at - stride * linked[at - stride]
+                    steepest = np.maximum(steepest, slopes[at])
+            ratios.append(slopes[borders] / np.maximum(steepest, 1e-12))
+        pooled = np.concatenate(ratios)
+        return float(pooled.mean()) if len(pooled) else 0.0

@@ -1,0 +1,114 @@
+"""The labelling of a whole image by a mixture that is held fixed."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import scipy
+
+from napari_mmseg.core.image import Image, at
+from napari_mmseg.core.maps import Maps
+from napari_mmseg.core.mixture import Mixture, Smoothing
+from napari_mmseg.core.settings import Settings
+from napari_mmseg.features.planes import GridFeatures, Planes
+from napari_mmseg.methods.lifting import LiftedMaps
+from napari_mmseg.mm.mean_field import FieldMaps, MeanField
+from napari_mmseg.sites.grid import reaches
+from napari_mmseg.sites.sample import block_sums
+
+SWEEPS = 12  # With their count fixed, a label depends only on the pixels near it, and tiles agree with the whole.
+_SKETCH_SITES = 1 << 18
+_LIFTING_BLUR = Smoothing(blur_steps=3)  # a σ of one cell
+
+
+class Labeller:
+    """An image under a feature set. Nothing is computed until it is asked for."""
+
+    def __init__(
+        self,
+        image: Image,
+        features: GridFeatures,
+        settings: Settings,
+        measured: Image | None = None,
+        is_thinned: bool = False,
+    ) -> None:
+        self.image, self.features, self.settings, self._is_thinned = image, features, settings, is_thinned
+        self.measured, self.cells = measured or features.measure(image, settings), features.cells(image)
+
+    @cached_property
+    def planes(self) -> Planes:
+        return self.features.project(self.measured, self.settings.threads, self._is_thinned)
+
+    def sweeps(self, mixture: Mixture, smoothing: Smoothing, pins: np.ndarray | None = None) -> Iterator[FieldMaps]:
+        """The maps on the sites after each sweep."""
+        field = MeanField(self.planes, smoothing, pins).start(mixture)
+        for _ in range(SWEEPS):
+            field.sweep()
+            yield field.maps()
+
+    def on_pixels(self, maps: Maps, strokes: np.ndarray | None = None, is_passing: bool = False) -> Maps:
+        """Maps of the sites as maps of the image."""
+        if self.cells is None:
+            return maps
+        blur_steps = _LIFTING_BLUR.scaled(self.settings.effective_smoothness).blur_steps
+        return LiftedMaps(self.cells, maps, blur_steps, strokes, is_passing)
+
+    @cached_property
+    def coarse(self) -> tuple[Planes, tuple[int, ...]]:
+        """Evenly spaced sites that are few enough to label at once, and their steps along each axis."""
+        image = self.measured
+        step = math.ceil((image.inside.size / _SKETCH_SITES) ** (1 / max(len(image.spatial_axes), 1)))
+        if step == 1:
+            return self.planes, (1,) * len(image.shape)
+        steps = tuple(reaches(max(step, self.features.neighbour_distance), image.couplings).tolist())
+        thinned = image.read(tuple(slice(None, None, step) for step in steps))
+        if not thinned.inside.all():
+            thinned = _filled(thinned, block_sums(image.inside, steps) > 0)
+        return self.features.project(thinned, self.settings.threads, is_thinned=True), steps
+
+
+@dataclass(eq=False)
+class AppliedMaps(Maps):
+    """What a mixture that is being fitted on a sample makes of all the sites."""
+
+    labeller: Labeller
+    mixture: Mixture
+    smoothing: Smoothing
+    intensities: np.ndarray | None = None
+
+    @cached_property
+    def _maps(self) -> FieldMaps:
+        return deque(self.labeller.sweeps(self.mixture, self.smoothing), maxlen=1)[0]
+
+    def compute_components(self) -> np.ndarray:
+        return self._maps.components
+
+    def posterior(self) -> np.ndarray:
+        return self._maps.posterior()
+
+    def local_weights(self) -> np.ndarray:
+        return self._maps.local_weights()
+
+    def edge_strength(self) -> np.ndarray:
+        return self._maps.edge_strength()
+
+    def sketch(self) -> tuple[Maps, tuple[int, ...] | int]:
+        planes, steps = self.labeller.coarse
+        if max(steps) == 1 or "_maps" in vars(self):
+            return self, 1
+        return MeanField(planes, self.smoothing).start(self.mixture).settle().maps(), steps
+
+    def copy(self) -> "AppliedMaps":
+        """Without what has been computed, which can be computed again."""
+        return replace(self)
+
+
+def _filled(image: Image, wanted: np.ndarray) -> Image:
+    """With the `wanted` pixels inside too, each at the value of the nearest that was."""
+    if not image.inside.any():
+        return image
+    nearest = scipy.ndimage.distance_transform_edt(~image.inside, return_distances=False, return_indices=True)
+    return replace(image, channels=at(image.channels, nearest), inside=wanted)

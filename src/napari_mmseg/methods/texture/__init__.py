@@ -1,0 +1,1 @@
+"""Classes that differ in pattern, fitted on a filter bank per cell."""

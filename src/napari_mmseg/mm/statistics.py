@@ -1,0 +1,58 @@
+"""What an iteration reads and what it gathers. K classes, F features, D directions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_mmseg.core.mixture import Mixture
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Parameters(Mixture):
+    """A mixture with the paper's line process. Its covariances are ⟨Λ⟩⁻¹."""
+
+    scales: np.ndarray  # (K, D) β²
+    freedoms: np.ndarray  # (K, D) ν
+
+    @property
+    def mixture(self) -> Mixture:
+        return Mixture(self.means, self.covariances, self.weights, self.owners, self.shrinkage)
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """Λ ~ Wishart(W₀, η₀) and ω ~ Dirichlet(α₀)."""
+
+    scatter: np.ndarray  # (F, F) W₀⁻¹
+    freedom: float  # η₀
+    concentration: float = 1.0  # α₀; 1 prunes nothing
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Sums over sites, weighted by ⟨z⟩ and centred on the means that gave ⟨z⟩."""
+
+    counts: np.ndarray  # (K,) Σ⟨z⟩
+    first: np.ndarray  # (K, F) Σ⟨z⟩(x − μ)
+    second: np.ndarray  # (K, F, F) Σ⟨z⟩(x − μ)(x − μ)ᵀ
+
+    @classmethod
+    def of_packed(cls, sums: np.ndarray, n_features: int) -> "Moments":
+        """From what `steps.add_moments` gathers."""
+        rows, columns = np.tril_indices(n_features + 1)
+        full = np.empty((len(sums) // len(rows), n_features + 1, n_features + 1))
+        full[:, rows, columns] = full[:, columns, rows] = sums.reshape(len(full), -1)
+        return cls(full[:, 0, 0], full[:, 1:, 0], full[:, 1:, 1:])
+
+
+@dataclass(frozen=True, eq=False)
+class Totals:
+    """The sums of one sweep. An edge counts once, and t = Δ²/(νβ²), so that ⟨u⟩ = (ν + 1)/(ν(1 + t))."""
+
+    log_likelihood: float  # Σₙ ln Σⱼ (πω/y) N(x)
+    moments: Moments
+    exposures: np.ndarray  # (K,) Σₙ π/y
+    edge_shares: np.ndarray  # (K, D) Σ t/(1 + t)
+    edge_logs: np.ndarray  # (K, D) Σ ln(1 + t)
+    n_edges: np.ndarray  # (D,) 0 when the local weights are off
+    couplings: np.ndarray  # (D,) the power on each direction's Student-t terms

@@ -1,1 +1,0 @@
-"""Connected regions of a photograph: the evidence for their borders, and the order in which they merge."""

@@ -1,1 +1,0 @@
-"""Starting points, the count and the class hierarchy."""
