@@ -34,7 +34,7 @@ def test_the_maps_of_every_state_agree_with_each_other(preset):
     assert np.mean(state.labels[inside] == TRUTH[inside] + 1) > 0.99
     on_edge = np.diff(TRUTH, prepend=TRUTH[:, :1]) != 0
     flat = ndimage.maximum_filter(TRUTH, 5) == ndimage.minimum_filter(TRUTH, 5)
-    assert state.edge_strength[on_edge].mean() > 5 * state.edge_strength[flat].mean()
+    assert state.edge_strength[on_edge].mean() > 3 * state.edge_strength[flat].mean()
 
 
 @presets

@@ -48,7 +48,7 @@ class Job:
         if self.model is not None and self.settings != Settings(threads=self.settings.threads):
             raise ValueError("--model brings its own preset and settings. Leave those options out.")
         if self.shared and not PRESETS[self.settings.preset].finds_classes:
-            raise ValueError(f"The preset {self.settings.preset} finds regions, so it has no classes for --shared.")
+            raise ValueError(f"{self.settings.preset} finds the regions of one picture, not classes for --shared.")
         if self.spacing is not None and not all(0 < step < np.inf for step in self.spacing):
             raise ValueError(f"--spacing must be positive numbers, not {', '.join(map(str, self.spacing))}.")
         for path in (self.mask, self.model):

@@ -98,6 +98,8 @@ class Textures(MixtureMethod):
         bank, threads = bank_of(cells, exposure, settings.threads), settings.threads
         overview = outcome(overview_of(bank, threads))
         sample = draw_sample(bank, overview, overview.image.inside, 1, threads)
+        if (sample.image.inside & ~(rim := sample.take(_outer_cells(bank)))).any():
+            sample = sample.without(rim)
         grid = Grid(sample.image.inside, sample.image.couplings, threads)
         features = Texture(telling_axes(grid, grid.flat(sample.image.channels)), exposure, cells.pitch)
         floor, template = self.floor(features.projection.matrix), Model.blank(settings, cells.image.n_channels)
@@ -109,6 +111,14 @@ class Textures(MixtureMethod):
         fit.start(calm_start(fit.planes, count, floor), replace(smoothing, edge_scale=_LENIENCE * smoothing.edge_scale))
         levels = yield from descend(fit, SeparationCriterion(fit.planes, settings.epsilon), hand_over, _SETTLING_SWEEPS)
         return Attempt(fit, cells.pitch, levels)
+
+
+def _outer_cells(bank: Image) -> np.ndarray:
+    """True at the image's sides, where the filters see their own mirror image, and so a texture that is not there."""
+    outer = np.zeros(bank.shape, bool)
+    for axis in bank.spatial_axes:
+        np.moveaxis(outer, axis, 0)[[0, -1]] |= bank.shape[axis] > 4 * WINDOW
+    return outer
 
 
 def _pitches(image: Image, settings: Settings) -> list[int]:
