@@ -13,6 +13,7 @@ from typing import Any
 
 from napari_mmseg.files.atomic import atomic_path
 from napari_mmseg.files.formats import files_of
+from napari_mmseg.scale.checkpoint import Checkpoint
 
 LEDGER = ".mmseg"
 _MAX_HASHED = 2**28  # bytes; larger files are told apart by their size and time
@@ -45,6 +46,13 @@ class Claim:
     @property
     def matches(self) -> bool:
         return self.old is not None and (self.old.content, self.old.recipe) == (self.new.content, self.new.recipe)
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        """Where the finished tiles of a large image wait until its outputs are published."""
+        return Checkpoint(
+            self.path.with_suffix(".tiles"), json.dumps([self.new.content, self.new.recipe], sort_keys=True)
+        )
 
     def has(self, output: Path) -> bool:
         return self.old is not None and self._key(output) in self.old.outputs
@@ -93,6 +101,7 @@ class Claim:
             self.path.parent.mkdir(exist_ok=True)
             with atomic_path(self.path) as temporary:
                 temporary.write_text(json.dumps(asdict(self.new)))
+        self.checkpoint.remove()
 
     def _remove_stale(self, keys: dict[str, str]) -> None:
         """Such as the overlay of the result that is being replaced, which would pass for the new one's."""

@@ -22,6 +22,7 @@ from napari_mmseg.files.models import read_model, write_model
 from napari_mmseg.files.read import ImageFile
 from napari_mmseg.files.tables import write_csv
 from napari_mmseg.files.write import write_overlay, write_posterior
+from napari_mmseg.scale.checkpoint import Checkpoint
 from napari_mmseg.scale.export import export_labels
 
 SHARED_MODEL = "shared.model.json"
@@ -132,12 +133,16 @@ class _Worker:
             else:
                 report(step.activity, step.fraction)
         with claim.publishing(list(outputs.values())) as temporaries:
-            claim.new.table = _write(dict(zip(outputs, temporaries, strict=True)), state, image, report)
+            claim.new.table = _write(
+                dict(zip(outputs, temporaries, strict=True)), state, image, claim.checkpoint, report
+            )
         count = f"{state.n_classes} class{'es' * (state.n_classes != 1)}"
         return Outcome(path, "done", f"{count} in {image.outline}, saved as {outputs['labels']}")
 
 
-def _write(paths: dict[str, Path], state: State, image: ImageFile, report: Report) -> dict[str, list]:
+def _write(
+    paths: dict[str, Path], state: State, image: ImageFile, checkpoint: Checkpoint, report: Report
+) -> dict[str, list]:
     """Returns the class table. The labels go last of the maps, as they take longest and the others may be refused."""
     if "model" in paths:
         write_model(state.model, paths["model"])
@@ -146,7 +151,7 @@ def _write(paths: dict[str, Path], state: State, image: ImageFile, report: Repor
     if "overlay" in paths:
         write_overlay(paths["overlay"], state, image.calibration)
     report("labelling", 0)
-    for fraction in export_labels(paths["labels"], state, image.calibration):
+    for fraction in export_labels(paths["labels"], state, image.calibration, checkpoint):
         report("labelling", fraction)
     if "frames" in paths:
         write_csv(paths["frames"], frame_table(state, image.unit, image.channel_names))

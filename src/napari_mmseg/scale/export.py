@@ -12,33 +12,41 @@ from napari_mmseg.files.calibration import Calibration
 from napari_mmseg.files.tiff_write import rgb_of
 from napari_mmseg.files.write import label_format, write_labels
 from napari_mmseg.files.zarr_write import create_store
+from napari_mmseg.scale.checkpoint import Checkpoint
 from napari_mmseg.scale.state import TiledState
 
 
-def export_labels(path: str | PathLike[str], state: State, calibration: Calibration) -> Iterator[float]:
-    """Yields the fraction done. Nothing appears at `path` unless this runs to its end."""
+def export_labels(
+    path: str | PathLike[str], state: State, calibration: Calibration, checkpoint: Checkpoint | None = None
+) -> Iterator[float]:
+    """Yields the fraction done. Nothing appears at `path` unless this runs to its end.
+
+    With a `checkpoint`, a later call goes on from the tiles that this one finished.
+    """
     if not isinstance(state, TiledState):
         write_labels(path, state.labels, calibration, state.model.colours, state.model.names)
         yield 1.0
         return
     is_zarr = label_format(path) == ".zarr"
     with atomic_path(path) as temporary:
-        yield from (_to_zarr if is_zarr else _through_zarr)(temporary, state, calibration)
+        yield from (_to_zarr if is_zarr else _through_zarr)(temporary, state, calibration, checkpoint)
 
 
-def _to_zarr(path: Path, state: TiledState, calibration: Calibration) -> Iterator[float]:
+def _to_zarr(path: Path, state: TiledState, calibration: Calibration, checkpoint: Checkpoint | None) -> Iterator[float]:
     colours, tile = rgb_of(state.model.colours), state.maps.tiler.tile
     store = create_store(path, state.image.shape, np.uint8, tile, calibration, colours, state.model.names)
-    yield from state.label_all(store)
+    yield from state.label_all(store, checkpoint)
     store.fill_coarser_levels()
 
 
-def _through_zarr(path: Path, state: TiledState, calibration: Calibration) -> Iterator[float]:
+def _through_zarr(
+    path: Path, state: TiledState, calibration: Calibration, checkpoint: Checkpoint | None
+) -> Iterator[float]:
     """Tiles come in any order, while TIFF and NIfTI are written from start to end."""
     import dask.array
     import zarr
 
     tile = state.maps.tiler.tile
     scratch = zarr.create_array(path.with_name(f"{path.name}.tiles"), shape=state.image.shape, chunks=tile, dtype="u1")
-    yield from state.label_all(scratch)
+    yield from state.label_all(scratch, checkpoint)
     write_labels(path, dask.array.from_array(scratch, tile, name=False), calibration, state.model.colours)

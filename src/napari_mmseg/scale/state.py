@@ -18,6 +18,7 @@ from napari_mmseg.core.state import State
 from napari_mmseg.core.tally import relabel
 from napari_mmseg.core.workers import run_all
 from napari_mmseg.features.shading import Shading
+from napari_mmseg.scale.checkpoint import Checkpoint, Labelled
 from napari_mmseg.scale.lazy import lazy_map
 from napari_mmseg.scale.tiles import Tiler
 
@@ -76,16 +77,20 @@ class TiledState(State):
                 pass
         return vars(self)["measured"]
 
-    def label_all(self, store: Any = None) -> Iterator[float]:
+    def label_all(self, store: Any = None, checkpoint: Checkpoint | None = None) -> Iterator[float]:
         """Label and measure every tile, and assign the labels to `store` if there is one. Yields the fraction done.
 
         This thread does the assigning, since the workers of a cluster may not see the store's folder.
+        Blocks that `checkpoint` holds are taken from it, and the others are added to it.
         """
         tiler = self.maps.tiler
         blocks = tiler.source.blocks(tiler.tile)
         work = partial(_label_block, tiler, self._lookup, self.n_classes)
         frames: dict[int, LabelMoments] = {}
-        results = run_all(work, blocks, tiler.threads)
+        if checkpoint is None:
+            results = run_all(work, blocks, tiler.threads)
+        else:
+            results = checkpoint.resumed(tiler, self._lookup, blocks).run(work, blocks, tiler.threads)
         for done, (labels, measured) in enumerate(results, 1):
             if store is not None:
                 store[blocks[done - 1]] = labels
@@ -118,9 +123,7 @@ def _lazy_image(tiler: Tiler) -> Image:
     return Image(channels, inside, layout.spacing, layout.time_axis)
 
 
-def _label_block(
-    tiler: Tiler, lookup: np.ndarray, n_classes: int, block: Region
-) -> tuple[np.ndarray, dict[int, LabelMoments]]:
+def _label_block(tiler: Tiler, lookup: np.ndarray, n_classes: int, block: Region) -> Labelled:
     components, image = tiler.components(block)
     labels, time = relabel(components, lookup), image.time_axis
     return labels, dict(enumerate(frame_moments(labels, image, n_classes), 0 if time is None else block[time].start))

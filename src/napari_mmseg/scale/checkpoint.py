@@ -1,0 +1,68 @@
+"""Finished blocks of tiles on disk, from which an interrupted run goes on."""
+
+import hashlib
+import json
+import shutil
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_mmseg.core.moments import LabelMoments
+from napari_mmseg.core.regions import Region
+from napari_mmseg.core.workers import run_all
+from napari_mmseg.files.atomic import atomic_path
+from napari_mmseg.files.records import to_plain
+from napari_mmseg.scale.tiles import Tiler
+
+Labelled = tuple[np.ndarray, dict[int, LabelMoments]]  # a block's labels, and their moments by frame
+_MOMENTS = [field.name for field in fields(LabelMoments)]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path  # its own; it is emptied and removed
+    key: str  # changes with the pixels, the mask or the axes
+
+    def resumed(self, tiler: Tiler, lookup: np.ndarray, blocks: Sequence[Region]) -> "Checkpoint":
+        """That of this model and tiling. Blocks that were labelled in any other way are dropped."""
+        model = replace(tiler.model, settings=tiler.model.settings.changed(threads=None))
+        made = [self.key, version("napari-mmseg"), to_plain(model), lookup.tolist(), tiler.tile, tiler.halo, blocks[0]]
+        key = hashlib.sha256(json.dumps(made, default=repr).encode()).hexdigest()
+        if not (self.folder / key).is_dir():
+            self.remove()
+            (self.folder / key).mkdir(parents=True)
+        return Checkpoint(self.folder / key, key)
+
+    def remove(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def run(self, work: Callable[[Region], Labelled], blocks: Sequence[Region], threads: int) -> Iterator[Labelled]:
+        """Every block in order. Only those that are not on disk are worked on."""
+        finished = [self._path(number).is_file() for number in range(len(blocks))]
+        fresh = run_all(work, [block for block, done in zip(blocks, finished, strict=True) if not done], threads)
+        for number, done in enumerate(finished):
+            labelled = self._load(number) if done else next(fresh)
+            if not done:
+                self._save(number, labelled)
+            yield labelled
+
+    def _save(self, number: int, block: Labelled) -> None:
+        labels, moments = block
+        packed = np.frombuffer(zlib.compress(labels.tobytes(), 1), np.uint8)
+        columns: dict[str, Any] = {name: [getattr(each, name) for each in moments.values()] for name in _MOMENTS}
+        with atomic_path(self._path(number)) as temporary:
+            np.savez(temporary, labels=packed, shape=labels.shape, frames=list(moments), **columns)
+
+    def _load(self, number: int) -> Labelled:
+        with np.load(self._path(number)) as saved:
+            labels = np.frombuffer(zlib.decompress(saved["labels"]), np.uint8).reshape(saved["shape"])
+            moments = map(LabelMoments, *(saved[name] for name in _MOMENTS))
+            return labels, dict(zip(saved["frames"].tolist(), moments, strict=True))
+
+    def _path(self, number: int) -> Path:
+        return self.folder / f"{number}.npz"
