@@ -7,21 +7,36 @@ process when napari runs one of its parallel kernels at the same time.
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import count
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numba
 
 T = TypeVar("T")
 R = TypeVar("R")
 
+
+def _cached(**options: Any) -> Callable[[Any], Any]:
+    """Where numba can write neither beside the source nor in the user's home, each run compiles afresh."""
+
+    def compiled(function: Any) -> Any:
+        jit = partial(numba.njit, function, nogil=True, error_model="numpy", **options)
+        try:
+            return jit(cache=True)
+        except RuntimeError:
+            return jit()
+
+    return compiled
+
+
 # `kernel` may reorder sums, so that they vectorise, and assumes that no value is NaN or infinite. It divides exactly,
 # which is faster here than the refined reciprocal that the flag arcp would bring.
 _FAST = {"nnan", "ninf", "nsz", "contract", "reassoc"}
-kernel = numba.njit(nogil=True, cache=True, fastmath=_FAST, error_model="numpy")
+kernel = _cached(fastmath=_FAST)
 # For the small steps that kernels call in their loops: it cannot allocate, and skips the atomic reference counts.
 inner_kernel = numba.njit(fastmath=_FAST, error_model="numpy", forceinline=True, _nrt=False)
-exact_kernel = numba.njit(nogil=True, cache=True, error_model="numpy")
+exact_kernel = _cached()
 
 
 def available_cores() -> int:
