@@ -22,6 +22,7 @@ class Kind:
     fills: bool = True  # it covers the image, so only one such is shown at a time
     keepsake: bool = False  # it can be painted on, and stays when another image is segmented
     per_class: bool = False
+    black: float = 0  # the share of the pixels that is drawn black, where the style sets no contrast limits
 
 
 _OPACITY_OVER_COLOUR = 0.6
@@ -32,7 +33,7 @@ KINDS = {
     "objects": Kind("objects", Labels, {"opacity": 0.6}, shown=True, keepsake=True),
     "local_weights": Kind("local weights", Image, {"rgb": True, "contrast_limits": (0, 255)}),
     "global_weights": Kind("global weights", Labels, {"opacity": 1.0}),
-    "edge_strength": Kind("edges", Image, _PERCENT | {"blending": "additive"}, fills=False),
+    "edge_strength": Kind("edges", Image, {"rgb": False, "blending": "additive"}, fills=False, black=0.85),
     "uncertainty": Kind("uncertainty", Image, _PERCENT | {"colormap": "inferno", "contrast_limits": (0, 50)}),
     "shading": Kind("shading", Image, {"rgb": False}),
     "difference": Kind("difference", Labels, {"opacity": 0.9}, shown=True, fills=False),
@@ -72,9 +73,11 @@ class Content:
     def title(self, kind: Kind) -> str:
         return f"{self.source.name} {kind.title}"
 
-    def value_range(self) -> tuple[float, float]:
+    def value_range(self, kind: Kind) -> tuple[float, float]:
         """napari would guess it from one slice, and not at all while a layer is hidden."""
         low, high = float(self.data.min()), float(self.data.max())
+        if kind.black:
+            low = float(np.quantile(self.data.ravel()[:: self.data.size // 9973 + 1], kind.black))
         return low, high if high > low else low + 1
 
 
@@ -86,7 +89,7 @@ def new_layer(kind: Kind, content: Content, visible: bool) -> Layer:
     if kind is KINDS["labels"] and content.source.layer.rgb:
         style["opacity"] = _OPACITY_OVER_COLOUR
     if kind.layer_type is Image and "contrast_limits" not in style:
-        style["contrast_limits"] = content.value_range()
+        style["contrast_limits"] = content.value_range(kind)
     layer = kind.layer_type(data, name=content.title(kind), visible=visible, **style)
     if isinstance(layer, Labels):
         layer.editable = kind.keepsake and not content.is_lazy
@@ -101,7 +104,7 @@ def refill(layer: Layer, kind: Kind, content: Content) -> None:
     if isinstance(layer, Labels):
         layer.editable = kind.keepsake and not content.is_lazy
     elif "contrast_limits" not in kind.style:
-        layer.contrast_limits_range = layer.contrast_limits = content.value_range()
+        layer.contrast_limits_range = layer.contrast_limits = content.value_range(kind)
 
 
 def marked(layer: Layer) -> Layer:

@@ -216,6 +216,9 @@ class Outputs(QObject):
         if layer.visible != visible:
             layer.visible = visible
         layers.selection = selected
+        dims = self._viewer.dims
+        if kind.per_class and dims.point[dims.ndim - layer.ndim] < 1:
+            dims.set_point(dims.ndim - layer.ndim, 1)  # plane 0 is no class
         self._owned[self._image, key] = _Owned(layer, layer.name, content, layer.data)
         layer.events.visible.connect(self._announce)
         if visible:

@@ -35,8 +35,8 @@ class Residual:
     price: float
     excesses: np.ndarray  # (F,) the blurred residual's variances over those of white noise; 1 where all is explained
     sizes: np.ndarray  # (K,) sites
-    nearest: int  # the larger of the two classes that cost least to join, by their blurred features
-    redundant: int  # the smaller of them
+    nearest: int  # one of the two classes that cost least to join, by their blurred features
+    redundant: int  # the other
     are_mixed: bool  # in space, so that the blur takes away most of their difference
 
     @property
@@ -90,6 +90,8 @@ class ResidualCriterion:
         sizes = sizes[1:] + 1e-9
         blurred_means = sums[1:] / sizes[:, None]
         kept, gone = cheapest_merge(blurred_means, sizes)
+        if 4 * sizes[gone] > sizes[kept]:  # Either can go. The first numbers stay, whose colours differ most.
+            kept, gone = sorted((kept, gone), key=lambda j: mixture.owners[j])
         blurred_gap, gap = (np.linalg.norm(means[kept] - means[gone]) for means in (blurred_means, mixture.means))
         are_mixed = bool(blurred_gap < _MIXED * gap)
         return Residual(misfit, self.price(mixture.n_classes), excesses, sizes, kept, gone, are_mixed)

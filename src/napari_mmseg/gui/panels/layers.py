@@ -19,7 +19,7 @@ _MAPS = {
         "Select a class in the table to see its weight alone.",
     ),
     "global_weights": ("Global ω", "Global weights: a class fades as the fit loses faith in it, until it is pruned."),
-    "edge_strength": ("Edges", "Bright where the fit has found an edge (low ⟨u⟩), and smooths less across it."),
+    "edge_strength": ("Edges", "Bright where ⟨u⟩ is lowest: the edges across which the fit smooths least."),
     "uncertainty": ("Uncertainty", "The chance, in percent, that a pixel's label is wrong, as the fit estimates it."),
     "shading": ("Shading", "The uneven light that was taken out."),
 }
