@@ -9,6 +9,7 @@ import numpy as np
 from napari_mmseg.core.compiled import kernel
 from napari_mmseg.core.image import Image, at
 from napari_mmseg.core.kmeans import kmeans, nearest
+from napari_mmseg.features.noise import entropy
 from napari_mmseg.features.projection import Projection, project_points
 from napari_mmseg.features.shading import GAIN_RANGE, Shading, basis, powers
 from napari_mmseg.sites.sample import block_sums
@@ -107,7 +108,7 @@ class _Lighting:
         even, exposure = self._evened(estimate)
         before, after = self._points @ estimate.direction, even @ estimate.direction
         width = before.std() / _BINS_PER_DEVIATION + 1e-12
-        return _entropy(before / width) - _entropy(after / width) - float(np.log(exposure).mean())
+        return entropy(before / width) - entropy(after / width) - float(np.log(exposure).mean())
 
     def _flattens(self, estimate: Estimate) -> bool:
         """Light is seen best where the image is flat. A field that merely imitates large regions tilts those parts."""
@@ -157,14 +158,6 @@ def _cluster_means(values: np.ndarray, clusters: np.ndarray, weights: np.ndarray
         for column in range(values.shape[1]):
             sums[cluster, column] += weights[n] * values[n, column]
     return sums / totals
-
-
-def _entropy(values: np.ndarray) -> float:
-    """In bins of width 1, each value shared between the two nearest."""
-    bins, fractions = np.divmod(values - values.min(), 1)
-    counts = np.bincount(np.append(bins, bins + 1).astype(int), np.append(1 - fractions, fractions))
-    shares = counts[counts > 0] / len(values)
-    return float(-shares @ np.log(shares))
 
 
 def _robust_weights(squares: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What the noise is like: how far it is correlated, and how much blur it calls for."""
+"""What the noise is like: how far it is correlated, whether it is striped, and how much blur it calls for."""
 
 from functools import cache
 
@@ -9,6 +9,10 @@ from napari_mmseg.sites.grid import Grid
 
 BLUR_STEPS = (1, 2, 3, 5, 8, 12, 18, 27)
 LONGEST_REACH = 4
+_TRIMMED_BEND = 1.37  # the roughness of white noise, in its standard deviations
+_NOISE_ENTROPY = 1.75  # Gaussian noise has 2.1 in bins of half its deviation
+_MOST_BINS = 1 << 14
+_STRIPE_LAG, _MOST_STRIPED = 8, 0.8
 _PLATEAU, _LEVEL = 1.25, 1.05  # growth from a lag to its double: nearly none, and none
 
 
@@ -26,8 +30,44 @@ def noise_reach(grid: Grid, plane: np.ndarray) -> int:
     for reach in range(1, LONGEST_REACH + 1):
         if roughness(2 * reach) <= _PLATEAU * roughness(reach):
             is_nearly = reach < LONGEST_REACH and roughness(2 * reach) > _LEVEL**2 * roughness(reach)
-            return reach + 1 if is_nearly and roughness(2 * reach + 2) <= _LEVEL * roughness(reach + 1) else reach
+            reach += is_nearly and roughness(2 * reach + 2) <= _LEVEL * roughness(reach + 1)
+            # Noise can only widen the histogram. If that is narrower, these are small regions of a few values.
+            deviation = roughness(reach) / _TRIMMED_BEND
+            is_noise = deviation > 0 and entropy(2 * values[inside][::7] / deviation) > _NOISE_ENTROPY
+            return reach if is_noise else 1
     return 1
+
+
+def entropy(values: np.ndarray) -> float:
+    """In nats, of a histogram with bins of width 1, each value shared between the two nearest."""
+    middle = np.median(values)
+    bins, fractions = np.divmod(np.clip(values - middle, -_MOST_BINS, _MOST_BINS) + _MOST_BINS, 1)
+    counts = np.bincount(np.append(bins, bins + 1).astype(int), np.append(1 - fractions, fractions))
+    shares = counts[counts > 0] / len(values)
+    return float(-shares @ np.log(shares))
+
+
+def stripe_gain(grid: Grid, plane: np.ndarray, white_gain: float) -> float:
+    """The variance that a blur leaves of a camera's row, column or slice noise, over that of the pixels' own noise.
+
+    `white_gain` is what it leaves of the latter. An offset per row gives the same bend all along the row.
+    """
+    values, inside, gain = grid.shaped(plane), grid.shaped(grid.inside).view(bool), 0.0
+    for d, axis in enumerate(grid.axes):
+        x, used = np.moveaxis(values, axis, 0), np.moveaxis(inside, axis, 0)
+        signs = np.sign(x[:-2] - 2 * x[1:-1] + x[2:]) * (used[:-2] & used[1:-1] & used[2:])
+        correlations = []
+        for other in (other for other in grid.axes if other != axis and grid.shape[other] > _STRIPE_LAG):
+            along = np.moveaxis(np.moveaxis(signs, 0, axis), other, 0)
+            products = along[_STRIPE_LAG:] * along[:-_STRIPE_LAG]
+            count = max(np.count_nonzero(products), 1)
+            if (agreement := float(products.sum(dtype=np.float64)) / count) > 4 / np.sqrt(count):
+                correlations.append(min(np.sin(np.pi / 2 * agreement), _MOST_STRIPED))
+        if correlations:
+            share = np.mean(correlations)
+            left = white_gain ** (1 - len(correlations) / len(grid.axes))
+            gain += left * share / (1 if d == grid.finest else 1 - share)
+    return float(gain)
 
 
 def _roughness(values: np.ndarray, inside: np.ndarray, axes: list[int], lag: int) -> float:

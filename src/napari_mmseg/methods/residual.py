@@ -13,7 +13,7 @@ import numpy as np
 from napari_mmseg.core.compiled import kernel
 from napari_mmseg.core.kmeans import cheapest_merge
 from napari_mmseg.core.mixture import Mixture
-from napari_mmseg.features.noise import white_noise
+from napari_mmseg.features.noise import stripe_gain, white_noise
 from napari_mmseg.features.planes import Planes
 from napari_mmseg.sites.diffusion import diffuse
 
@@ -60,8 +60,9 @@ class ResidualCriterion:
 
     @cached_property
     def noise_gain(self) -> float:
-        """The share of white noise's variance that the blur leaves."""
-        return float(np.square(diffuse(self.grid, white_noise(self.grid), BLUR_STEPS)).sum() / self.grid.n_sites)
+        """The variance that the blur leaves of the noise, over that of a pixel's own."""
+        white = float(np.square(diffuse(self.grid, white_noise(self.grid), BLUR_STEPS)).sum() / self.grid.n_sites)
+        return white + stripe_gain(self.grid, self.features[0], white)
 
     @cached_property
     def _n_dimensions(self) -> int:

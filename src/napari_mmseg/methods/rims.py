@@ -2,16 +2,19 @@
 
 import numpy as np
 
+from napari_mmseg.features.planes import Planes
 from napari_mmseg.sites.grid import Grid
 
 _POINTS = 1 << 15
 _STEEPER = 2.5
 _ON_THE_WAY = 0.25  # how far from the line between two classes a rim's mean may lie, in lengths of that line
+_PEAKED = 0.5  # of a class's values, in the middle third of its range
 _CONTACT = 0.2  # the least share of its border that a rim has on each of its two sides
 
 
-def rim_classes(grid: Grid, blurred: np.ndarray, labels: np.ndarray, means: np.ndarray) -> np.ndarray:
-    """Per class: does it lie between two others, in value and in space, and on a far steeper slope than either?"""
+def rim_classes(planes: Planes, blurred: np.ndarray, labels: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """(K,) true for a class between two others, in value and in space, on a far steeper slope and with no peak."""
+    grid = planes.grid
     rims = np.zeros(len(means), bool)
     if len(means) < 3 or not len(grid.axes):
         return rims
@@ -24,8 +27,16 @@ def rim_classes(grid: Grid, blurred: np.ndarray, labels: np.ndarray, means: np.n
             aside = np.linalg.norm(mean - means[a] - places[j] * way)
             sides = touches[j, places < places[j]].sum(), touches[j, places > places[j]].sum()
             between = 0 < places[j] < 1 and aside < _ON_THE_WAY * np.linalg.norm(way)
-            rims[j] |= between and min(sides) > _CONTACT * sum(sides)
+            if between and min(sides) > _CONTACT * sum(sides) and not rims[j]:
+                values = (planes.values[:, grid.some(labels == j + 1, _POINTS)].T - means[a]) @ way / (way @ way)
+                rims[j] = not _has_peak(values, places, places[j])
     return rims
+
+
+def _has_peak(values: np.ndarray, places: np.ndarray, own: float) -> bool:
+    """Whether a class's values crowd about its own place. Those of a slope fill the way to the next classes evenly."""
+    width = (places[places > own].min() - places[places < own].max()) / 2
+    return bool(np.mean(np.abs(values - own) < width / 6) > _PEAKED)
 
 
 def cohesion(grid: Grid, members: np.ndarray) -> float:

@@ -12,7 +12,7 @@ from napari_mmseg.methods.mixture import polish
 from napari_mmseg.sites.diffusion import diffuse
 from napari_mmseg.sites.grid import Grid
 
-_SHRINKAGES = (1.0, 0.75, 0.5)
+_SHRINKAGES = (1.0, 0.75, 0.5, 0.2)
 _TIE = 0.01  # so that a tie goes to the pooled covariance
 _BLUR_STEPS = 3
 _LOOK = 4  # links to either side of a border

@@ -62,7 +62,7 @@ class Descent:
             return level.assessment.is_white
         is_full = bool(np.bincount(level.labels, minlength=len(level) + 1)[1:].all())
         return (
-            is_full and not rim_classes(self.fit.grid, self.denoised.blurred, level.labels, level.mixture.means).any()
+            is_full and not rim_classes(self.fit.planes, self.denoised.blurred, level.labels, level.mixture.means).any()
         )
 
 

@@ -85,7 +85,7 @@ def _try(planes: Planes, trial: Mixture, known: np.ndarray, smoothing: Smoothing
         gap = normal @ way / max(np.sqrt(normal @ spread @ normal) + np.sqrt(normal @ other @ normal), 1e-30)
         if gap < _GAP:
             return None
-    is_rim = rim_classes(grid, diffuse(grid, planes.values, smoothing.blur_steps), labels, means)[-1]
+    is_rim = rim_classes(planes, diffuse(grid, planes.values, smoothing.blur_steps), labels, means)[-1]
     return None if is_rim else field.mixture
 
 

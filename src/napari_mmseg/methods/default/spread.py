@@ -45,5 +45,5 @@ def split_by_spread(
     # The soft edges of a class vary more than its inside, but they are thin.
     labels = field.labels()
     are_thick = all(cohesion(grid, labels == label) > _LEAST_COHESION for label in (j + 1, len(fitted)))
-    is_rim = rim_classes(grid, blurred, labels, fitted.means)[-1]
+    is_rim = rim_classes(fit.planes, blurred, labels, fitted.means)[-1]
     return fitted if are_thick and not is_rim and ratios.max() > _LEAST_RATIO else None
