@@ -1,5 +1,6 @@
 """The way in from Python."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -13,8 +14,9 @@ from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.source import Source, open_source
 from napari_mmseg.core.state import Progress, State
 from napari_mmseg.files.models import read_model, write_model
-from napari_mmseg.methods import method_for
+from napari_mmseg.methods import method_for, method_of
 from napari_mmseg.methods.base import finish, outcome, states_of
+from napari_mmseg.methods.learning.method import Learning
 from napari_mmseg.scale.route import apply_tiled, fit_tiled
 
 
@@ -126,7 +128,7 @@ def run(
             raise ValueError("Strokes need an image that fits in memory. Paint on a crop, and apply its model.")
         return map(_published, fit_tiled(source, chosen))
     checked = check_image(source.data, channel_axis, time_axis, mask, spacing)
-    return map(_published, method.fit(checked, chosen, method.checked_strokes(strokes, checked, chosen)))
+    return map(_published, Learning(method).fit(checked, chosen, method.checked_strokes(strokes, checked, chosen)))
 
 
 def run_model(
@@ -139,12 +141,14 @@ def run_model(
     tiled: bool = False,
 ) -> Iterator[State | Progress]:
     """Like `Model.iterate`, with the progress of each pass over the image between the states."""
-    source, method = open_source(image, channel_axis, time_axis, mask, spacing), method_for(model.settings)
+    source, method = open_source(image, channel_axis, time_axis, mask, spacing), method_of(model)
     if source.n_channels != model.n_channels:
         raise ValueError(
             f"The model was fitted on {model.n_channels} channel(s), but the image has {source.n_channels}."
         )
-    if _needs_tiles(source, model.settings.changed(n_classes=len(model.owners)), tiled):
+    if _needs_tiles(
+        source, model.settings.changed(n_classes=len(model.owners)), tiled, model.feature_set().pixel_bytes
+    ):
         return map(_published, apply_tiled(source, model))
     checked = check_image(source.data, channel_axis, time_axis, mask, spacing)
     return map(_published, method.apply(checked, outcome(method.adapt(checked, model))))
@@ -155,9 +159,10 @@ def _published(state: State | Progress) -> State | Progress:
     return state if isinstance(state, Progress) else replace(state, fitted=Model(**vars(state.fitted)))
 
 
-def _needs_tiles(source: Source, settings: Settings, asked: bool) -> bool:
+def _needs_tiles(source: Source, settings: Settings, asked: bool, extra: int = 0) -> bool:
+    """`extra` is the bytes per pixel that a model's features need."""
     needed = memory_needed(source.data.shape, source.dtype, source.layout.channel_axis, settings)
-    limit = memory_limit()
+    needed, limit = needed + extra * math.prod(source.shape), memory_limit()
     if (asked or needed > limit) and not PRESETS[settings.preset].works_in_tiles:
         raise ValueError(
             f"The preset {settings.preset} cannot work in tiles. On the whole image it needs about "

@@ -119,7 +119,7 @@ def test_strokes_bring_back_a_missed_class_and_outlive_a_new_run(user, image, tr
     user.click_cell(user.dock.strokes.brushes, 2)
     user.stroke((10, 65), (10, 90))
     user.press("Apply strokes")
-    assert (user.layer("labels").data == truth).mean() > 0.98
+    assert (user.layer("labels").data == np.array([0, 1, 3, 2])[truth]).mean() > 0.98  # the new class is the last
 
     user.set(n_classes=0, seed=1)
     user.run()

@@ -27,4 +27,4 @@ def sweep(state: State, epsilons: Sequence[float] = EPSILONS, starts: Sequence[i
         raise ValueError(f"The preset {preset} has no ε to sweep.")
     for start, epsilon in product(starts, epsilons):
         settings = state.settings.changed(epsilon=epsilon, max_classes=start, n_classes=None)
-        yield SweepPoint(settings, finish(method_for(settings).fit(state.image, settings, None)).n_classes)
+        yield SweepPoint(settings, finish(method_for(settings).fit(state.image, settings)).n_classes)

@@ -47,12 +47,12 @@ def fit_shared(images: Sequence[Path], job: Job, report: Callable[[str, float | 
             report("measuring the light", index / len(sources))
             with suppress(ValueError):  # an image with no usable pixel fails by itself, later
                 overview = outcome(overview_of(source, settings.threads))
-                lights[index] = finish(method.fit(overview.image, settings, None)).fitted.feature_set()
+                lights[index] = finish(method.fit(overview.image, settings)).fitted.feature_set()
     stack: Raster = Stack(sources, lights)
     if not PRESETS[settings.preset].works_in_tiles:
         overview = outcome(overview_of(stack, settings.threads))
         stack = draw_sample(stack, overview, overview.image.inside, 1, settings.threads, _ZOOM).image
-    for state in method.fit(stack, settings.changed(correct_shading=False), None):
+    for state in method.fit(stack, settings.changed(correct_shading=False)):
         if isinstance(state, Progress):
             report(state.activity, state.fraction)
         else:

@@ -19,6 +19,11 @@ class FeatureSet(ABC):
 
     name: ClassVar[str]
 
+    @property
+    def pixel_bytes(self) -> int:
+        """The memory that it needs per pixel, beyond what its preset allows for."""
+        return 0
+
     @abstractmethod
     def transform(self, image: Image, settings: Settings) -> Any:
         """The sites of an image, or of a region of one, with their features."""

@@ -16,7 +16,7 @@ class Preset:
 
 _COMMON = ("n_classes", "max_classes", "threads", "max_iterations")
 _WEIGHTS = (*_COMMON, "epsilon", "use_local_weights", "use_global_weights")
-_DESCENT = (*_WEIGHTS, "smoothness", "use_line_process")
+_DESCENT = (*_WEIGHTS, "smoothness", "use_line_process", "features")
 _ON_SUPERPIXELS = (48, 2)
 
 PRESETS: dict[str, Preset] = {

@@ -36,6 +36,13 @@ class Settings(BaseModel):
         title="Classes",
         description="How many kinds of material or tissue there are. Leave it unset to have the count found.",
     )
+    features: Literal["auto", "values", "filters", "deep"] = Field(
+        default="auto",
+        title="Features",
+        description="What strokes learn from. values is brightness and colour, and filters adds edges, shapes and "
+        "texture. auto takes filters once a stroke corrects the result. deep adds a pretrained network, which is "
+        "slower and is downloaded once (88 MB).",
+    )
     max_classes: int = Field(
         default=12,
         ge=1,

@@ -11,21 +11,21 @@ from napari_mmseg.core.feature_set import FeatureSet
 from napari_mmseg.core.mixture import Mixture, Smoothing
 from napari_mmseg.core.model import ClassTag, Model
 from napari_mmseg.core.settings import MAX_CLASSES, Settings
+from napari_mmseg.features.bank import Bank
 from napari_mmseg.features.registry import FEATURE_SETS
 from napari_mmseg.files.atomic import atomic_path
 from napari_mmseg.files.model_version_1 import migrated
 from napari_mmseg.files.records import from_plain, to_plain
+from napari_mmseg.methods.learning.classifier import Classifier
+from napari_mmseg.methods.learning.peaks import Peak
+from napari_mmseg.methods.learning.taught import Taught, Votes
 
 FORMAT, VERSION = "napari-mmseg model", 2
 _MAX_BYTES = 1 << 27
 
 
 def write_model(model: Model, path: str | PathLike[str]) -> None:
-    stored = {"format": FORMAT, "version": VERSION} | to_plain(model)
-    # The thread count belongs to a machine, and does not change a result.
-    stored["settings"] = model.settings.model_dump(exclude={"threads"})
-    if model.features is not None:
-        stored["features"] = {"name": model.features.name} | stored["features"]
+    stored = {"format": FORMAT, "version": VERSION} | _plain(model)
     text = json.dumps(stored, allow_nan=False, indent=1)
     with atomic_path(path) as partial:
         partial.write_text(text + "\n", encoding="utf-8")
@@ -48,8 +48,18 @@ def read_model(path: str | PathLike[str]) -> Model:
         return _model(migrated(stored) if version == 1 else stored)
     except KeyError as error:
         raise ValueError(f"The model {path} is damaged: it lacks {error}.") from None
-    except (ValueError, TypeError, AttributeError, OverflowError) as error:
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise ValueError(f"The model {path} is damaged: {str(error).rstrip('.')}.") from None
+
+
+def _plain(model: Model) -> dict[str, Any]:
+    # The thread count belongs to a machine, and does not change a result.
+    stored = to_plain(model) | {"settings": model.settings.model_dump(exclude={"threads"})}
+    if (features := model.features) is not None:
+        stored["features"] = {"name": features.name} | stored["features"]
+    if isinstance(features, Taught):
+        stored["features"]["bank"]["name"], stored["features"]["start"] = features.bank.name, _plain(features.start)
+    return stored
 
 
 def _model(stored: dict[str, Any]) -> Model:
@@ -63,13 +73,28 @@ def _model(stored: dict[str, Any]) -> Model:
     _require((mixture.weights >= 0).all() and mixture.weights.any(), "its weights are not valid")
     _require((np.linalg.eigvalsh(mixture.covariances) > 0).all(), "a covariance is not positive")
     features = None if stored["features"] is None else _features(stored["features"], lengths)
+    _require(not isinstance(features, Bank), "it lacks its classifier")
     smoothing = from_plain(Smoothing, stored["smoothing"], lengths)
     return Model(Settings(**stored["settings"]), n_channels, classes, mixture, features, smoothing)
 
 
 def _features(stored: dict[str, Any], lengths: dict[str, int]) -> FeatureSet:
+    if stored["name"] == Taught.name:
+        return _taught(stored, lengths)
     _require(stored["name"] in FEATURE_SETS, "its features are of an unknown kind")
     return from_plain(FEATURE_SETS[stored["name"]], stored, lengths)
+
+
+def _taught(stored: dict[str, Any], lengths: dict[str, int]) -> Taught:
+    """It holds a feature set and a model of its own."""
+    bank, start = _features(stored["bank"], lengths), _model(stored["start"])
+    _require(start.n_channels == lengths["C"] and lengths["F"] == 0, "its parts do not match")
+    if not isinstance(bank, Bank) or bank.n_features != lengths["B"]:
+        raise ValueError("its features do not match its channels")
+    classifier = from_plain(Classifier, stored["classifier"], lengths)
+    peaks = from_plain(tuple[Peak, ...], stored["peaks"], lengths | {"L": 2 * len(bank.colours)})
+    votes = from_plain(Votes, stored["votes"], lengths, "votes")
+    return Taught(bank, classifier, start, peaks, votes, bool(stored["keeps_borders"]))
 
 
 def _require(holds: Any, problem: str) -> None:

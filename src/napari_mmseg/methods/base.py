@@ -34,14 +34,14 @@ class Method(ABC):
         return painted
 
     @abstractmethod
-    def fit(self, image: Any, settings: Settings, strokes: np.ndarray | None) -> Iterator[State | Progress]:
+    def fit(self, image: Any, settings: Settings) -> Iterator[State | Progress]:
         """Find the classes of an `Image`.
 
         A method whose preset works in tiles takes any `Raster`. Unless that is in memory, the states are of its sample.
         """
 
     @abstractmethod
-    def resume(self, start: State, strokes: np.ndarray | None) -> Iterator[State | Progress]:
+    def resume(self, start: State) -> Iterator[State | Progress]:
         """Go on from the classes of a state, which keep their tags."""
 
     @abstractmethod

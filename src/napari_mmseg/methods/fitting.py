@@ -103,7 +103,7 @@ class Fit:
         maps = field.maps() if self._is_whole else AppliedMaps(self.labeller, mixture, smoothing)
         if not self._is_whole or self.is_of_sample:
             maps.intensities = self.intensities(mixture)
-        return self.labeller.on_pixels(maps, None, is_passing), self.model(mixture, smoothing)
+        return self.labeller.on_pixels(maps, is_passing), self.model(mixture, smoothing)
 
     def model(self, mixture: Mixture, smoothing: Smoothing) -> Model:
         return replace(self.template.refitted(mixture), smoothing=smoothing)

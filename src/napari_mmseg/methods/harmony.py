@@ -20,14 +20,14 @@ _FREEDOM_PER_POINT = 0.04  # ν/N: windows are far from Gaussian, and a weak pri
 
 
 class Harmony(Method):
-    def fit(self, image: Image, settings: Settings, strokes: np.ndarray | None) -> Iterator[State]:
+    def fit(self, image: Image, settings: Settings) -> Iterator[State]:
         features, windows = Windows.fit(image, settings)
         points, rng = harmony.without_outliers(windows.points), np.random.default_rng(settings.seed)
         shares = harmony.starting_shares(points, settings.n_classes or settings.max_classes, rng)
         model = Model.blank(settings, image.n_channels, features)
         yield from _run(windows, points, shares, np.arange(len(shares)), model, History("harmony"))
 
-    def resume(self, start: State, strokes: np.ndarray | None) -> Iterator[State]:
+    def resume(self, start: State) -> Iterator[State]:
         if isinstance(start.maps, RegionMaps):
             yield replace(start, stop_reason="regions need no refining")
             return

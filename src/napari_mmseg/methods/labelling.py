@@ -42,19 +42,19 @@ class Labeller:
     def planes(self) -> Planes:
         return self.features.project(self.measured, self.settings.threads, self._is_thinned)
 
-    def sweeps(self, mixture: Mixture, smoothing: Smoothing, pins: np.ndarray | None = None) -> Iterator[FieldMaps]:
+    def sweeps(self, mixture: Mixture, smoothing: Smoothing) -> Iterator[FieldMaps]:
         """The maps on the sites after each sweep."""
-        field = MeanField(self.planes, smoothing, pins).start(mixture)
+        field = MeanField(self.planes, smoothing).start(mixture)
         for _ in range(SWEEPS):
             field.sweep()
             yield field.maps()
 
-    def on_pixels(self, maps: Maps, strokes: np.ndarray | None = None, is_passing: bool = False) -> Maps:
+    def on_pixels(self, maps: Maps, is_passing: bool = False) -> Maps:
         """Maps of the sites as maps of the image."""
         if self.cells is None:
             return maps
         blur_steps = _LIFTING_BLUR.scaled(self.settings.effective_smoothness).blur_steps
-        return LiftedMaps(self.cells, maps, blur_steps, strokes, is_passing)
+        return LiftedMaps(self.cells, maps, blur_steps, is_passing)
 
     @cached_property
     def coarse(self) -> tuple[Planes, tuple[int, ...]]:

@@ -15,7 +15,6 @@ class LiftedMaps(Maps):
     cells: Cells
     of_cells: Maps
     blur_steps: int
-    strokes: np.ndarray | None = None  # per pixel, which is finer than the fit could pin them
     is_passing: bool = False  # of a fit that is still running, for which the cells are sharp enough
 
     def compute_components(self) -> np.ndarray:
@@ -25,10 +24,6 @@ class LiftedMaps(Maps):
             lifted = self.cells.lifted(share)
             np.putmask(components, lifted > best, j + 1)
             np.maximum(best, lifted, out=best)
-        if self.strokes is not None:
-            painted = self.cells.painted(self.strokes)
-            for value in np.unique(painted[painted > 0]):
-                components[self.strokes == value] = np.bincount(self.of_cells.components[painted == value]).argmax()
         return components
 
     def posterior(self) -> np.ndarray:

@@ -17,7 +17,6 @@ from napari_mmseg.methods.fitting import LIMIT_REACHED, Fit, Log
 from napari_mmseg.methods.hierarchy import with_result
 from napari_mmseg.methods.labelling import SWEEPS, Labeller
 from napari_mmseg.methods.splitting import split_component
-from napari_mmseg.methods.strokes import Strokes
 from napari_mmseg.methods.survey import survey
 
 _NEIGHBOURLY = 8  # sites; the pull of neighbours, and the blur that gives ⟨u⟩, have died away at this distance
@@ -29,22 +28,19 @@ class MixtureMethod(Method):
     objective_name: str
 
     @abstractmethod
-    def search(self, raster: Raster, settings: Settings, log: Log, n_painted: int) -> Stage[tuple[Fit, Hierarchy]]:
+    def search(self, raster: Raster, settings: Settings, log: Log) -> Stage[tuple[Fit, Hierarchy]]:
         """Fit the classes on a sample. The fit ends at the mixture and smoothing that will label the image."""
 
-    def fit(self, image: Raster, settings: Settings, strokes: np.ndarray | None) -> Iterator[State | Progress]:
-        n_painted = 0 if strokes is None else len(np.unique(strokes[strokes > 0]))
-        if n_painted > (settings.n_classes or MAX_CLASSES):
-            raise ValueError(f"The strokes paint {n_painted} classes, but n_classes is {settings.n_classes}.")
+    def fit(self, image: Raster, settings: Settings) -> Iterator[State | Progress]:
         log = Log(History(self.objective_name), settings.max_iterations)
 
         def run() -> Iterator[State | Progress]:
-            fit, hierarchy = yield from self.search(image, settings, log, n_painted)
-            yield from _label(fit, strokes, hierarchy, settings.n_classes)
+            fit, hierarchy = yield from self.search(image, settings, log)
+            yield from _label(fit, hierarchy, settings.n_classes)
 
         return log.limited(run())
 
-    def resume(self, start: State, strokes: np.ndarray | None) -> Iterator[State | Progress]:
+    def resume(self, start: State) -> Iterator[State | Progress]:
         model, settings = start.model, start.settings
         log = Log(start.history, settings.max_iterations, "refining")
 
@@ -52,10 +48,9 @@ class MixtureMethod(Method):
             labeller = Labeller(start.image, model.feature_set(), settings)
             seen = yield from survey(labeller.measured, settings.threads, labeller.features)
             fit = Fit(log, labeller, seen.sample, self.floor(seen.floor), model)
-            fit.start(model.mixture.collapsed() if strokes is None else model.mixture, model.smoothing)
-            if strokes is None:
-                yield from polish(fit)
-            yield from _label(fit, strokes, start.hierarchy, start.n_classes, start)
+            fit.start(model.mixture.collapsed(), model.smoothing)
+            yield from polish(fit)
+            yield from _label(fit, start.hierarchy, start.n_classes, start)
 
         return (
             replace(state, keeps_ids=start.keeps_ids) if isinstance(state, State) else state
@@ -70,7 +65,7 @@ class MixtureMethod(Method):
         labeller, log = Labeller(image, model.feature_set(), model.settings), Log(History(), SWEEPS, "labelling")
         for maps in labeller.sweeps(model.mixture, model.smoothing):
             history, reason = log.record(np.nan, model), None if log.left else "applied the model"
-            yield State(image, labeller.on_pixels(maps, None, not reason), model, history, reason, keeps_ids=True)
+            yield State(image, labeller.on_pixels(maps, not reason), model, history, reason, keeps_ids=True)
 
     def halo(self, raster: Raster, model: Model) -> tuple[int, ...]:
         blur, couplings = math.sqrt(_VARIANCE_PER_STEP * model.smoothing.blur_steps), np.array(raster.couplings)
@@ -98,21 +93,15 @@ def _held(labels: np.ndarray, owners: np.ndarray) -> np.ndarray:
     return np.unique(owners[np.bincount(labels, minlength=len(owners) + 1)[1:] > 0])
 
 
-def _label(
-    fit: Fit, strokes: np.ndarray | None, hierarchy: Hierarchy | None, count: int | None, start: State | None = None
-) -> Iterator[State]:
-    """Label the image with the fit's mixture, as the strokes amend it. They name the classes of `start`, if any."""
-    labeller, log, smoothing, pins = fit.labeller, fit.log, fit.field.smoothing, None
+def _label(fit: Fit, hierarchy: Hierarchy | None, count: int | None, start: State | None = None) -> Iterator[State]:
+    """Label the image with the fit's mixture. `start` is the state that it went on from, if any."""
+    labeller, log, smoothing = fit.labeller, fit.log, fit.field.smoothing
     model = fit.model(fit.mixture, smoothing)
-    if strokes is not None:
-        painting = Strokes(fit, strokes if labeller.cells is None else labeller.cells.painted(strokes), smoothing)
-        model = model.refitted(painting.obeyed(model.mixture, start is not None, count if start is None else None))
-        pins, log.event = painting.pins(model.mixture), "following the strokes"
     log.activity, n_sweeps = "labelling", max(min(SWEEPS, log.left), 1)
-    for left, maps in zip(range(n_sweeps, 0, -1), labeller.sweeps(model.mixture, smoothing, pins), strict=False):
+    for left, maps in zip(range(n_sweeps, 0, -1), labeller.sweeps(model.mixture, smoothing), strict=False):
         if fit.is_of_sample:
             maps.intensities = fit.intensities(model.mixture)
-        state = State(labeller.image, labeller.on_pixels(maps, strokes, left > 1), model, log.history)
+        state = State(labeller.image, labeller.on_pixels(maps, left > 1), model, log.history)
         if left > 1:
             yield replace(state, history=log.record(np.nan, model))
     if not fit.is_of_sample and not (start and start.keeps_ids):

@@ -24,7 +24,7 @@ from napari_mmseg.mm.steps import sites_of
 
 
 class Paper(Method):
-    def resume(self, start: State, strokes: np.ndarray | None) -> Iterator[State]:
+    def resume(self, start: State) -> Iterator[State]:
         model = replace(start.fitted, settings=start.settings.changed(n_classes=start.n_classes))
         return self.run(start.image, model, start.history, frozen=False, local=start.maps.local_weights())
 
@@ -39,7 +39,7 @@ class Paper(Method):
 
 
 class PaperOnPixels(Paper):
-    def fit(self, image: Image, settings: Settings, strokes: np.ndarray | None) -> Iterator[State]:
+    def fit(self, image: Image, settings: Settings) -> Iterator[State]:
         values = _sample(image, settings)
         features = Values(standardising(values))
         start = paper_start(project_points(values, features.projection).T, settings)
@@ -66,7 +66,7 @@ class PaperOnPixels(Paper):
 
 
 class PaperOnSuperpixels(Paper):
-    def fit(self, image: Image, settings: Settings, strokes: np.ndarray | None) -> Iterator[State]:
+    def fit(self, image: Image, settings: Settings) -> Iterator[State]:
         features, medoids = Colour.fit(image, settings)
         model = Model.blank(settings, image.n_channels, features).refitted(paper_start(medoids.values.T, settings))
         yield from _run_on_graph(medoids, model, History(), frozen=False, local=None)

@@ -12,10 +12,11 @@ from napari_mmseg.core.maps import Maps
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.regions import Region, grown, relative, shape_of, subdivide
 from napari_mmseg.core.source import Source
-from napari_mmseg.methods import method_for
+from napari_mmseg.methods import method_of
 from napari_mmseg.methods.base import finish
 
 _TILE_PIXELS = 2**21
+_HALOS = 5  # how many halos wide a tile may be, where that is more
 _MIN_SIDE = 16
 
 MapReader = Callable[[Maps], np.ndarray | None]
@@ -32,7 +33,8 @@ class Tiler:
     def of(cls, source: Source, model: Model) -> "Tiler":
         """With the largest tile that fits in the memory, up to a size that keeps the halo's cost small."""
         smallest = [_MIN_SIDE if axis in source.spatial_axes else 1 for axis in range(len(source.shape))]
-        pixels, halo = _TILE_PIXELS, method_for(model.settings).halo(source, model)
+        halo = method_of(model).halo(source, model)
+        pixels = max(_TILE_PIXELS, math.prod(max(_HALOS * margin, 1) for margin in halo))
         while True:
             tile = grown(smallest, source.shape, pixels, source.spatial_axes)
             if all(tile[axis] == source.shape[axis] for axis in source.spatial_axes):
@@ -51,7 +53,8 @@ class Tiler:
     def tile_bytes(self) -> int:
         source, settings = self.source, self.model.settings.changed(n_classes=len(self.model.owners))
         padded = np.minimum(source.shape, np.add(self.tile, 2 * np.array(self.halo)))
-        return math.prod(padded.tolist()) * bytes_per_pixel(source.layout.n_channels, source.dtype, settings)
+        per_pixel = bytes_per_pixel(source.layout.n_channels, source.dtype, settings)
+        return math.prod(padded.tolist()) * (per_pixel + self.model.feature_set().pixel_bytes)
 
     @property
     def threads(self) -> int:
@@ -70,7 +73,7 @@ class Tiler:
             if not image.inside[relative(core, wide)].any():
                 continue
             padded = self._widened(core)
-            values = take(finish(method_for(model.settings).apply(image.read(relative(padded, wide)), model)).maps)
+            values = take(finish(method_of(model).apply(image.read(relative(padded, wide)), model)).maps)
             if values is not None:
                 planes = (slice(None),) * (out.ndim - len(region))
                 out[planes + relative(core, region)] = values[planes + relative(core, padded)]

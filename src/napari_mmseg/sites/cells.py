@@ -51,13 +51,6 @@ class Cells:
         grid = Grid(image.inside, image.couplings, threads=1)
         return grid.shaped(diffuse(grid, grid.flat(planes), steps))
 
-    def painted(self, strokes: np.ndarray) -> np.ndarray:
-        """The strokes per cell. Where two meet in one, the stroke with fewer pixels has it."""
-        painted, sizes = np.zeros(self.shape, np.uint8), np.bincount(strokes[strokes > 0])
-        for value in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]:
-            painted.ravel()[self.index[strokes == value]] = value
-        return painted
-
     def picked(self, values: np.ndarray) -> np.ndarray:
         """Per cell, an image-shaped map's value at its middle, or nearest to that within the image."""
         lines = (np.arange(count) * step + step // 2 for count, step in zip(self.shape, self.steps, strict=True))

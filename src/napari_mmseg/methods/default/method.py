@@ -46,14 +46,11 @@ class Descent:
     criterion: ResidualCriterion
     levels: list[Level[Residual]]  # by falling count
 
-    def best(self, n_painted: int = 0) -> Level[Residual]:
-        """By the criterion, within a given count, among the levels that spend no class on blurred edges.
-
-        Once a user has painted two classes or more, each further one must gain a little more.
-        """
-        surcharge, most = self.criterion.margin * (n_painted > 1), self.fit.settings.n_classes or MAX_CLASSES
+    def best(self) -> Level[Residual]:
+        """By the criterion, within a given count, among the levels that spend no class on blurred edges."""
+        most = self.fit.settings.n_classes or MAX_CLASSES
         levels = [level for level in self.levels if len(level) <= most]
-        levels.sort(key=lambda level: surcharge * max(len(level) - n_painted, 0) - level.assessment.score)
+        levels.sort(key=lambda level: -level.assessment.score)
         return next(filter(self._is_sound, levels), self.levels[-1])
 
     def _is_sound(self, level: Level[Residual]) -> bool:
@@ -69,10 +66,10 @@ class Descent:
 class Default(MixtureMethod):
     objective_name = "score"  # minus the criterion, since the lower bound cannot compare counts
 
-    def search(self, raster: Raster, settings: Settings, log: Log, n_painted: int) -> Stage[tuple[Fit, Hierarchy]]:
+    def search(self, raster: Raster, settings: Settings, log: Log) -> Stage[tuple[Fit, Hierarchy]]:
         seen = yield from survey(raster, settings.threads)
         descent, light = yield from _descend_in_best_light(raster, seen, settings, log)
-        fit, level = descent.fit, descent.best(n_painted)
+        fit, level = descent.fit, descent.best()
         smoothing = _smoothing(descent, level.assessment)
         most = settings.n_classes or settings.max_classes
         mixture = yield from _with_unseen_classes(raster, seen, descent, level, smoothing, most)

@@ -38,7 +38,7 @@ class TreeMaps(LabelMaps):
 
 
 class Photo(Method):
-    def fit(self, image: Image, settings: Settings, strokes: np.ndarray | None) -> Iterator[State]:
+    def fit(self, image: Image, settings: Settings) -> Iterator[State]:
         n_frames, depth = as_frames(image.inside, image).shape[:2]
         if n_frames > 1 or depth > 1:
             raise ValueError(
@@ -47,7 +47,7 @@ class Photo(Method):
             )
         return _run(image, settings)
 
-    def resume(self, start: State, strokes: np.ndarray | None) -> Iterator[State]:
+    def resume(self, start: State) -> Iterator[State]:
         return iter([replace(start, stop_reason="regions need no refining")])
 
     def apply(self, image: Image, model: Model) -> Iterator[State]:

@@ -70,7 +70,7 @@ class Attempt:
 class Textures(MixtureMethod):
     objective_name = "separation"
 
-    def search(self, raster: Raster, settings: Settings, log: Log, n_painted: int) -> Stage[tuple[Fit, Hierarchy]]:
+    def search(self, raster: Raster, settings: Settings, log: Log) -> Stage[tuple[Fit, Hierarchy]]:
         """Wider windows are tried until the classes are clear-cut and whole, then a narrower one if there is one."""
         assert isinstance(raster, Image)
         exposure, (first, *others) = Exposure.of_image(raster, keeps_hues=False), _pitches(raster, settings)

@@ -1,0 +1,162 @@
+"""Three learners whose class probabilities are averaged. K classes, N rows, B features.
+
+The trees follow the strokes closely. Logistic regression does best with few strokes. Naive Bayes with heavy tails
+shrugs off the features that have shifted in another image.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+import scipy
+
+from napari_mmseg.core.compiled import inner_kernel, kernel, map_on_threads
+from napari_mmseg.core.fast_math import exp, log, maximum
+from napari_mmseg.core.lanes import WIDTH, load, spread, store
+from napari_mmseg.methods.learning.trees import Forest
+
+_TREES = 0.4  # their share of the average; the other two have half of the rest each
+_PENALTY = 1.0  # on the regression's squared coefficients, for standardised features of emphasis 1
+_ITERATIONS = 30
+_FREEDOM = 3.0  # of the Student-t densities
+_FLOOR = 0.1  # on a class's variance, as a share of the image's
+_INDEPENDENT = 12.0  # how many independent features the bank is worth to naive Bayes
+_GROUP = 6  # factors that are multiplied before a logarithm is taken; more could overflow
+_BAND = 1 << 15
+_RUN = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    forest: Forest
+    coefficients: Annotated[np.ndarray, "J B"]  # of the regression, per code
+    intercepts: Annotated[np.ndarray, "J"]
+    centres: Annotated[np.ndarray, "J B"]  # of the Student-t densities
+    variances: Annotated[np.ndarray, "J B"]
+
+    def __post_init__(self) -> None:
+        is_bounded = all(np.abs(part).max(initial=0) < 1e6 for part in (self.coefficients, self.intercepts))
+        is_bounded &= bool((np.abs(self.centres - 128) < 129).all() and (self.variances >= _FLOOR / 2).all())
+        if not is_bounded or not self.forest.is_valid(*self.centres.shape):
+            raise ValueError("its classifier is not valid")
+
+    @classmethod
+    def fit(
+        cls,
+        codes: np.ndarray,
+        classes: np.ndarray,
+        weights: np.ndarray,
+        n_classes: int,
+        deviations: np.ndarray,
+        emphases: np.ndarray,
+        seed: int,
+    ) -> "Classifier":
+        """From (B, N) uint8 codes, with a class from 0 and a weight per row. The weights add up to 1.
+
+        `deviations` are the (B,) standard deviations of the codes over the image, each at least 1.
+        """
+        values, members = codes.astype(np.float64), np.eye(n_classes)[:, classes]
+        shares = members * weights + 1e-12 * weights  # a class may have no rows
+        shares /= shares.sum(axis=1, keepdims=True)
+        centres = shares @ values.T
+        variances = np.maximum(shares @ np.square(values).T - np.square(centres), 0)
+        variances = (variances + variances.mean(axis=0)) / 2 + _FLOOR * np.square(deviations)
+        origin, scales = values @ weights, emphases / deviations
+        slopes, intercepts = logistic_regression((values - origin[:, None]) * scales[:, None], members, weights)
+        variances[~members.any(axis=1)] = 1e12  # so that it is never likely
+        forest = Forest.fit(codes, classes, weights, n_classes, seed)
+        return cls(forest, slopes * scales, intercepts - slopes * scales @ origin, centres, variances)
+
+    def probabilities(self, codes: np.ndarray, threads: int | None = 1) -> np.ndarray:
+        """(K, pixels) float32, for (B, pixels) uint8 codes."""
+        codes, out = np.ascontiguousarray(codes), np.empty((len(self.centres), codes.shape[1]), np.float32)
+        peaks = -_INDEPENDENT / 2 * np.log(self.variances).mean(axis=1)
+        parts = self.coefficients, self.intercepts, self.centres, 1 / (_FREEDOM * self.variances), peaks
+        arguments = [np.ascontiguousarray(part, np.float32) for part in parts]
+        power = np.float32(_INDEPENDENT * (_FREEDOM + 1) / 2 / len(codes))
+
+        def work(start: int) -> None:
+            stop = min(start + _BAND, codes.shape[1])
+            _regression_and_bayes(codes, *arguments, power, out, start, stop)
+            self.forest.add_votes(codes, _TREES, out, start, stop)
+
+        map_on_threads(work, range(0, codes.shape[1], _BAND), threads)
+        return out
+
+
+def logistic_regression(values: np.ndarray, members: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(K, B) slopes and (K,) intercepts, for (B, N) values and (K, N) memberships, under a ridge penalty."""
+    values = np.vstack([values, np.ones(values.shape[1])])
+    penalties = np.append(np.full(len(values) - 1, _PENALTY), 0)
+
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        coefficients = flat.reshape(len(members), -1)
+        logs = scipy.special.log_softmax(coefficients @ values, axis=0)
+        gradient = (np.exp(logs) - members) * weights @ values.T + penalties * coefficients
+        return (penalties * np.square(coefficients)).sum() / 2 - (logs * members).sum(
+            axis=0
+        ) @ weights, gradient.ravel()
+
+    start = np.zeros(len(members) * len(values))
+    found = scipy.optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS})
+    coefficients = found.x.reshape(len(members), -1)
+    return coefficients[:, :-1], coefficients[:, -1]
+
+
+@inner_kernel
+def _softmax(scores: np.ndarray, weight: float) -> None:
+    """In place, over the rows of (K, WIDTH) scores, and times `weight`."""
+    top, total = load(scores, 0), spread(0)
+    for k in range(len(scores)):
+        top = maximum(top, load(scores, k))
+    for k in range(len(scores)):
+        store(scores, k, exp(load(scores, k) - top))
+        total += load(scores, k)
+    for k in range(len(scores)):
+        store(scores, k, load(scores, k) * weight / total)
+
+
+@kernel
+def _regression_and_bayes(
+    codes: np.ndarray,
+    coefficients: np.ndarray,
+    intercepts: np.ndarray,
+    centres: np.ndarray,
+    sharpnesses: np.ndarray,
+    peaks: np.ndarray,
+    power: float,
+    out: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    n_classes, n_features = centres.shape
+    linear, bayes = np.empty((n_classes, WIDTH), np.float32), np.empty((n_classes, WIDTH), np.float32)
+    # Copies of a run: the planes lie too far apart for the cache, and the last vector would overrun them.
+    near, shares = np.zeros((n_features, _RUN + 64), np.uint8), np.empty((n_classes, _RUN), np.float32)
+    for run in range(start, stop, _RUN):
+        length = min(_RUN, stop - run)
+        for f in range(n_features):
+            source, copy = codes[f, run : run + length], near[f]
+            for n in range(length):
+                copy[n] = source[n]
+        for at in range(0, length, WIDTH):
+            for k in range(n_classes):
+                score, misfit = spread(intercepts[k]), spread(0)
+                for group in range(0, n_features, _GROUP):
+                    product = spread(1)
+                    for f in range(group, min(group + _GROUP, n_features)):
+                        value = load(near, (f, at))
+                        gap = value - centres[k, f]
+                        score += coefficients[k, f] * value
+                        product *= 1 + gap * gap * sharpnesses[k, f]
+                    misfit += log(product)
+                store(linear, k, score)
+                store(bayes, k, peaks[k] - power * misfit)
+            _softmax(linear, (1 - _TREES) / 2)
+            _softmax(bayes, (1 - _TREES) / 2)
+            for k in range(n_classes):
+                store(shares, (k, at), load(linear, k) + load(bayes, k))
+        for k in range(n_classes):
+            own, target = shares[k], out[k, run : run + length]
+            for n in range(length):
+                target[n] = own[n]
