@@ -3,13 +3,17 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import Any
 
+import numpy as np
+
+from napari_mmseg import scores
 from napari_mmseg.core import model as core
-from napari_mmseg.core.image import check_image
+from napari_mmseg.core.image import check_image, sample_sites
 from napari_mmseg.core.limits import format_size, memory_limit, memory_needed
-from napari_mmseg.core.presets import PRESETS
+from napari_mmseg.core.presets import MOST_SUGGESTIONS, PRESETS, SUGGESTED
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.source import Source, open_source
 from napari_mmseg.core.state import Progress, State
@@ -18,6 +22,9 @@ from napari_mmseg.methods import method_for, method_of
 from napari_mmseg.methods.base import finish, outcome, states_of
 from napari_mmseg.methods.learning.method import Learning
 from napari_mmseg.scale.route import apply_tiled, fit_tiled
+
+_ALIKE = 0.95  # the adjusted Rand index above which a suggestion repeats another
+_COMPARED_PIXELS = 1 << 15
 
 
 class Model(core.Model):
@@ -108,6 +115,81 @@ def iterate(
     return states_of(run(image, preset, channel_axis, time_axis, mask, spacing, strokes, tiled=tiled, **settings))
 
 
+def suggest(
+    image: Any,
+    preset: str = "default",
+    channel_axis: int | None = None,
+    time_axis: int | None = None,
+    mask: Any = None,
+    spacing: Sequence[float] | None = None,
+    strokes: Any = None,
+    *,
+    tiled: bool = False,
+    **settings: Any,
+) -> Iterator[State]:
+    """At most nine different results, each as it is ready. The first is that of `segment` with these arguments.
+
+    A result's name is its `settings.preset`, with which `segment` gives it again. Each takes those of `settings` that
+    its preset has.
+    """
+    steps = run_suggestions(image, preset, channel_axis, time_axis, mask, spacing, strokes, tiled=tiled, **settings)
+    return (state for state in steps if state is not None)
+
+
+def run_suggestions(
+    image: Any,
+    preset: str = "default",
+    channel_axis: int | None = None,
+    time_axis: int | None = None,
+    mask: Any = None,
+    spacing: Sequence[float] | None = None,
+    strokes: Any = None,
+    *,
+    tiled: bool = False,
+    **settings: Any,
+) -> Iterator[State | None]:
+    """Like `suggest`, with None after each step of the work, so that the caller can give up."""
+    source = open_source(image, channel_axis, time_axis, mask, spacing)
+    if not _needs_tiles(source, Settings(preset=preset, **settings), tiled):
+        image, mask = np.asanyarray(source.data), None if mask is None else np.asarray(source.mask)  # read once
+    start = partial(run, image, channel_axis=channel_axis, time_axis=time_axis, mask=mask, spacing=spacing)
+    first = start(preset, strokes=strokes, tiled=tiled, **settings)
+
+    def runs() -> Iterator[Iterator[State | Progress]]:
+        yield first
+        for name in (name for name in SUGGESTED if name != preset):
+            own = {key: value for key, value in settings.items() if key in PRESETS[name].settings}
+            chosen = Settings(preset=name, **own)
+            has_room = PRESETS[name].works_in_tiles and strokes is None
+            if source.n_channels >= PRESETS[name].least_channels and (has_room or not _is_large(source, chosen, tiled)):
+                yield start(name, strokes=strokes, tiled=tiled, **own)
+
+    return _different(runs())
+
+
+def _different(runs: Iterator[Iterator[State | Progress]]) -> Iterator[State | None]:
+    """The first run's result, and those that divide the image, and do so in a new way.
+
+    Results in tiles are not compared, since that would take labelling them.
+    """
+    seen: list[np.ndarray] = []
+    count, pixels = 0, None
+    for steps in runs:
+        for result in steps:  # noqa: B007
+            yield None
+        assert isinstance(result, State)
+        is_new = count == 0 or result.n_classes > 1
+        if is_new and isinstance(result.labels, np.ndarray):
+            pixels = pixels or sample_sites(result.image.inside, 0, _COMPARED_PIXELS)
+            labels = result.labels[pixels]
+            is_new = all(scores.adjusted_rand_index(scores.overlap(labels, other)) < _ALIKE for other in seen)
+            seen += [labels] * is_new
+        if is_new:
+            yield result
+            if (count := count + 1) == MOST_SUGGESTIONS:
+                return
+
+
 def run(
     image: Any,
     preset: str = "default",
@@ -159,10 +241,17 @@ def _published(state: State | Progress) -> State | Progress:
     return state if isinstance(state, Progress) else replace(state, fitted=Model(**vars(state.fitted)))
 
 
+def _memory(source: Source, settings: Settings) -> int:
+    return memory_needed(source.data.shape, source.dtype, source.layout.channel_axis, settings)
+
+
+def _is_large(source: Source, settings: Settings, asked: bool) -> bool:
+    return asked or _memory(source, settings) > memory_limit()
+
+
 def _needs_tiles(source: Source, settings: Settings, asked: bool, extra: int = 0) -> bool:
     """`extra` is the bytes per pixel that a model's features need."""
-    needed = memory_needed(source.data.shape, source.dtype, source.layout.channel_axis, settings)
-    needed, limit = needed + extra * math.prod(source.shape), memory_limit()
+    needed, limit = _memory(source, settings) + extra * math.prod(source.shape), memory_limit()
     if (asked or needed > limit) and not PRESETS[settings.preset].works_in_tiles:
         raise ValueError(
             f"The preset {settings.preset} cannot work in tiles. On the whole image it needs about "

@@ -19,7 +19,8 @@ class Settings(BaseModel):
         default="default",
         title="Preset",
         description="default suits scientific images, texture tells patterns apart and photo outlines the regions "
-        "of a photograph. The others are the published methods.",
+        "of a photograph. mm-paper, mm-paper-superpixels and byy are the published methods. The rest are the "
+        "suggestions, each named after what it finds.",
     )
     smoothness: float = Field(
         default=1.0,

@@ -19,6 +19,7 @@ from napari_mmseg.gui.panels.run import RunPanel
 from napari_mmseg.gui.panels.save import SavePanel
 from napari_mmseg.gui.panels.settings import SettingsPanel
 from napari_mmseg.gui.panels.strokes import StrokesPanel
+from napari_mmseg.gui.panels.suggestions import SuggestionsPanel
 from napari_mmseg.gui.panels.sweep import SweepPanel
 from napari_mmseg.gui.reader import ORIGIN
 from napari_mmseg.gui.session import Session
@@ -78,12 +79,13 @@ class SegmentDock(Dock):
         self.history, self.count, self.classes = HistoryPanel(session), CountPanel(session), ClassesPanel(session)
         self.strokes, self.objects, self.compare = StrokesPanel(session), ObjectsPanel(session), ComparePanel(session)
         self.densities, self.sweep = DensitiesPanel(session), SweepPanel(session, self.settings)
-        self.extras = ExtraLayersPanel(session)
+        self.extras, self.suggestions = ExtraLayersPanel(session), SuggestionsPanel(session, self.settings)
         self.save = SavePanel(session, self.inputs, self.settings, self.objects)
         self.settings.layout().addWidget(self.save.new_load_button())
 
         self.tabs = QTabWidget(usesScrollButtons=False)
         self.tabs.addTab(_page(self.history, self.count, self.classes), "Classes")
+        self.tabs.addTab(self.suggestions, "Pick")
         self.tabs.addTab(self.strokes, "Correct")
         self.tabs.addTab(self.objects, "Objects")
         self.tabs.addTab(_page(self.densities, self.sweep, self.extras), "Explore")

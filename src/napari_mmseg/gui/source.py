@@ -136,7 +136,15 @@ class Source:
         index = self._without_channels(pixel.tolist())
         return index if all(0 <= at < size for at, size in zip(index, self.shape, strict=True)) else None
 
-    def _without_channels(self, values: Sequence[int]) -> tuple[int, ...]:
+    def part_of_labels(self, region: tuple[slice, ...]) -> tuple[slice, ...]:
+        """A region of the layer as one of the labels. Along an axis where it misses them, it is all of them."""
+        parts = []
+        for mine, other in zip(self.region, region, strict=True):
+            start, stop = max(mine.start, other.start) - mine.start, min(mine.stop, other.stop) - mine.start
+            parts.append(slice(start, stop) if start < stop else slice(0, mine.stop - mine.start))
+        return self._without_channels(parts)
+
+    def _without_channels(self, values: Sequence[Any]) -> tuple[Any, ...]:
         return tuple(value for axis, value in enumerate(values) if axis != self.placement.channel_axis)
 
 

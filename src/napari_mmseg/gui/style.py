@@ -11,6 +11,9 @@ QPushButton#switch {{ background: transparent; border: 1px solid {highlight}; bo
 QPushButton#switch:hover {{ background: {foreground}; }}
 QPushButton#switch:checked {{ background: {current}; border-color: {current}; }}
 QPushButton#fold, QPushButton#fold:checked {{ background: transparent; text-align: left; padding: 1px 0px; }}
+QToolButton#thumbnail {{ background: transparent; border: 2px solid transparent; border-radius: 3px; padding: 0px; }}
+QToolButton#thumbnail:hover {{ background: {foreground}; }}
+QToolButton#thumbnail:checked {{ background: {current}; }}
 QLabel#hint {{ color: {faint}; }}
 QLabel#problem {{ border-left: 3px solid {error}; padding-left: 4px; font-weight: bold; }}
 QProgressBar {{ border: none; background: {foreground}; min-height: 4px; padding: 0px; margin: 0px; }}

@@ -1,0 +1,44 @@
+import numpy as np
+from gui.driving import LEFT
+from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QApplication
+
+from napari_mmseg import scores, suggest
+
+
+def test_pick_the_lines_from_the_thumbnails_and_go_on_with_them(user):
+    rows, columns = np.indices((120, 160))
+    lines = np.abs((rows + 8 * np.sin(columns / 25)) % 50 - 25) < 2.5
+    image = columns - 25.0 * lines + np.random.default_rng(0).normal(0, 2, lines.shape)
+    user.viewer.add_image(image)
+    user.run()
+    first, thumbnails = user.state, user.dock.suggestions.thumbnails
+    assert not any(button.isEnabled() for button in thumbnails)
+
+    user.open_tab("Pick")
+    names = [result.settings.preset.replace("-", " ") for result in suggest(image)]
+    assert [button.text() for button in thumbnails if not button.icon().isNull()] == names
+    assert user.state is first
+    assert [button.text() for button in thumbnails if button.isChecked()] == ["default"]
+
+    QTest.mouseClick(user.button("dark lines"), LEFT)
+    user.settle()
+    assert scores.adjusted_rand_index(scores.overlap(user.layer("labels").data.ravel(), lines.ravel() + 1)) > 0.7
+    assert [button.text() for button in thumbnails if button.isChecked()] == ["dark lines"]
+    assert user.dock.settings.settings().preset == "dark-lines"
+    user.open_tab("Save")
+    user.press("Copy as Python")
+    exec(QApplication.clipboard().text(), made := {})
+    np.testing.assert_array_equal(made["result"].labels, user.state.labels)
+
+    user.open_tab("Classes")
+    user.press("Undo")
+    assert user.state is first
+    assert [button.text() for button in thumbnails if button.isChecked()] == ["default"]
+
+
+def test_the_thumbnails_of_another_image_replace_those_under_way(done):
+    done.dock.tabs.setCurrentWidget(done.dock.suggestions)
+    done.viewer.add_image(np.zeros((40, 40)))
+    done.run()
+    assert [button.text() for button in done.dock.suggestions.thumbnails if button.isEnabled()] == ["default"]
