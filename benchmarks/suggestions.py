@@ -3,6 +3,7 @@
 import argparse
 import time
 from collections import Counter
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -10,7 +11,7 @@ from labelled import FOLDER_HELP, by_group, print_row, real_cases
 
 from napari_mmseg import suggest
 
-MOST_TIMES, REPEATS = 12, 3
+MOST_TIMES, REPEATS = 12, 5
 
 
 def offered(case):
@@ -44,10 +45,14 @@ def print_scores(cases):
 
 def print_times(cases):
     firsts = list({case.group: case for case in reversed(cases)}.values())[::-1]
+    grey = next((case for case in firsts if case.image.ndim == 2 and not case.is_masked), None)
+    if grey is not None:  # the fit is on a sample, so on a large image the filters weigh more
+        large = np.pad(grey.image, [(0, max(2048 - size, 0)) for size in grey.image.shape], "symmetric")
+        firsts.append(replace(grey, group="2048²", image=large))
     offered(firsts[0])  # to compile
     ratios = by_group(firsts, [time_ratio(case) for case in firsts])
     print_row("times one default run", ratios)
-    if ratios["mean"] > MOST_TIMES:
+    if max(ratios.values()) > MOST_TIMES:
         raise SystemExit(f"That is more than {MOST_TIMES} times.")
 
 

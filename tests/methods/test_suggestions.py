@@ -12,10 +12,11 @@ from napari_mmseg.core.presets import SUGGESTED
 from napari_mmseg.features.cues import largest_eigenvalue
 from napari_mmseg.scale import tiles
 
-ON_CUES = [name for name in SUGGESTED if name not in ("default", "texture")]
+ON_CUES = [name for name in SUGGESTED if name != "default"]
 ROWS, COLUMNS = np.indices((160, 200))
 SPOTS = np.hypot(ROWS % 40 - 20, COLUMNS % 40 - 20) < 7
 LINES = np.abs((ROWS + 8 * np.sin(COLUMNS / 25)) % 50 - 25) < 2.5
+THIRDS = COLUMNS // 67
 RAMP, DISC = COLUMNS / 2.0, np.hypot(ROWS - 80, COLUMNS - 100) < 60
 
 
@@ -44,6 +45,7 @@ def scene(seed=0):
         ("dark-lines", noisy(RAMP - 25 * LINES), LINES),
         ("bright-lines", noisy(RAMP + 25 * LINES), LINES),
         ("roughness", noisy(RAMP, 2 + 12 * DISC), DISC),
+        ("patterns", noisy(20 * np.choose(THIRDS, np.sin([ROWS, COLUMNS, (ROWS + COLUMNS) / 1.4]))), THIRDS),
         ("colour", noisy((40 + RAMP)[..., None] * np.where(DISC[..., None], [1.2, 1, 0.8], 1)), DISC),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -70,7 +72,7 @@ def test_what_does_not_suit_an_image_is_left_out():
         segment(grey, "colour")
     assert [result.settings.preset for result in suggest(np.full((40, 40), 7))] == ["default"]
     assert [result.settings.preset for result in suggest(grey, tiled=True)] == [
-        name for name in SUGGESTED if name not in ("colour", "texture")
+        name for name in SUGGESTED if name != "colour"
     ]
     with pytest.raises(ValueError, match="no setting named smooth"):
         suggest(grey, smooth=1)

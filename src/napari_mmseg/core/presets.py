@@ -34,10 +34,11 @@ PRESETS: dict[str, Preset] = {
     "bright-objects": _on_cue("brightest shade"),
     "shades": _on_cue("shades"),
     "local-contrast": _on_cue("local contrast"),
-    "dark-lines": _on_cue("dark lines", 100),
-    "bright-lines": _on_cue("bright lines", 100),
-    "roughness": _on_cue("roughness", 48),
-    "colour": _on_cue("hues", 64, least_channels=2),
+    "dark-lines": _on_cue("dark lines", 72),
+    "bright-lines": _on_cue("bright lines", 72),
+    "roughness": _on_cue("roughness"),
+    "patterns": _on_cue("patterns", 56),
+    "colour": _on_cue("hues", least_channels=2),
     "photo": Preset("photo", ("n_classes", "seed"), _ON_SUPERPIXELS, finds_classes=False),
     "mm-paper": Preset("paper", (*_WEIGHTS, "seed"), (32, 16), {"max_classes": 7, "max_iterations": 300}),
     "mm-paper-superpixels": Preset(
@@ -64,7 +65,7 @@ SUGGESTED = {
     "local-contrast": "Small things that are darker, or else brighter, than their surroundings.",
     "dark-lines": "Thin dark lines, such as vessels, cracks and membranes.",
     "roughness": "Rough areas against smooth ones.",
-    "texture": "Patterns, as many as are found.",
+    "patterns": "Three textures, by the strength, coarseness and direction of their detail.",
     "bright-lines": "Thin bright lines, such as fibres and neurites.",
 }
 MOST_SUGGESTIONS = 9

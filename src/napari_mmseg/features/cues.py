@@ -9,9 +9,9 @@ import numpy as np
 from napari_mmseg.core.image import Image
 from napari_mmseg.features.separable import TRUNCATE, derivative, dilation, erosion, gaussian
 
-# Lengths are in pixels of the finest axis, and each of the next four is a σ.
-_FINE, _GRAIN, _SURROUNDINGS = 1.5, 1.0, 16.0
-_LINE_SCALES = (2.0, 4.0)
+# Lengths are in pixels of the finest axis.
+_GRAIN, _FINE, _COARSE, _PATCH, _SURROUNDINGS = 1.0, 1.5, 3.0, 8.0, 16.0  # each a σ
+_LINE_SCALES = (2.0, 4.0)  # σ
 _WIDEST_LINE = 12  # half of its width
 _FLANK = 3  # of a line
 _DIMMEST = 0.02  # of white; hues are unsure below this
@@ -88,8 +88,23 @@ def _hues(levels: np.ndarray, near: Neighbourhoods) -> list[np.ndarray]:
 
 def _roughness(levels: np.ndarray, near: Neighbourhoods) -> list[np.ndarray]:
     """The mean log slope, which a few strong edges do not sway."""
-    steepness = np.square(near.slopes(near.blur(levels.mean(axis=0), _GRAIN))).sum(axis=0)
-    return [near.blur(np.log(steepness + np.float32(_FLATTEST)), _SURROUNDINGS)]
+    return [near.blur(np.log(_energy(near.slopes(near.blur(levels.mean(axis=0), _GRAIN)))), _SURROUNDINGS)]
+
+
+def _patterns(levels: np.ndarray, near: Neighbourhoods) -> list[np.ndarray]:
+    """How strong the fine and the coarse detail are, and which way the fine runs in the last two axes."""
+    brightness = levels.mean(axis=0)
+    fine, coarse = (near.slopes(near.blur(brightness, sigma)) for sigma in (_GRAIN, _COARSE))
+    energies = [_energy(fine), _energy(coarse)]
+    planes = [np.log(energy) / 2 for energy in energies]
+    if len(fine) > 1:
+        down, across = fine[-2:]
+        planes += [2 * (down * down - across * across) / energies[0], 4 * down * across / energies[0]]
+    return [near.blur(plane, _PATCH) for plane in planes]
+
+
+def _energy(slopes: list[np.ndarray]) -> np.ndarray:
+    return sum((slope * slope for slope in slopes[1:]), slopes[0] * slopes[0] + np.float32(_FLATTEST))
 
 
 def _valleys(brightness: np.ndarray, near: Neighbourhoods) -> list[np.ndarray]:
@@ -128,6 +143,7 @@ CUES = {
     "local contrast": Cue(_contrast, TRUNCATE * _SURROUNDINGS),
     "hues": Cue(_hues, TRUNCATE * _FINE),
     "roughness": Cue(_roughness, TRUNCATE * (_GRAIN + _SURROUNDINGS)),
+    "patterns": Cue(_patterns, TRUNCATE * (_COARSE + _PATCH)),
     "dark lines": Cue(lambda levels, near: _valleys(levels.mean(axis=0), near), _LINE_REACH),
     "bright lines": Cue(lambda levels, near: _valleys(-levels.mean(axis=0), near), _LINE_REACH),
 }

@@ -23,6 +23,7 @@ METHODS: dict[str, Method] = {
     "dark lines": OnCue("dark lines", 6, apart=outstanding),
     "bright lines": OnCue("bright lines", 6, apart=outstanding),
     "roughness": OnCue("roughness", 2),
+    "patterns": OnCue("patterns", 3),
     "hues": OnCue("hues", 2),
     "photo": Photo(),
     "paper": PaperOnPixels(),

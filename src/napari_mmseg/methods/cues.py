@@ -33,7 +33,7 @@ from napari_mmseg.sites.sample import Sample, draw_sample
 R = TypeVar("R")
 
 _POINTS = 8192
-_BLUR_STEPS, _STRENGTH = 1, 3.0  # a cue is smooth already
+_BLUR_STEPS, _STRENGTH = 0, 3.0  # a cue is smooth already
 _SETTLING_SWEEPS = 1
 _FLOOR = 1e-4  # on a variance; the features have a total variance of 1
 _MINOR = 1e-3  # an axis with less than this share of the variance is dropped
