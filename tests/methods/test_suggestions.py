@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -10,7 +11,6 @@ from napari_mmseg.analysis.thumbnails import thumbnail
 from napari_mmseg.cli import main
 from napari_mmseg.core.presets import SUGGESTED
 from napari_mmseg.features.cues import largest_eigenvalue
-from napari_mmseg.scale import tiles
 
 ON_CUES = [name for name in SUGGESTED if name != "default"]
 ROWS, COLUMNS = np.indices((160, 200))
@@ -86,16 +86,16 @@ def test_tiny_images(shape):
 
 
 @pytest.mark.parametrize("preset", ON_CUES)
-def test_a_suggestion_is_saved_applied_tiled_and_steered_like_any_result(preset, tmp_path, monkeypatch):
+def test_a_suggestion_is_saved_applied_tiled_and_steered_like_any_result(preset, tmp_path):
     image, mask = scene(), np.hypot(ROWS - 40, COLUMNS - 60) > 15
     result = segment(image, preset, channel_axis=-1, mask=mask)
     result.model.save(tmp_path / "model.json")
     spoilt = np.where(mask[..., None], image, np.nan)
     np.testing.assert_array_equal(load_model(tmp_path / "model.json").apply(spoilt, -1).labels, result.labels)
-    monkeypatch.setattr(tiles, "_TILE_PIXELS", 64 * 128)
     in_tiles = segment(image, preset, channel_axis=-1, mask=mask, tiled=True)
-    assert in_tiles.maps.tiler.tile != mask.shape
     assert (np.asarray(in_tiles.labels) != result.labels).mean() < 1e-3
+    pieced, _ = replace(in_tiles.maps.tiler, tile=(80, 50)).components((slice(0, 160), slice(0, 200)))
+    assert (pieced != result.maps.components).mean() < 1e-3
 
     assert steering.split(result, 1).n_classes == result.n_classes + 1
     *_, refined = steering.refine(result.with_classes(3))

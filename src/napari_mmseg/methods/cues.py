@@ -51,7 +51,7 @@ class OnCue(MixtureMethod):
 
     objective_name = "score"
 
-    def search(self, raster: Raster, settings: Settings, log: Log, n_painted: int) -> Stage[tuple[Fit, Hierarchy]]:
+    def search(self, raster: Raster, settings: Settings, log: Log) -> Stage[tuple[Fit, Hierarchy]]:
         if raster.n_channels < PRESETS[settings.preset].least_channels:
             raise ValueError(f"The preset {settings.preset} needs an image with several channels. Use default.")
         fit = yield from _prepared(raster, self.cue, settings, log)
@@ -88,7 +88,7 @@ def farthest(means: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def outstanding(means: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Those that begin well above the background, which is taken to be three quarters of the values, and the highest."""
+    """The highest, and those that begin well above the background: the lower three quarters of the values."""
     least, usual = np.quantile(values, [0, 0.75])
     below = np.where(means[:, None] > means, means, -np.inf).max(axis=1)
     return highest(means, values) | ((means + below) / 2 - least > _OUTSTANDING * (usual - least))
