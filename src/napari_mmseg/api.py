@@ -11,7 +11,7 @@ import numpy as np
 
 from napari_mmseg import scores
 from napari_mmseg.core import model as core
-from napari_mmseg.core.image import check_image, sample_sites
+from napari_mmseg.core.image import sample_sites
 from napari_mmseg.core.limits import format_size, memory_limit, memory_needed
 from napari_mmseg.core.presets import MOST_SUGGESTIONS, PRESETS, SUGGESTED
 from napari_mmseg.core.settings import Settings
@@ -21,6 +21,7 @@ from napari_mmseg.files.models import read_model, write_model
 from napari_mmseg.methods import method_for, method_of
 from napari_mmseg.methods.base import finish, outcome, states_of
 from napari_mmseg.methods.learning.method import Learning
+from napari_mmseg.methods.matching import matched
 from napari_mmseg.scale.route import apply_tiled, fit_tiled
 
 _ALIKE = 0.95  # the adjusted Rand index above which a suggestion repeats another
@@ -38,7 +39,7 @@ class Model(core.Model):
         mask: Any = None,
         spacing: Sequence[float] | None = None,
     ) -> State:
-        """Label another image with these classes, keeping their ids and intensity scale."""
+        """Label another image with these classes, keeping their ids. Its scale and exposure are matched to theirs."""
         return finish(run_model(self, image, channel_axis, time_axis, mask, spacing))
 
     def iterate(
@@ -209,7 +210,7 @@ def run(
         if strokes is not None:
             raise ValueError("Strokes need an image that fits in memory. Paint on a crop, and apply its model.")
         return map(_published, fit_tiled(source, chosen))
-    checked = check_image(source.data, channel_axis, time_axis, mask, spacing)
+    checked = source.whole()
     return map(_published, Learning(method).fit(checked, chosen, method.checked_strokes(strokes, checked, chosen)))
 
 
@@ -232,7 +233,7 @@ def run_model(
         source, model.settings.changed(n_classes=len(model.owners)), tiled, model.feature_set().pixel_bytes
     ):
         return map(_published, apply_tiled(source, model))
-    checked = check_image(source.data, channel_axis, time_axis, mask, spacing)
+    checked = outcome(matched(source, model)).whole()
     return map(_published, method.apply(checked, outcome(method.adapt(checked, model))))
 
 

@@ -12,8 +12,9 @@ from file_samples import save_ome_set, save_ome_zarr, save_stripes, stripes, une
 from instrument_samples import PATIENT, save_dicom, save_dicom_series, save_envi, save_fei
 from PIL import Image
 
-from napari_mmseg import Settings
+from napari_mmseg import Settings, segment
 from napari_mmseg.batch import Job, segment_files
+from napari_mmseg.samples import load_sample
 
 THREE = Settings(n_classes=3)
 
@@ -117,14 +118,6 @@ def test_a_folder_of_masks_has_one_for_each_name():
     assert all(np.array_equal(tifffile.imread(f"out/{name}.labels.tif"), truth * masks[name]) for name in masks)
 
 
-def test_a_shared_model_is_not_applied_to_another_bit_depth():
-    tifffile.imwrite("in/c.tif", stripes()[0].astype(np.uint16) * 257)
-    for first_two in ("done", "skipped"):
-        *fine, other = run(shared=True)
-        assert [outcome.status for outcome in fine] == [first_two] * 2
-        assert "16-bit, but most of the images are 8-bit" in other.message
-
-
 def test_the_result_of_a_same_named_file_is_never_overwritten():
     run("in/a.tif")
     before = contents()
@@ -160,6 +153,83 @@ def test_a_summary_of_the_users_own_is_kept():
     with pytest.raises(ValueError, match="--overwrite"):
         run()
     assert contents() == {"summary.csv": b"mine"}
+
+
+@pytest.mark.parametrize("tiled", [False, True])
+@pytest.mark.parametrize(("gain", "offset"), [(257, 0), (1 / 255, 0), (0.5, 0), (0.6, 12), (16, -2000)])
+def test_a_model_is_matched_to_scale_and_exposure_and_the_files_own_values_are_measured(gain, offset, tiled):
+    run("in/a.tif", save_model=Path("model.json"))
+    image, truth = stripes(seed=7)
+    tifffile.imwrite("other.tif", other := image.astype(np.float32) * gain + offset)
+    (outcome,) = run("other.tif", settings=Settings(), model=Path("model.json"), tiled=tiled)
+    assert "times the model's scale" in outcome.message
+    assert np.array_equal(tifffile.imread("out/other.labels.tif"), truth)
+    assert float(rows("out/other.classes.csv")[2]["mean"]) == pytest.approx(other[truth == 3].mean(), rel=1e-5)
+
+
+def test_a_model_of_nuclei_follows_their_exposure_but_finds_none_in_an_empty_field():
+    nuclei = load_sample("nuclei")
+    result = segment(nuclei, n_classes=2)
+    for gain in (0.5, 257):
+        assert np.mean(result.model.apply(nuclei * float(gain)).labels == result.labels) > 0.98
+    empty = np.random.default_rng(0).normal(np.median(nuclei[result.labels == 1]), 1, (99, 99))
+    empty[:8, :8] += np.ptp(result.model.appearance.means) / 8
+    assert (result.model.apply(empty).labels == 1).all()
+
+
+def test_an_image_that_a_model_does_not_fit_fails():
+    run("in/a.tif", save_model=Path("model.json"))
+    tifffile.imwrite("other.tif", np.random.default_rng(0).normal(-5000, 3, (48, 64)))
+    (outcome,) = run("other.tif", settings=Settings(), model=Path("model.json"))
+    assert outcome.status == "failed"
+    assert "does not fit" in outcome.message
+
+
+def test_a_shared_model_finds_two_classes_at_any_exposure_and_bit_depth():
+    Path("exposed").mkdir()
+    for seed, gain in enumerate((1, 0.7, 0.5, 257)):
+        image, truth = stripes(levels=(60, 200), seed=seed)
+        tifffile.imwrite(f"exposed/{seed}.tif", (image * float(gain)).astype(np.uint16 if gain > 1 else np.uint8))
+    assert statuses("exposed", settings=Settings(), shared=True) == ["done"] * 4
+    assert all(np.array_equal(tifffile.imread(f"out/{seed}.labels.tif"), truth) for seed in range(4))
+
+
+def test_a_shared_model_matches_channels_by_name():
+    Path("named").mkdir()
+    image, truth = stripes(levels=(60, 200))
+    planes = {"DAPI": image, "GFP": 110 - image // 4, "RFP": image}
+    for name, order in (("a", ["DAPI", "GFP"]), ("b", ["GFP", "DAPI"]), ("c", ["DAPI", "RFP"])):
+        metadata = {"axes": "CYX", "Channel": {"Name": order}}
+        tifffile.imwrite(f"named/{name}.ome.tif", np.stack([planes[each] for each in order]), metadata=metadata)
+    *_, other = run("named", settings=Settings(), shared=True)
+    assert "named GFP" in other.message
+    assert all(np.array_equal(tifffile.imread(f"out/{name}.labels.tif"), truth) for name in "ab")
+    means = [float(row["mean DAPI"]) for row in rows("out/summary.csv")[:4]]
+    assert means == pytest.approx([60, 200] * 2, abs=2)
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_two_batches_at_once_leave_every_result_that_they_report(overwrite):
+    save_stripes(Path("other/a.tif"), seed=2)
+    save_stripes(Path("other/c.tif"), seed=3)
+    second = []
+
+    def meanwhile(progress):
+        if progress.activity == "labelling" and not second:
+            second.extend(statuses("other"))
+
+    first = [outcome.status for outcome in segment_files(["in"], "out", Job(THREE, overwrite=overwrite), meanwhile)]
+    assert (first, second) == (["failed", "done"], ["done", "done"])
+    assert [row["result"] for row in rows("out/summary.csv") if row["label"] == "1"] == ["a", "b", "c"]
+
+
+def test_a_summary_holds_the_classes_of_one_model():
+    run(shared=True)
+    save_stripes(Path("other/c.tif"), levels=(60, 200))
+    run("other", settings=Settings(n_classes=2), shared=True, overwrite=True)
+    summary = rows("out/summary.csv")
+    assert {row["result"] for row in summary if row["label"]} == {"c"}
+    assert {row["result"] for row in summary if "another model" in row["error"]} == {"a", "b"}
 
 
 def test_a_shared_model_keeps_ids_where_a_class_is_absent():

@@ -136,3 +136,14 @@ def test_one_result_scores_1_against_itself_in_any_two_formats(run, shape):
         ("a.nii.gz", "a.tif", "--preset", "default", "--n-classes", str(labels.max())),
     ):
         assert run(*pair)["a"][0] == "1.000"
+
+
+@pytest.mark.parametrize("output", ["truth.tif", "labels.tif", "link.csv"])
+def test_the_table_never_replaces_an_input(tmp_path, output):
+    for name in ("truth.tif", "labels.tif"):
+        tifffile.imwrite(tmp_path / name, np.eye(8, dtype=np.uint8) + 1)
+    (tmp_path / "link.csv").symlink_to(tmp_path / "truth.tif")
+    before = (tmp_path / output).read_bytes()
+    paths = [str(tmp_path / name) for name in ("labels.tif", "truth.tif", output)]
+    assert main(["evaluate", *paths[:2], "-o", paths[2], "--overwrite"]) == 1
+    assert (tmp_path / output).read_bytes() == before

@@ -52,7 +52,7 @@ def object_table(
         raise ValueError(f"The objects have shape {objects.shape}, but the result has {state.image.shape}.")
     image, count = state.image, int(objects.max())
     axes = measured_axes(image)
-    moments = label_moments(objects, image.channels, count)
+    moments = label_moments(objects, image.recorded, count)
     heading, pixel = pixel_measure(image, unit)
     sizes = moments.pixels * pixel
     centres, extents = _centres_and_extents(objects, moments.pixels, image)

@@ -1,5 +1,6 @@
 """What a batch does with each file."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,13 +11,16 @@ import numpy as np
 
 from napari_mmseg.api import run, run_model
 from napari_mmseg.batch.ledger import fingerprint, image_fingerprint
+from napari_mmseg.core.appearance import Reading
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.presets import PRESETS
 from napari_mmseg.core.settings import Settings
+from napari_mmseg.core.source import Source, open_source
 from napari_mmseg.core.state import Progress, State
 from napari_mmseg.files.formats import image_name, images_in, is_folder, is_zarr
-from napari_mmseg.files.masks import read_mask
+from napari_mmseg.files.masks import fitted_mask, read_mask
 from napari_mmseg.files.read import ImageFile, read_image
+from napari_mmseg.methods.matching import channels_by_name
 
 LabelFormat = Literal["tif", "nii", "zarr"]
 _ENDINGS = {"tif": ".tif", "nii": ".nii.gz", "zarr": ".ome.zarr"}
@@ -41,6 +45,7 @@ class Job:
     tiled: bool = False
     overwrite: bool = False
     stack: bool = False
+    drawn: np.ndarray | None = None  # a mask from the window, for every image
 
     def __post_init__(self) -> None:
         if self.model is not None and (self.shared or self.save_model is not None):
@@ -75,6 +80,8 @@ class Job:
         recipe: dict[str, Any] = {name: getattr(self, name) for name in ("axes", "series", "spacing", "unit")}
         mask = self.mask if path is None else self.mask_for(path)
         recipe["mask"] = mask and (fingerprint if path is None and mask.is_dir() else image_fingerprint)(mask)
+        if self.drawn is not None:
+            recipe["drawn"] = [self.drawn.shape, hashlib.sha256(np.packbits(self.drawn).tobytes()).hexdigest()]
         recipe["model"] = self.model and fingerprint(self.model)
         if self.model is None:
             recipe |= self.settings.overrides() | {"preset": self.settings.preset, "threads": None}
@@ -90,11 +97,17 @@ class Job:
         image = replace(image, calibration=image.calibration.with_spacing(self.spacing, self.unit))
         if self.unit and image.spacing is None:
             raise ValueError("The file states no pixel size, so --unit needs --spacing.")
-        mask = self.mask_for(path)
-        return image if mask is None else replace(image, mask=read_mask(mask, image))
+        if (mask := self.mask_for(path)) is not None:
+            image = replace(image, mask=read_mask(mask, image))
+        return image if self.drawn is None else replace(image, mask=fitted_mask(self.drawn.squeeze(), image))
+
+    def source(self, image: ImageFile, channel_names: tuple[str, ...] = ()) -> Source:
+        """With these channels in this order, where the file names its own."""
+        source = open_source(image.data, **image.arguments)
+        return replace(source, reading=Reading(channels_by_name(channel_names, image.channel_names)))
 
     def states(self, image: ImageFile, model: Model | None) -> Iterator[State | Progress]:
         if model is None:
-            return run(image.data, **image.arguments, tiled=self.tiled, **self.settings.model_dump())
+            return run(self.source(image), tiled=self.tiled, **self.settings.model_dump())
         model = replace(model, settings=model.settings.changed(threads=self.settings.threads))
-        return run_model(model, image.data, **image.arguments, tiled=self.tiled)
+        return run_model(model, self.source(image, model.channel_names), tiled=self.tiled)

@@ -7,9 +7,11 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock
 
 from napari_mmseg.files.atomic import atomic_path
 from napari_mmseg.files.formats import files_of
@@ -30,7 +32,6 @@ class Record:
     recipe: dict[str, Any] = field(default_factory=dict)
     outputs: dict[str, str] = field(default_factory=dict)  # fingerprints by path
     replaced: list[str] = field(default_factory=list)  # fingerprints of what the outputs took the place of
-    sample_type: str = ""  # of the images that a shared model was fitted on
     table: dict[str, list] = field(default_factory=dict)
 
 
@@ -41,6 +42,7 @@ class Claim:
         self.folder, self.name = folder, name
         self.path = folder / LEDGER / f"{name}.json"
         self.old = _read_record(self.path)
+        self._overwrite = False
         self.new = Record("" if source is None else self._key(source), content, json.loads(json.dumps(recipe)))
 
     @property
@@ -62,6 +64,7 @@ class Claim:
 
     def check(self, outputs: Sequence[Path], overwrite: bool) -> None:
         """Raise unless the outputs may be written."""
+        self._overwrite = overwrite
         old, present = self.old, [path for path in outputs if path.exists()]
         if (
             old is not None
@@ -89,16 +92,19 @@ class Claim:
     @contextmanager
     def publishing(self, outputs: Sequence[Path]) -> Iterator[list[Path]]:
         """Temporary paths for the outputs. None of them appears unless all are written."""
-        with ExitStack() as moves:
+        with ExitStack() as turn, ExitStack() as moves:
             temporaries = [moves.enter_context(atomic_path(path)) for path in outputs]
             yield temporaries
             written = {self._key(path): fingerprint(made) for path, made in zip(outputs, temporaries, strict=True)}
+            turn.enter_context(locked(self.folder))
+            if (now := _read_record(self.path)) != self.old:  # another batch has been here meanwhile
+                self.old = now
+                self.check(outputs, self._overwrite)
             earlier = {key: mark for key, mark in self.old.outputs.items() if key not in written} if self.old else {}
             self.new.outputs = (earlier if self.matches else {}) | written
             self.new.replaced = [fingerprint(path) for path in outputs if path.exists()]
             if not self.matches:
                 self._remove_stale(earlier)
-            self.path.parent.mkdir(exist_ok=True)
             with atomic_path(self.path) as temporary:
                 temporary.write_text(json.dumps(asdict(self.new)))
         self.checkpoint.remove()
@@ -117,6 +123,12 @@ class Claim:
         with suppress(ValueError):  # on Windows there is no relative path to another drive
             return Path(os.path.relpath(located(path), self.folder.resolve())).as_posix()
         return located(path).as_posix()
+
+
+def locked(folder: Path) -> FileLock:
+    """Batches that share a folder take turns to publish. One thread may take the lock again while it holds it."""
+    (folder / LEDGER).mkdir(parents=True, exist_ok=True)
+    return FileLock(folder.resolve() / LEDGER / "lock", is_singleton=True)
 
 
 def located(path: Path) -> Path:
@@ -150,6 +162,7 @@ def fingerprint(path: Path) -> str:
 def _read_record(path: Path) -> Record | None:
     """None if it is absent or damaged. Its outputs then count as someone else's."""
     try:
-        return Record(**json.loads(path.read_text()))
+        stored = json.loads(path.read_text())
+        return Record(**{each.name: stored[each.name] for each in fields(Record) if each.name in stored})
     except (OSError, ValueError, TypeError):
         return None

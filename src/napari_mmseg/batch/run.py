@@ -12,7 +12,7 @@ from typing import Literal
 from napari_mmseg.analysis.classes import class_table, frame_table
 from napari_mmseg.batch.inputs import Protected, find_images, result_names
 from napari_mmseg.batch.job import Job
-from napari_mmseg.batch.ledger import Claim, image_fingerprint
+from napari_mmseg.batch.ledger import Claim, fingerprint, image_fingerprint
 from napari_mmseg.batch.shared import fit_shared
 from napari_mmseg.batch.summary import Summary
 from napari_mmseg.core.settings import Settings
@@ -69,10 +69,9 @@ def segment_files(
     def report(name: str, files_done: int, activity: str, fraction: float | None) -> None:
         on_progress(Progress(name, files_done, len(images), activity, fraction))
 
-    sample_type = None
     if job.shared:
-        job, sample_type = _with_shared_model(images, folder, job, protected, partial(report, "shared model", 0))
-    worker = _Worker(folder, job, protected, sample_type)
+        job = _with_shared_model(images, folder, job, protected, partial(report, "shared model", 0))
+    worker = _Worker(folder, job, protected)
     failures = {}
     for index, (path, name) in enumerate(zip(images, result_names(images, folder, job.series), strict=True)):
         try:
@@ -83,7 +82,7 @@ def segment_files(
             outcome = Outcome(path, "failed", describe(error))
             failures[name] = path.name, outcome.message
         yield outcome
-    summary.write(failures)
+    summary.write(failures, None if job.model is None else fingerprint(job.model))
 
 
 def describe(error: BaseException) -> str:
@@ -98,9 +97,8 @@ def describe(error: BaseException) -> str:
 
 
 class _Worker:
-    def __init__(self, folder: Path, job: Job, protected: Protected, sample_type: str | None) -> None:
-        """`sample_type` is that of the images that a shared model was fitted on."""
-        self.folder, self.job, self.protected, self.sample_type = folder, job, protected, sample_type
+    def __init__(self, folder: Path, job: Job, protected: Protected) -> None:
+        self.folder, self.job, self.protected = folder, job, protected
         self.model = None if job.model is None else read_model(job.model)
 
     def process(self, path: Path, name: str, report: Report) -> Outcome:
@@ -119,11 +117,6 @@ class _Worker:
         if claim.is_done([*outputs.values(), *([frames] if claim.has(frames) else [])]):
             return Outcome(path, "skipped", "done already, from the same data with the same settings")
         image = job.open(path, None if self.model is None else self.model.n_channels)
-        if self.sample_type not in (None, image.sample_type):
-            raise ValueError(
-                f"It is {image.sample_type}, but most of the images are {self.sample_type}, so its values may be on "
-                f"another scale. If they are not, apply the shared model with --model {job.model}."
-            )
         outputs |= {} if image.time_axis is None else {"frames": frames}
         _prepare(claim, list(outputs.values()), job, self.protected)
         for step in job.states(image, self.model):
@@ -137,7 +130,8 @@ class _Worker:
                 dict(zip(outputs, temporaries, strict=True)), state, image, claim.checkpoint, report
             )
         count = f"{state.n_classes} class{'es' * (state.n_classes != 1)}"
-        return Outcome(path, "done", f"{count} in {image.outline}, saved as {outputs['labels']}")
+        matched = f", at {state.image.gain:.3g} times the model's scale" * (state.image.gain != 1)
+        return Outcome(path, "done", f"{count} in {image.outline}{matched}, saved as {outputs['labels']}")
 
 
 def _write(
@@ -145,7 +139,7 @@ def _write(
 ) -> dict[str, list]:
     """Returns the class table. The labels go last of the maps, as they take longest and the others may be refused."""
     if "model" in paths:
-        write_model(state.model, paths["model"])
+        write_model(replace(state.model, channel_names=image.channel_names or ()), paths["model"])
     if "posterior" in paths:
         write_posterior(paths["posterior"], state, image.calibration)
     if "overlay" in paths:
@@ -160,21 +154,18 @@ def _write(
     return table
 
 
-def _with_shared_model(
-    images: Sequence[Path], folder: Path, job: Job, protected: Protected, report: Report
-) -> tuple[Job, str]:
-    """The job of applying the shared model, and its images' sample type. An interrupted run's model is used again."""
+def _with_shared_model(images: Sequence[Path], folder: Path, job: Job, protected: Protected, report: Report) -> Job:
+    """The job of applying the shared model. An interrupted run's model is used again."""
     path = job.save_model or folder / SHARED_MODEL
     marks = sorted(image_fingerprint(image, job.series) for image in images if image.exists())
     claim = Claim(folder, SHARED_MODEL, None, hashlib.sha256("".join(marks).encode()).hexdigest(), job.recipe())
     if not claim.is_done([path]):
         _prepare(claim, [path], job, protected)
-        model, claim.new.sample_type = fit_shared(images, job, report)
+        model = fit_shared(images, job, report)
         with claim.publishing([path]) as (temporary,):
             write_model(model, temporary)
     plain = Settings(threads=job.settings.threads)
-    sample_type = claim.new.sample_type or (claim.old or claim.new).sample_type
-    return replace(job, shared=False, save_model=None, model=path, settings=plain), sample_type
+    return replace(job, shared=False, save_model=None, model=path, settings=plain)
 
 
 def _prepare(claim: Claim, outputs: list[Path], job: Job, protected: Protected) -> None:

@@ -9,46 +9,30 @@ from pathlib import Path
 from typing import Any
 
 from napari_mmseg.batch.job import Job
-from napari_mmseg.core.image import Raster
+from napari_mmseg.core.appearance import Appearance, Reading
+from napari_mmseg.core.image import Image, Raster
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.presets import PRESETS
-from napari_mmseg.core.source import Source, open_source
+from napari_mmseg.core.settings import Settings
+from napari_mmseg.core.source import Source
 from napari_mmseg.core.state import Progress
 from napari_mmseg.features.values import Values
 from napari_mmseg.methods import method_for
 from napari_mmseg.methods.base import finish, outcome
-from napari_mmseg.scale.stack import Stack
+from napari_mmseg.methods.matching import match_exposure
+from napari_mmseg.scale.stack import Stack, evenly_lit
 from napari_mmseg.sites.overview import overview_of
 from napari_mmseg.sites.sample import draw_sample
 
 _ZOOM = 4  # of the sample's tiles, for the presets that need more of an image in one piece
 
 
-def fit_shared(images: Sequence[Path], job: Job, report: Callable[[str, float | None], None]) -> tuple[Model, str]:
-    """The model, and the sample type of its images.
-
-    Files that cannot be read, or that differ from most in channels, dimensions or sample type, are left out of the fit.
-    """
-    forms: dict[Path, tuple[int, int, str]] = {}
-    for index, path in enumerate(images):
-        report("reading", index / len(images))
-        with suppress(ValueError, OSError):
-            image = job.open(path)
-            source = open_source(image.data, **image.arguments)
-            forms[path] = source.layout.n_channels, len(source.spatial_axes), image.sample_type
-    if not forms:
-        _open(job, images[0])  # for its error
-    ((usual, _),) = Counter(forms.values()).most_common(1)
-    sources = _Sources(job, [path for path, form in forms.items() if form == usual])
+def fit_shared(images: Sequence[Path], job: Job, report: Callable[[str, float | None], None]) -> Model:
+    """Files that cannot be read, or that differ from most in channels or dimensions, are left out of the fit."""
+    sources = _alike(images, job, report)
     settings, method = job.settings, method_for(job.settings)
-    lights: list[Values | None] = [None] * len(sources)
-    if settings.correct_shading and "correct_shading" in PRESETS[settings.preset].settings:
-        for index, source in enumerate(sources):
-            report("measuring the light", index / len(sources))
-            with suppress(ValueError):  # an image with no usable pixel fails by itself, later
-                overview = outcome(overview_of(source, settings.threads))
-                lights[index] = finish(method.fit(overview.image, settings)).fitted.feature_set()
-    stack: Raster = Stack(sources, lights)
+    lights, exposures = _lights_and_exposures(sources, settings, report)
+    stack: Raster = Stack(sources, lights, exposures)
     if not PRESETS[settings.preset].works_in_tiles:
         overview = outcome(overview_of(stack, settings.threads))
         stack = draw_sample(stack, overview, overview.image.inside, 1, settings.threads, _ZOOM).image
@@ -57,27 +41,66 @@ def fit_shared(images: Sequence[Path], job: Job, report: Callable[[str, float | 
             report(state.activity, state.fraction)
         else:
             report("fitting a sample", None)
-            model = replace(state.model, settings=settings)
+            model = replace(state.model, settings=settings, channel_names=sources.channel_names)
     # A model with a shading has the light of each image measured.
     if (lit := next((light for light in lights if light and light.shading), None)) is not None:
         model = replace(model, features=replace(model.feature_set(), shading=lit.shading))
-    return model, usual[2]
+    return model
+
+
+def _alike(images: Sequence[Path], job: Job, report: Callable[[str, float | None], None]) -> "_Sources":
+    forms: dict[Path, tuple[int, int, tuple[str, ...]]] = {}
+    for index, path in enumerate(images):
+        report("reading", index / len(images))
+        with suppress(ValueError, OSError):
+            image = job.open(path)
+            source = job.source(image)
+            forms[path] = source.n_channels, len(source.spatial_axes), image.channel_names or ()
+    if not forms:
+        job.source(job.open(images[0]))  # for its error
+    ((usual, _),) = Counter(form[:2] for form in forms.values()).most_common(1)
+    alike = {path: form[2] for path, form in forms.items() if form[:2] == usual}
+    ((names, _),) = Counter([names for names in alike.values() if names] or [()]).most_common(1)
+    return _Sources(job, [path for path, own in alike.items() if not own or sorted(own) == sorted(names)], names)
+
+
+def _lights_and_exposures(
+    sources: "_Sources", settings: Settings, report: Callable[[str, float | None], None]
+) -> tuple[list[Values | None], list[Reading]]:
+    """Per image. Exposures are matched to the image that shows the most classes by itself."""
+    corrects = settings.correct_shading and "correct_shading" in PRESETS[settings.preset].settings
+    alone = settings if corrects else Settings(correct_shading=False, threads=settings.threads)
+    lights: list[Values | None] = [None] * len(sources)
+    looks: list[Appearance] = []
+
+    def overview(index: int) -> Image:
+        return outcome(overview_of(sources[index], settings.threads)).image
+
+    for index in range(len(sources)):
+        report("measuring the light", index / len(sources))
+        with suppress(ValueError):  # an image with no usable pixel fails by itself, later
+            state = finish(method_for(alone).fit(overview(index), alone))
+            lights[index] = state.fitted.feature_set() if corrects else None
+            looks.append(Appearance.of(evenly_lit(state.image, lights[index]), state.labels))
+    most = max((len(look.shares) for look in looks), default=0)
+    fullest = sorted((look for look in looks if len(look.shares) == most), key=lambda look: look.means.max())
+    exposures = [Reading()] * len(sources)
+    for index in range(len(sources) if fullest else 0):
+        report("matching exposures", index / len(sources))
+        with suppress(ValueError):
+            exposures[index] = match_exposure(fullest[len(fullest) // 2], evenly_lit(overview(index), lights[index]))
+    return lights, exposures
 
 
 class _Sources(Sequence[Source]):
     """Only one is in memory at a time."""
 
-    def __init__(self, job: Job, paths: list[Path]) -> None:
-        self.paths = paths
-        self.open = lru_cache(maxsize=1)(lambda path: _open(job, path))
+    def __init__(self, job: Job, paths: list[Path], channel_names: tuple[str, ...]) -> None:
+        self.paths, self.channel_names = paths, channel_names
+        self.open = lru_cache(maxsize=1)(lambda path: job.source(job.open(path), channel_names))
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def __getitem__(self, index: Any) -> Any:
         return self.open(self.paths[index])
-
-
-def _open(job: Job, path: Path) -> Source:
-    image = job.open(path)
-    return open_source(image.data, **image.arguments)

@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from napari_mmseg.batch.ledger import Claim, read_records
+from napari_mmseg.batch.ledger import Claim, locked, read_records
 from napari_mmseg.files.tables import write_csv
 
 SUMMARY = "summary.csv"
+_OTHER_MODEL = "Left out: its classes are those of another model. Run it again with --overwrite."
 
 
 class Summary:
@@ -21,13 +22,21 @@ class Summary:
         if self.wanted:
             self.claim.check([self.path], overwrite)
 
-    def write(self, failures: dict[str, tuple[str, str]]) -> None:
-        """`failures` has the file's name and the message, by the name of the result."""
-        if not self.wanted:
-            return
+    def write(self, failures: dict[str, tuple[str, str]], model: str | None) -> None:
+        """`failures` has the file's name and the message, by the name of the result. `model` is the batch's."""
+        if self.wanted:
+            with locked(self.folder):
+                self._write(failures, model)
+
+    def _write(self, failures: dict[str, tuple[str, str]], model: str | None) -> None:
         rows: list[dict[str, Any]] = []
-        for name, record in read_records(self.folder).items():
-            if all((self.folder / output).exists() for output in record.outputs if output.endswith(".classes.csv")):
+        records = {name: record for name, record in read_records(self.folder).items() if record.table}
+        models = {record.recipe.get("model") for record in records.values()} - {None}
+        for name, record in records.items():
+            # Label 2 of one model is not label 2 of another.
+            if record.recipe.get("model") != model and (model is not None or len(models) > 1):
+                failures = {name: (Path(record.source).name, _OTHER_MODEL)} | failures
+            elif all((self.folder / output).exists() for output in record.outputs if output.endswith(".classes.csv")):
                 whose = {"file": Path(record.source).name, "result": name}
                 rows += (
                     whose | dict(zip(record.table, row, strict=True))
@@ -35,6 +44,5 @@ class Summary:
                 )
         headings = dict.fromkeys(["file", "result", *(heading for row in rows for heading in row), "error"])
         rows += ({"file": file, "result": name, "error": message} for name, (file, message) in failures.items())
-        self.folder.mkdir(parents=True, exist_ok=True)
         with self.claim.publishing([self.path]) as (temporary,):
             write_csv(temporary, {heading: [row.get(heading) for row in rows] for heading in headings})

@@ -7,10 +7,12 @@ import numpy as np
 import typer
 
 from napari_mmseg.api import segment
+from napari_mmseg.batch.inputs import Protected
 from napari_mmseg.cli.options import settings_of, with_settings
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.evaluation.cases import Case, find_cases
 from napari_mmseg.evaluation.references import AXES, read_references, read_segmentation
+from napari_mmseg.files.formats import files_of, is_image
 from napari_mmseg.files.read import in_order, read_image
 from napari_mmseg.files.tables import write_csv
 from napari_mmseg.scores import mean_of_known, region_scores
@@ -43,6 +45,9 @@ def evaluate(
     chosen = settings_of(settings) if settings["preset"] else None
     _check_output(output, overwrite)
     cases = find_cases(source, references or [], "image" if chosen else "labels")
+    if output is not None:
+        inputs = (part for case in cases for path in (case.path, *case.references) for part in _files_of(path))
+        Protected(inputs).check([output])
     width = max(len("mean"), *(len(_shown(case.name)) for case in cases))
     rows: list[dict[str, float]] = []
     partly_labelled = 0
@@ -68,8 +73,14 @@ def _check_output(output: Path | None, overwrite: bool) -> None:
         return
     if output.is_dir() or not output.parent.is_dir():
         raise ValueError(f"--output must be a file in a folder that exists, not {output}.")
+    if is_image(output):
+        raise ValueError(f"--output is a CSV table, so it cannot be named as an image: {output}.")
     if output.exists() and not overwrite:
         raise ValueError(f"{output} exists. Add --overwrite to replace it.")
+
+
+def _files_of(path: Path) -> list[Path]:
+    return list(files_of(path, None)) if is_image(path) else [path]
 
 
 def _labels(case: Case, settings: Settings | None) -> np.ndarray:

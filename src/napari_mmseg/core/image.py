@@ -75,6 +75,13 @@ class Image(Raster):
     spacing: tuple[float, ...]
     time_axis: int | None = None
     place: tuple[np.ndarray, ...] | None = None  # the `positions` of a part
+    original: np.ndarray | None = None  # all the channels as they were recorded, where `channels` are not that
+    gain: float = 1.0  # that `channels` were divided by, to suit a model
+
+    @property
+    def recorded(self) -> np.ndarray:
+        """(C', *shape) the values to measure."""
+        return self.channels if self.original is None else self.original
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -99,7 +106,8 @@ class Image(Raster):
     def read(self, region: Region) -> "Image":
         """Its slices may have steps, which leave `spacing` as it is."""
         inside = np.ascontiguousarray(self.inside[region])
-        return replace(self, channels=self.channels[:, *region], inside=inside, place=self.positions_in(region))
+        original, place = None if self.original is None else self.original[:, *region], self.positions_in(region)
+        return replace(self, channels=self.channels[:, *region], inside=inside, place=place, original=original)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from napari_mmseg.core.appearance import Appearance
 from napari_mmseg.core.feature_set import FeatureSet
 from napari_mmseg.core.mixture import Mixture, Smoothing
 from napari_mmseg.core.palette import track_colour
@@ -47,6 +48,8 @@ class Model:
     mixture: Mixture
     features: FeatureSet | None = None  # None where the labels belong to one image, and mean nothing in another
     smoothing: Smoothing = field(default_factory=Smoothing)
+    appearance: Appearance | None = None  # by which another image's scale and exposure are matched
+    channel_names: tuple[str, ...] = ()  # where the file had any
 
     @classmethod
     def blank(cls, settings: Settings, n_channels: int, features: FeatureSet | None = None) -> "Model":

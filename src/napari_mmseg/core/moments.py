@@ -52,8 +52,8 @@ def frame_moments(labels: np.ndarray, image: Image, n_labels: int) -> list[Label
     """Per frame. An image without a time axis has one."""
     axis = image.time_axis
     if axis is None:
-        return [label_moments(labels, image.channels, n_labels)]
-    frames = zip(np.moveaxis(labels, axis, 0), np.moveaxis(image.channels, axis + 1, 0), strict=True)
+        return [label_moments(labels, image.recorded, n_labels)]
+    frames = zip(np.moveaxis(labels, axis, 0), np.moveaxis(image.recorded, axis + 1, 0), strict=True)
     return [label_moments(*frame, n_labels) for frame in frames]
 
 

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any, TypeVar
 
 import numpy as np
 
+from napari_mmseg.core.appearance import Reading
 from napari_mmseg.core.compiled import available_cores
-from napari_mmseg.core.image import Image, Layout, Raster, check_layout
+from napari_mmseg.core.image import Image, Layout, Raster, check_image, check_layout
 from napari_mmseg.core.limits import check_size, memory_limit
 from napari_mmseg.core.regions import Region, cover, grown
 from napari_mmseg.core.workers import run_all
@@ -28,6 +29,7 @@ class Source(Raster):
     data: Any
     layout: Layout
     mask: Any = None
+    reading: Reading = field(default_factory=Reading)
 
     def __post_init__(self) -> None:
         if self.mask is None:
@@ -43,11 +45,11 @@ class Source(Raster):
 
     @property
     def dtype(self) -> np.dtype:
-        return np.dtype(self.data.dtype)
+        return self.reading.dtype(np.dtype(self.data.dtype))
 
     @property
     def n_channels(self) -> int:
-        return self.layout.n_channels
+        return self.layout.n_channels if self.reading.channels is None else len(self.reading.channels)
 
     @property
     def spacing(self) -> tuple[float, ...]:  # type: ignore[override]
@@ -92,7 +94,14 @@ class Source(Raster):
             else:
                 given = _load(self.mask, region)
             inside &= (given != 0) & (given == given)
-        return Image(channels, inside, self.spacing, time, self.positions_in(region))
+        return self.reading.of(Image(channels, inside, self.spacing, time, self.positions_in(region)))
+
+    def whole(self) -> Image:
+        """All of it in memory, and checked."""
+        channel, time = self.layout.channel_axis, self.layout.time_axis
+        spacing = [step for axis, step in enumerate(self.spacing) if axis != time]
+        time = time if time is None or channel is None else time + (channel <= time)
+        return self.reading.of(check_image(self.data, channel, time, self.mask, spacing))
 
     def blocks(self, unit: Sequence[int]) -> list[Region]:
         """They stretch along the chunks that the data is stored in."""
@@ -110,7 +119,9 @@ class Source(Raster):
 def open_source(
     image: Any, channel_axis: int | None, time_axis: int | None, mask: Any, spacing: Sequence[float] | None
 ) -> Source:
-    """Check all that can be checked without reading a pixel."""
+    """Check all that can be checked without reading a pixel. A source is open already."""
+    if isinstance(image, Source):
+        return image
     if isinstance(image, str | PathLike):
         raise ValueError("The image must be an array. Read a file with napari_mmseg.files.read.read_image.")
     data = _sliceable(image)

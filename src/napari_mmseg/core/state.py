@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from napari_mmseg.core.appearance import Appearance
 from napari_mmseg.core.history import History
 from napari_mmseg.core.image import Image
 from napari_mmseg.core.maps import Maps
@@ -53,12 +54,14 @@ class State:
     @cached_property
     def model(self) -> Model:
         """Its classes are in the order of the labels: by rising mean intensity, with any empty ones last."""
+        fitted, owners = self.fitted, self.fitted.owners
+        if self.stop_reason and fitted.features and not fitted.appearance and isinstance(self.image.inside, np.ndarray):
+            fitted = replace(fitted, appearance=Appearance.of(self.image, self.maps.components))
         if self.keeps_ids:
-            return self.fitted
-        owners = self.fitted.owners
+            return fitted
         sizes, sums = (np.bincount(owners, total) for total in self.maps.totals(self.image, len(owners)))
         means = np.divide(sums, sizes, out=np.full(len(sums), np.inf), where=sizes > 0)
-        return self.fitted.reordered(np.argsort(means, kind="stable"))
+        return fitted.reordered(np.argsort(means, kind="stable"))
 
     @property
     def activity(self) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_mmseg.core.appearance import Appearance
 from napari_mmseg.core.feature_set import FeatureSet
 from napari_mmseg.core.mixture import Mixture, Smoothing
 from napari_mmseg.core.model import ClassTag, Model
@@ -25,10 +26,14 @@ _MAX_BYTES = 1 << 27
 
 
 def write_model(model: Model, path: str | PathLike[str]) -> None:
-    stored = {"format": FORMAT, "version": VERSION} | _plain(model)
-    text = json.dumps(stored, allow_nan=False, indent=1)
+    text = json.dumps(plain_model(model), allow_nan=False, indent=1)
     with atomic_path(path) as partial:
         partial.write_text(text + "\n", encoding="utf-8")
+
+
+def plain_model(model: Model) -> dict[str, Any]:
+    """What a model file holds, as JSON values."""
+    return {"format": FORMAT, "version": VERSION} | _plain(model)
 
 
 def read_model(path: str | PathLike[str]) -> Model:
@@ -38,6 +43,11 @@ def read_model(path: str | PathLike[str]) -> Model:
         stored = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError):
         raise ValueError(f"{path} is not a saved model, or it is damaged: it is not valid JSON.") from None
+    return model_from_plain(stored, path)
+
+
+def model_from_plain(stored: Any, path: str | PathLike[str]) -> Model:
+    """`path` names the file in errors."""
     if not isinstance(stored, dict) or stored.get("format") != FORMAT:
         raise ValueError(f"{path} is not a saved napari-mmseg model.")
     version = stored.get("version")
@@ -75,7 +85,10 @@ def _model(stored: dict[str, Any]) -> Model:
     features = None if stored["features"] is None else _features(stored["features"], lengths)
     _require(not isinstance(features, Bank), "it lacks its classifier")
     smoothing = from_plain(Smoothing, stored["smoothing"], lengths)
-    return Model(Settings(**stored["settings"]), n_channels, classes, mixture, features, smoothing)
+    appearance = from_plain(Appearance | None, stored.get("appearance"), {"C": n_channels})
+    names = from_plain(tuple[str, ...], stored.get("channel_names", ()), {}, "channel name")
+    _require(len(names) in (0, n_channels), "its channel names do not match")
+    return Model(Settings(**stored["settings"]), n_channels, classes, mixture, features, smoothing, appearance, names)
 
 
 def _features(stored: dict[str, Any], lengths: dict[str, int]) -> FeatureSet:

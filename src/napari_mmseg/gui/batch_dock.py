@@ -18,6 +18,7 @@ from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.workers import connected
 from napari_mmseg.files.models import write_model
 from napari_mmseg.gui.dock import Dock, SegmentDock
+from napari_mmseg.gui.recipes import drawn_mask
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.table import Table
 from napari_mmseg.gui.widgets import Panel, Status, cluster_field, column, form, narrowable, row, tick, wrapped
@@ -104,6 +105,11 @@ class BatchPanel(Panel):
             posterior=self.posterior.isChecked(),
             overwrite=self.overwrite.isChecked(),
         )
+        result = main and main.session.settled
+        if main is not None and self.classes.currentText() == _CURRENT and result is not None:
+            job = replace(job, drawn=drawn_mask(result.source))
+        elif main is not None and main.inputs.picker.layer is not None:
+            job = replace(job, drawn=drawn_mask(main.inputs.source()))
         if self.classes.currentText() != _CURRENT:
             settings = Settings() if main is None else main.settings.settings()
             return replace(job, settings=settings, shared=self.classes.currentText() == _SHARED), None

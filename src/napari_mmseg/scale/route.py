@@ -8,6 +8,7 @@ from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.source import Source
 from napari_mmseg.core.state import Progress, State
 from napari_mmseg.methods import method_for, method_of
+from napari_mmseg.methods.matching import matched
 from napari_mmseg.scale.state import TiledState
 
 
@@ -17,5 +18,6 @@ def fit_tiled(source: Source, settings: Settings) -> Iterator[State | Progress]:
 
 
 def apply_tiled(source: Source, model: Model) -> Iterator[State | Progress]:
+    source = yield from matched(source, model)
     model = yield from method_of(model).adapt(source, model)
     yield TiledState.of(source, model, History(), "the model is applied tile by tile")

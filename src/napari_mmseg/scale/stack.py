@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_mmseg.core.appearance import Reading
 from napari_mmseg.core.image import Image, Raster
 from napari_mmseg.core.regions import Region, cover, shape_of
 from napari_mmseg.core.source import Source
@@ -18,8 +19,11 @@ class Stack(Raster):
 
     time_axis = 0
 
-    def __init__(self, sources: Sequence[Source], lights: Sequence[Values | None]) -> None:
-        """The sources have as many channels and spatial axes. `lights` has the shading to take out of each."""
+    def __init__(
+        self, sources: Sequence[Source], lights: Sequence[Values | None], exposures: Sequence[Reading]
+    ) -> None:
+        """The sources have as many channels and spatial axes. Each loses its shading, then its exposure."""
+        self._exposures = exposures
         self._sources, self._lights, self._frames, sizes = sources, lights, [], []
         for index, source in enumerate(sources):
             n_frames = 1 if source.time_axis is None else source.shape[source.time_axis]
@@ -60,13 +64,18 @@ class Stack(Raster):
         shape = [shape_of(tuple(region))[axis] for axis in source.spatial_axes]
         if 0 in shape:
             return np.zeros((self.n_channels, *shape), source.dtype), np.zeros(shape, bool)
-        image = source.read(tuple(region))
-        if light is not None and light.shading is not None:
-            lit = image.inside if light.fill is None else image.inside & ~find_padding(image, light.fill)
-            image = replace(image, channels=image.channels.astype(np.promote_types(source.dtype, np.float32)))
-            with np.errstate(invalid="ignore", over="ignore"):  # of the values that are left out
-                light.shading.remove(image.channels, light.shading.field(image.positions) * lit)
+        image = self._exposures[index].of(evenly_lit(source.read(tuple(region)), light))
         return image.channels.reshape(self.n_channels, *shape), image.inside.reshape(shape)
+
+
+def evenly_lit(image: Image, light: Values | None) -> Image:
+    if light is None or light.shading is None:
+        return image
+    lit = image.inside if light.fill is None else image.inside & ~find_padding(image, light.fill)
+    image = replace(image, channels=image.channels.astype(np.promote_types(image.channels.dtype, np.float32)))
+    with np.errstate(invalid="ignore", over="ignore"):  # of the values that are left out
+        light.shading.remove(image.channels, light.shading.field(image.positions) * lit)
+    return image
 
 
 def _least(n_axes: int) -> int:

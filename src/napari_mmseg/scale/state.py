@@ -118,9 +118,9 @@ class TiledState(State):
 
 def _lazy_image(tiler: Tiler) -> Image:
     source, tile, layout = tiler.source, tiler.tile, tiler.source.layout
-    channels = lazy_map(partial(_field, source, "channels"), source.shape, tile, source.dtype, layout.n_channels)
+    channels = lazy_map(partial(_field, source, "channels"), source.shape, tile, source.dtype, source.n_channels)
     inside = lazy_map(partial(_field, source, "inside"), source.shape, tile, bool, None)
-    return Image(channels, inside, layout.spacing, layout.time_axis)
+    return Image(channels, inside, layout.spacing, layout.time_axis, gain=source.reading.gain)
 
 
 def _label_block(tiler: Tiler, lookup: np.ndarray, n_classes: int, block: Region) -> Labelled:
