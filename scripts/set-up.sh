@@ -24,10 +24,10 @@ system_packages() {
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
 }
 
-# environment FOLDER EXTRAS: the project as an editable install, renewed when pyproject.toml changes.
+# environment FOLDER EXTRAS [REQUIREMENT...]: the project as an editable install, renewed when pyproject.toml changes.
 environment() {
     local folder=$1 extras=$2 python=${PYTHON:-python3} wanted
-    wanted="$PWD $extras $(cksum <pyproject.toml)"
+    wanted="$PWD ${*:2} $(cksum <pyproject.toml)"
     [ "$(cat "$folder/installed" 2>/dev/null)" != "$wanted" ] || return 0
     "$python" -c 'import ensurepip' 2>/dev/null || system_packages python3 python3-venv
     "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' || {
@@ -36,6 +36,6 @@ environment() {
     }
     echo "Installing napari-mmseg[$extras] in $folder. This takes a few minutes, once."
     "$python" -m venv --clear "$folder"
-    "$folder/bin/python" -m pip install --quiet --editable ".[$extras]"
+    "$folder/bin/python" -m pip install --quiet --editable ".[$extras]" "${@:3}"
     echo "$wanted" >"$folder/installed"
 }

@@ -373,3 +373,15 @@ def test_a_data_bar_gets_no_class_and_a_unit_converts():
     (outcome,) = run("sem.tif", unit="nm")
     assert "3400×3400 nm" in outcome.message
     assert np.array_equal(tifffile.imread("out/sem.labels.tif"), np.vstack([truth, 0 * truth[:6]]))
+
+
+@pytest.mark.parametrize("tiled", [False, True])
+def test_a_model_that_strokes_taught_labels_a_folder(tiled):
+    image = tifffile.imread("in/a.tif")
+    strokes = np.zeros(image.shape, int)
+    strokes[5:8], strokes[-8:-5, :10] = 1, 2
+    model = segment(image, strokes=strokes, features="filters").model
+    model.save("taught.json")
+
+    assert statuses(settings=Settings(), model=Path("taught.json"), tiled=tiled) == ["done", "done"]
+    assert np.array_equal(tifffile.imread("out/b.labels.tif"), model.apply(tifffile.imread("in/b.tif")).labels)

@@ -49,6 +49,7 @@ def test_options_reach_the_fit(truth):
         ("a.tif --spacing 0,5", "decimal point"),
         ("a.tif --unit um", "--spacing"),
         ("a.tif --memory lots", "8GiB"),
+        ("a.tif --features filters", "for strokes"),
         ("a.tif --model text.tif", "model"),
         ("a.tif --model text.tif --seed 3", "own preset and settings"),
         ("a.tif --no-such-option", "--no-such-option"),

@@ -30,6 +30,10 @@ def settings_of(options: dict[str, Any]) -> Settings:
     settings = Settings(**given)
     for name in given.keys() - {"preset", *PRESETS[settings.preset].settings}:
         raise ValueError(f"--{name.replace('_', '-')} has no effect under the preset {settings.preset}.")
+    if settings.features != "auto":
+        raise ValueError(
+            "--features is for strokes. Paint in the window or in Python, save the model, and give --model."
+        )
     return settings
 
 

@@ -39,13 +39,13 @@ class Learning(Method):
 
     def fit(self, image: Any, settings: Settings, strokes: np.ndarray | None = None) -> Iterator[State | Progress]:
         """The classes are the painted ones, and those of the unaided result that nobody painted."""
+        if settings.features == "deep":
+            dinov2.network()  # for its errors, before the wait
         if strokes is None:
             return self.unaided.fit(image, settings)
         values = np.unique(strokes[strokes > 0])
         if len(values) > (settings.n_classes or MAX_CLASSES):
             raise ValueError(f"The strokes paint {len(values)} classes, but n_classes is {settings.n_classes}.")
-        if settings.features == "deep":
-            dinov2.network()  # for its errors, before the wait
         return self._fit(image, settings, relabel(strokes, np.searchsorted(values, range(256), "right")), len(values))
 
     def resume(self, start: State) -> Iterator[State | Progress]:
