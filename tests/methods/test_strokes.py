@@ -179,6 +179,12 @@ def test_a_saved_model_labels_other_images_and_takes_further_strokes(result, tmp
     assert np.mean(load_model(tmp_path / "further.json").apply(woven(truth, 7)).labels == applied.labels) > 0.98
 
 
+def test_a_model_of_shapes_is_not_refused_for_unfamiliar_colours():
+    image = IMAGE[..., None] + np.array([50, 20, 20])
+    result = segment(image, channel_axis=-1, strokes=STROKES, n_classes=2)
+    assert ari(result.model.apply(image[..., ::-1], channel_axis=-1).labels, TRUTH) > 0.7
+
+
 @pytest.mark.parametrize(
     "damage",
     [

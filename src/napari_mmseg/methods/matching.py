@@ -9,7 +9,9 @@ from napari_mmseg.core.appearance import Appearance, Reading, some_pixels
 from napari_mmseg.core.image import Image, at
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.source import Source
+from napari_mmseg.features.filters import Filters
 from napari_mmseg.methods.base import Stage
+from napari_mmseg.methods.learning.taught import Taught
 from napari_mmseg.sites.overview import overview_of
 
 _SAMPLE, _MAX_CHANNELS, _ROUNDS = 4096, 8, 8
@@ -41,7 +43,9 @@ def matched(source: Source, model: Model) -> Stage[Source]:
     image = source.whole() if isinstance(source.data, np.ndarray) else source
     image = (yield from overview_of(image, model.settings.threads)).image
     exposure = match_exposure(model.appearance, image)
-    if (strays := stray_share(model.appearance, exposure.of(image))) > 0.5:
+    # Classes that strokes taught by shape and texture can be found where no value is like theirs.
+    goes_by_values = not (isinstance(model.features, Taught) and isinstance(model.features.bank, Filters))
+    if goes_by_values and (strays := stray_share(model.appearance, exposure.of(image))) > 0.5:
         low, high = np.percentile(image.channels[:, image.inside].astype(np.float64), (1, 99))
         means = model.appearance.means
         raise ValueError(
