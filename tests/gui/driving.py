@@ -126,7 +126,7 @@ class User:
         self.settle()
 
     def point_at(self, pixel):
-        """Pixels are those of a plain 2-D image."""
+        """Pixels are those of the chosen image, which is a plain one."""
         _mouse(self.canvas, QEvent.Type.MouseMove, self._on_canvas(pixel), NO_BUTTON)
         self.pause_for(0.05)
 
@@ -136,6 +136,21 @@ class User:
             _mouse(self.canvas, QEvent.Type.MouseMove, self._on_canvas(pixel))
             self.pause_for(0.02)
         _mouse(self.canvas, QEvent.Type.MouseButtonRelease, self._on_canvas(end))
+
+    def follow(self):
+        """Wait for the result to follow the strokes."""
+        for _ in range(2):
+            self.pause_for(0.08)
+            self.settle()
+
+    def paint(self, label, start, end):
+        self.click_cell(self.dock.strokes.brushes, label - 1)
+        self.stroke(start, end)
+        self.follow()
+
+    def pick(self, name):
+        QTest.mouseClick(self.button(name), LEFT)
+        self.settle()
 
     def press_and_name_file(self, text, path):
         def answer():
@@ -158,7 +173,7 @@ class User:
 
     def _on_canvas(self, pixel):
         camera, canvas = self.viewer.scene.camera, self.canvas
-        y, x = (np.array(self.session.view.source.layer.data_to_world(pixel)) - camera.center[-2:]) * camera.zoom
+        y, x = (np.array(self.dock.inputs.picker.layer.data_to_world(pixel))[-2:] - camera.center[-2:]) * camera.zoom
         return QPoint(round(x + canvas.width() / 2), round(y + canvas.height() / 2))
 
 

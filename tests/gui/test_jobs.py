@@ -1,7 +1,6 @@
 """Whole jobs, by mouse and keyboard alone."""
 
 import csv
-import re
 
 import numpy as np
 import pytest
@@ -83,55 +82,6 @@ def test_phase_fractions_of_one_slice_and_its_model_on_the_next(user, tmp_path):
     user.press_and_name_file("Apply a saved model…", tmp_path / "damaged.json")
     assert user.dock.running.status.is_problem
     assert user.state.model.names == ("pore", "clay", "quartz")
-
-
-def test_correct_a_wrong_result_with_strokes(user):
-    """The dim nuclei are nearer to the background than to the bright ones, and a stroke on one wins back all three."""
-    rows, columns = np.indices((96, 128))
-    truth = 1 + (np.hypot(rows % 32 - 16, columns % 32 - 16) < 10)
-    image = 40 + (truth == 2) * np.where(columns < 96, 160, 35) + np.random.default_rng(2).normal(0, 5, truth.shape)
-    user.viewer.add_image(image, name="dapi")
-    user.set(n_classes=2)
-    user.run()
-    assert (user.layer("labels").data[:, 96:] == 1).all()
-
-    user.open_tab("Correct")
-    user.click_cell(user.dock.strokes.brushes, 1)
-    user.stroke((16, 107), (16, 117))
-    user.press("Apply strokes")
-    assert (user.layer("labels").data == truth).mean() > 0.99
-    assert float(re.search(r"([\d.]+)% of the pixels changed", user.status)[1]) == pytest.approx(7.4, abs=0.5)
-    strokes = user.dock.strokes.layer
-    assert (strokes.get_color(strokes.selected_label) == user.layer("labels").get_color(2)).all()
-    user.press("Undo")
-    assert (user.layer("labels").data[:, 96:] == 1).all()
-
-
-def test_strokes_bring_back_a_missed_class_and_outlive_a_new_run(user, image, truth):
-    user.viewer.add_image(image)
-    user.set(n_classes=2)
-    user.run()
-    user.open_tab("Correct")
-    user.click_cell(user.dock.strokes.brushes, 0)
-    user.stroke((10, 5), (10, 30))
-    user.click_cell(user.dock.strokes.brushes, 1)
-    user.stroke((36, 40), (36, 56))
-    user.click_cell(user.dock.strokes.brushes, 2)
-    user.stroke((10, 65), (10, 90))
-    user.press("Apply strokes")
-    assert (user.layer("labels").data == np.array([0, 1, 3, 2])[truth]).mean() > 0.98  # the new class is the last
-
-    user.set(n_classes=0, seed=1)
-    user.run()
-    for brush, label in [(1, 1), (2, 3), (3, 2)]:
-        assert (user.dock.strokes.layer.get_color(brush) == user.layer("labels").get_color(label)).all()
-
-    own = np.zeros_like(truth)
-    own[50:53, 5:8] = 3
-    user.viewer.add_labels(own, name="scribbles")
-    user.choose(user.dock.strokes.own, "scribbles")
-    user.press("Apply strokes")
-    assert user.layer("labels").data[51, 6] != user.layer("labels").data[10, 10]
 
 
 def test_exports_keep_the_pixel_size_and_hand_edits(user, image, tmp_path):

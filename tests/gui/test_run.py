@@ -280,8 +280,10 @@ def test_every_preset_shows_its_own_settings_and_the_maps_that_it_has(user, imag
     user.press("Settings")
     fields = user.dock.settings.fields
     assert {"preset", *fields} == set(Settings.model_fields)
+    user.press("Paint first")
     for preset, names in ((name, preset.settings) for name, preset in PRESETS.items()):
         user.choose(user.dock.settings.preset.native, preset)
+        user.open_tab("Paint")
         assert {name for name, field in fields.items() if field.native.isVisible()} == set(names)
         user.run()
         np.testing.assert_array_equal(user.layer("labels").data, segment(colour, preset, channel_axis=-1).labels)

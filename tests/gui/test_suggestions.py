@@ -1,6 +1,4 @@
 import numpy as np
-from gui.driving import LEFT
-from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
 
 from napari_mmseg import scores, suggest
@@ -21,8 +19,7 @@ def test_pick_the_lines_from_the_thumbnails_and_go_on_with_them(user):
     assert user.state is first
     assert [button.text() for button in thumbnails if button.isChecked()] == ["default"]
 
-    QTest.mouseClick(user.button("dark lines"), LEFT)
-    user.settle()
+    user.pick("dark lines")
     assert scores.adjusted_rand_index(scores.overlap(user.layer("labels").data.ravel(), lines.ravel() + 1)) > 0.7
     assert [button.text() for button in thumbnails if button.isChecked()] == ["dark lines"]
     assert user.dock.settings.settings().preset == "dark-lines"

@@ -77,7 +77,8 @@ class SegmentDock(Dock):
         self.running = RunPanel(session, self.inputs, self.settings)
         self.switches, self.readout = LayerSwitches(session), Readout(session)
         self.history, self.count, self.classes = HistoryPanel(session), CountPanel(session), ClassesPanel(session)
-        self.strokes, self.objects, self.compare = StrokesPanel(session), ObjectsPanel(session), ComparePanel(session)
+        self.strokes = StrokesPanel(session, self.inputs, self.settings)
+        self.objects, self.compare = ObjectsPanel(session), ComparePanel(session)
         self.densities, self.sweep = DensitiesPanel(session), SweepPanel(session, self.settings)
         self.extras, self.suggestions = ExtraLayersPanel(session), SuggestionsPanel(session, self.settings)
         self.save = SavePanel(session, self.inputs, self.settings, self.objects)
@@ -86,7 +87,7 @@ class SegmentDock(Dock):
         self.tabs = QTabWidget(usesScrollButtons=False)
         self.tabs.addTab(_page(self.history, self.count, self.classes), "Classes")
         self.tabs.addTab(self.suggestions, "Pick")
-        self.tabs.addTab(self.strokes, "Correct")
+        self.tabs.addTab(self.strokes, "Paint")
         self.tabs.addTab(self.objects, "Objects")
         self.tabs.addTab(_page(self.densities, self.sweep, self.extras), "Explore")
         self.tabs.addTab(self.compare, "Compare")
@@ -105,10 +106,24 @@ class SegmentDock(Dock):
         layout = column(*parts, parent=self.widget(), margin=_MARGIN)
         layout.setStretchFactor(self._workbench, 1)
 
-        session.shown.connect(self._workbench.show)
+        session.shown.connect(self._show_workbench)
+        self.running.painting.connect(self.running.guarded(self._paint_first))
         self.inputs.picker.picked.connect(self._suggest_preset)
         self._is_preset_suggested = False
         self._suggest_preset()
+
+    def _paint_first(self) -> None:
+        self.strokes.begin()
+        self.tabs.setCurrentWidget(self.strokes)
+        self._show_workbench()
+
+    def _show_workbench(self) -> None:
+        """Until there is something on screen, only painting is of use."""
+        has_view = self.session.view is not None
+        for index in range(self.tabs.count()):
+            self.tabs.setTabEnabled(index, has_view or self.tabs.widget(index) is self.strokes)
+        self.switches.setVisible(has_view)
+        self._workbench.show()
 
     def _suggest_preset(self) -> None:
         """A sample comes with the preset that suits it, and takes it away again."""

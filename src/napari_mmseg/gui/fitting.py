@@ -5,13 +5,15 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
+from napari_mmseg.analysis.frames import Frame
 from napari_mmseg.analysis.script import Script
 from napari_mmseg.analysis.timeline import Timeline
 from napari_mmseg.core.state import Progress, State
 from napari_mmseg.core.workers import connected
 from napari_mmseg.gui.axes import counted
-from napari_mmseg.gui.result import Result, View, muted_tracks, view_of
+from napari_mmseg.gui.result import Result, Teacher, View, muted_tracks, view_of
 from napari_mmseg.gui.source import Source
+from napari_mmseg.gui.strokes import Taught
 from napari_mmseg.gui.tiles import Pyramid, Tiles
 from napari_mmseg.gui.watching import Remote, watch
 from napari_mmseg.scale.state import TiledState
@@ -33,6 +35,15 @@ class Fit:
     amends: bool = False  # it completes the present undo step
     paced: bool = False
     cluster: str = ""  # the address of a dask scheduler, for tiles
+    taught: Taught | None = None  # the strokes that it follows
+    has_glimpse: bool = False  # its first state has new labels for the part on screen alone
+    lineage: object | None = None  # of the result whose model it applies
+    teachers: tuple[Teacher, ...] = ()
+
+    @property
+    def is_brief(self) -> bool:
+        """It amends a result, and can simply be replaced."""
+        return self.amends or (self.start is not None and self.taught is not None)
 
     def updates(
         self, run: object, timeline: Timeline[State], remote: Remote, highlighted: Callable[[], Collection[int]]
@@ -50,7 +61,10 @@ class Fit:
                 timeline.add(state.copy())
 
         with connected(self.cluster) if self.cluster else nullcontext():
-            for update in watch(self.states(), draw, keep, remote, self.paced):
+            states = iter(self.states())
+            if self.has_glimpse and isinstance(glimpse := next(states), State):
+                yield View(self.source, Frame(glimpse.model, glimpse.history, {"labels": glimpse.labels})), None
+            for update in watch(states, draw, keep, remote, self.paced):
                 result = update[1] if isinstance(update, tuple) else None
                 if result is not None and isinstance(result.state, TiledState):
                     yield from _label_tiles(result, result.state, remote)
@@ -59,13 +73,17 @@ class Fit:
 
     def _result(self, state: State, number: int, run: object, hidden: frozenset[int]) -> Result:
         outcome = state.stop_reason or "stopped"
-        if self.start is None and not state.keeps_ids:
+        if self.start is None and self.taught is not None and state.stop_reason:
+            outcome = "taught by the strokes"
+        elif self.start is None and not state.keeps_ids:
             counts = state.history.n_classes
             turns = [event for index, event in state.history.events if index and counts[index] != counts[index - 1]]
             outcome += f" ({'; '.join([counted(state.iteration, 'iteration'), *turns])})"
         script = self.script(None if state.stop_reason else number)
         levels_of = self.start.levels_of if self.start and self.amends else None
         result = Result(self.source, state, script, outcome, run, hidden=hidden, levels_of=levels_of)
+        if (kin := self.start or self).lineage is not None:
+            result = replace(result, lineage=kin.lineage, teachers=kin.teachers)
         return result if self.earlier is None else result.named_after(self.earlier)
 
 

@@ -25,11 +25,11 @@ class Kind:
     black: float = 0  # the share of the pixels that is drawn black, where the style sets no contrast limits
 
 
-_OPACITY_OVER_COLOUR = 0.6
+_OPACITY_OVER_GREY, _OPACITY_OVER_COLOUR = 0.45, 0.6
 _PERCENT = {"contrast_limits": (0, 100), "rgb": False}
 _STACK = {"contrast_limits": (0, 1), "rgb": False, "colormap": "viridis"}
 KINDS = {
-    "labels": Kind("labels", Labels, {"opacity": 0.45}, shown=True, keepsake=True),
+    "labels": Kind("labels", Labels, shown=True, keepsake=True),
     "objects": Kind("objects", Labels, {"opacity": 0.6}, shown=True, keepsake=True),
     "local_weights": Kind("local weights", Image, {"rgb": True, "contrast_limits": (0, 255)}),
     "global_weights": Kind("global weights", Labels, {"opacity": 1.0}),
@@ -86,14 +86,18 @@ def new_layer(kind: Kind, content: Content, visible: bool) -> Layer:
     style = kind.style | content.source.placement.keywords(kind.per_class) | {"multiscale": isinstance(data, list)}
     if content.colours is not None:
         style["colormap"] = label_colours(content.colours)
-    if kind is KINDS["labels"] and content.source.layer.rgb:
-        style["opacity"] = _OPACITY_OVER_COLOUR
     if kind.layer_type is Image and "contrast_limits" not in style:
         style["contrast_limits"] = content.value_range(kind)
     layer = kind.layer_type(data, name=content.title(kind), visible=visible, **style)
     if isinstance(layer, Labels):
         layer.editable = kind.keepsake and not content.is_lazy
     return marked(layer)
+
+
+def outline(layer: Labels, content: Content, is_outlined: bool) -> None:
+    """Draw the classes as opaque borders, or else as a wash of colour."""
+    wash = _OPACITY_OVER_COLOUR if content.source.layer.rgb else _OPACITY_OVER_GREY
+    layer.contour, layer.opacity = (1, 1.0) if is_outlined else (0, wash)
 
 
 def refill(layer: Layer, kind: Kind, content: Content) -> None:

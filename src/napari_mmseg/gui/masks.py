@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from napari.layers import Image, Layer, Shapes
+from napari.layers import Image, Labels, Layer, Shapes
 
 from napari_mmseg.gui.geometry import full_data, grid_shape, to_world
 
@@ -44,6 +44,16 @@ def resampler(layer: Layer, image: Image, region: tuple[slice, ...]) -> Callable
             f"“{layer.name}” has shape {grid_shape(layer)} and does not cover “{image.name}”, of shape {shape}."
         )
     return lambda: _nearest(np.asarray(values), to_layer, region[-spanned:])[front]
+
+
+def strokes_on(layer: Labels, image: Image, region: tuple[slice, ...], like: Labels) -> Any:
+    """As `resampler` gives them. `like` is our own strokes layer on that region.
+
+    napari saves a layer without its place and pixel size, so one that has neither is laid on ours if it has that shape.
+    """
+    if layer.data.shape == like.data.shape and np.array_equal(to_world(layer), np.eye(layer.ndim + 1)):
+        return np.asarray(full_data(layer))[(None,) * (image.ndim - layer.ndim)]
+    return resampler(layer, image, region)()
 
 
 def _nearest(values: np.ndarray, to_layer: np.ndarray, region: tuple[slice, ...]) -> np.ndarray:

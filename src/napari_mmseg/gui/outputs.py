@@ -10,7 +10,7 @@ from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer
 from qtpy.QtCore import QObject, QTimer, Signal
 
-from napari_mmseg.gui.kinds import LIVE, Content, Kind, kind_of, label_colours, new_layer, refill, unmark
+from napari_mmseg.gui.kinds import LIVE, Content, Kind, kind_of, label_colours, new_layer, outline, refill, unmark
 
 _BUSY_SECONDS = 0.02  # after this long on layers, the event loop gets a turn
 
@@ -44,6 +44,7 @@ class Outputs(QObject):
     def __init__(self, viewer: ViewerModel, parent: QObject) -> None:
         super().__init__(parent)
         self._viewer = viewer
+        self.is_outlined = False
         self._image: Image | None = None
         self._owned: dict[tuple[Image | None, str], _Owned] = {}
         self._waiting: dict[str, Content] = {}
@@ -139,6 +140,13 @@ class Outputs(QObject):
                 if other != key and kind_of(other).fills and self._is_shown(other):
                     self.show(other, False)
 
+    def outline(self, is_outlined: bool) -> None:
+        """Draw the labels as their borders alone, from now on."""
+        self.is_outlined = is_outlined
+        for (_, key), owned in self._owned.items():
+            if key == "labels":
+                outline(owned.layer, owned.content, is_outlined)
+
     def forget(self, layer: Layer) -> None:
         """The layer was removed from the viewer."""
         for (image, key), owned in list(self._owned.items()):
@@ -211,6 +219,8 @@ class Outputs(QObject):
             self._remove(self._leaving.pop())
         # In its 3-D view, napari fails to add a flat colour image that is hidden, and then crashes.
         layer = new_layer(kind, content, visible or (self._viewer.dims.ndisplay == 3 and kind.style.get("rgb", False)))
+        if key == "labels":
+            outline(layer, content, self.is_outlined)
         selected = list(layers.selection)
         layers.insert(self._place(kind, content), layer)
         if layer.visible != visible:
@@ -227,11 +237,10 @@ class Outputs(QObject):
 
     def _place(self, kind: Kind, content: Content) -> int:
         """Maps go just over the image, so that edges and the user's strokes stay on top."""
-        layers, source = self._viewer.layers, content.source
+        layers = self._viewer.layers
         if kind.shown or not kind.fills:
             return len(layers)
-        images = [source.layer, *(piece.layer for piece in source.pieces)]
-        return 1 + max(index for index, layer in enumerate(layers) if layer in images)
+        return 1 + max(index for index, layer in enumerate(layers) if layer in content.source.layers)
 
     def _remove(self, layer: Layer) -> None:
         if layer in self._viewer.layers:

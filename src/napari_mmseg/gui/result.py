@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,14 @@ from napari_mmseg.steering import recolour, rename
 _DIMMED = 0.12  # the opacity of the other classes while some are highlighted
 
 
+class Teacher(NamedTuple):
+    """The last result on another image, whose strokes go on training the model."""
+
+    name: str  # of its state, in the script
+    source: Source
+    state: State
+
+
 @dataclass(frozen=True, eq=False)
 class Result:
     """One entry of the undo list."""
@@ -38,6 +46,8 @@ class Result:
     hidden: frozenset[int] = frozenset()  # tracks
     levels_of: "Result | None" = None  # the result whose hierarchy the count slider is walking
     tiles: Tiles | None = None  # for an image beyond memory
+    lineage: object = field(default_factory=object)  # shared by those in which a track is the same class
+    teachers: tuple["Teacher", ...] = ()  # the painted images that its model came by
 
     def state_in_memory(self, purpose: str) -> State:
         if self.tiles is not None:

@@ -14,6 +14,7 @@ from napari_mmseg.gui.fitting import Fit, Update
 from napari_mmseg.gui.kinds import LIVE, MAPS, STACKS, Content
 from napari_mmseg.gui.outputs import Outputs
 from napari_mmseg.gui.result import Result, View, class_colours, muted_tracks, quick_view, view_of
+from napari_mmseg.gui.strokes import Strokes
 from napari_mmseg.gui.task import Task
 from napari_mmseg.gui.watching import Remote
 
@@ -29,7 +30,7 @@ class Session(QObject):
     def __init__(self, viewer: ViewerModel, parent: QObject) -> None:
         super().__init__(parent)
         self.viewer = viewer
-        self.outputs = Outputs(viewer, self)
+        self.outputs, self.strokes = Outputs(viewer, self), Strokes(viewer)
         self.result: Result | None = None
         self.view: View | None = None
         self.fit: Fit | None = None
@@ -37,6 +38,7 @@ class Session(QObject):
         self.has_news = False  # whether the run under way has shown anything yet
         self.progress: Progress | None = None  # of its pass over a large image
         self.highlighted: frozenset[int] = frozenset()
+        self.see_through: int | None = None  # the track of a class that the labels leave uncoloured
         self.past: list[Result] = []
         self.future: list[Result] = []
         self._timeline: Timeline[State] = Timeline()
@@ -93,7 +95,7 @@ class Session(QObject):
         if run is not self._timeline_run:
             self._timeline, self._timeline_run = Timeline(), run
         if fit.start is None:
-            self.highlighted = frozenset()
+            self.highlighted, self.see_through = frozenset(), None
             self.outputs.start_run(fit.source.layer)
         work = partial(fit.updates, run, self._timeline, self.remote, lambda: self.highlighted)
         self._fitting.stream(work, self._receive, newest_only=True)
@@ -122,6 +124,12 @@ class Session(QObject):
             self._display(self.view)
         if self.settled is not None and self.view is self._settled_view:
             self._redraw(self.settled)
+
+    def show_through(self, track: int | None) -> None:
+        if track != self.see_through:
+            self.see_through = track
+            if self.view is not None:
+                self._display(self.view)
 
     def look_back(self, state: State | None) -> None:
         """Show a recorded iteration, or with None the result."""
@@ -165,6 +173,7 @@ class Session(QObject):
             self._become(towards.pop())
 
     def _become(self, result: Result, view: View | None = None) -> None:
+        self.strokes.follow(result, self.fit.taught if self.fit and view else None)
         previous, self.result, self.fit = self.result, result, None
         self._fitting.cancel()
         self._stop_drawing()
@@ -211,7 +220,8 @@ class Session(QObject):
         hidden, pictures = basis.hidden if basis else frozenset(), view.frame.pictures | {"shading": view.shading}
         for key in ("labels", "global_weights"):
             if "labels" in pictures:
-                colours = class_colours(view.frame.model, hidden, self.highlighted, faded=key == "global_weights")
+                clear = hidden | {self.see_through} if key == "labels" and self.see_through is not None else hidden
+                colours = class_colours(view.frame.model, clear, self.highlighted, faded=key == "global_weights")
                 self.outputs.put(key, Content(view.source, pictures["labels"], colours))
             else:
                 self.outputs.drop(key)
@@ -237,5 +247,6 @@ class Session(QObject):
     def _on_removed(self, event: Event) -> None:
         layer = event.value
         self.outputs.forget(layer)
+        self.strokes.forget(layer)
         if self.fit is not None and layer is self.fit.source.layer:
             self.remote.stopped = True

@@ -101,6 +101,10 @@ class Source:
             part.stop - part.start < size for part, size in zip(self.region, grid_shape(self.layer), strict=True)
         )
 
+    @property
+    def layers(self) -> list[Image]:
+        return [self.layer, *(piece.layer for piece in self.pieces)]
+
     def has_pixels_of(self, other: "Source") -> bool:
         return self.layer is other.layer and (self.region, self.shape) == (other.region, other.shape)
 
@@ -135,6 +139,13 @@ class Source:
         pixel = np.rint(self.layer.world_to_data(world)).astype(int) - [part.start for part in self.region]
         index = self._without_channels(pixel.tolist())
         return index if all(0 <= at < size for at, size in zip(index, self.shape, strict=True)) else None
+
+    def in_layer(self, pixel: Sequence[int], seen: tuple[slice, ...]) -> list[int]:
+        """An index into the labels as one into the layer, on the channel of the region `seen`."""
+        index = [at + part.start for at, part in zip(pixel, self._without_channels(self.region), strict=True)]
+        if (axis := self.placement.channel_axis) is not None:
+            index.insert(axis, seen[axis].start)
+        return index
 
     def part_of_labels(self, region: tuple[slice, ...]) -> tuple[slice, ...]:
         """A region of the layer as one of the labels. Along an axis where it misses them, it is all of them."""

@@ -62,7 +62,7 @@ class CountPanel(Panel):
         level, self._level = self._level, None
         # The labels of a photograph are regions, which have nothing to refine.
         if level is not None and level is self.session.settled and level.levels_of and level.state.model.features:
-            commands.refine(self.session, level, amends=True)
+            commands.refine(self.session, level)
 
     def _back_to_found(self) -> None:
         self.slider.setValue(self.slider.mark or 1)

@@ -1,6 +1,6 @@
 """Run, pause, step and stop, and how the run is going."""
 
-from qtpy.QtCore import QTimer
+from qtpy.QtCore import QTimer, Signal
 from qtpy.QtWidgets import QProgressBar
 
 from napari_mmseg.gui import commands
@@ -22,6 +22,8 @@ _PREVIEW_TIP = (
 
 
 class RunPanel(Panel):
+    painting = Signal()  # the user wants to paint before any run
+
     def __init__(self, session: Session, inputs: InputsPanel, settings: SettingsPanel) -> None:
         super().__init__(session)
         self._inputs, self._settings = inputs, settings
@@ -30,12 +32,13 @@ class RunPanel(Panel):
         self.run = self.button("Run", "Find the classes of the whole image.", self._run)
         self.run.setObjectName("main")
         self.preview = self.button("Preview here", _PREVIEW_TIP, self._preview, checkable=True)
+        self.paint = self.button("Paint first", "Paint the classes that you want, with no run.", self.painting.emit)
         self.pause = self.button("Pause", "Hold the fit after this iteration, or go on.", self._toggle_pause)
         self.step = self.button("Step", "Do one iteration, and pause.", self._step)
         self.stop = self.button("Stop", "End the fit here, and keep what it has found.", self._stop)
         self.progress = QProgressBar(textVisible=False, maximumHeight=4, maximum=1000)
         self.status = Status(session)
-        buttons = row(self.run, self.preview, self.pause, self.step, self.stop)
+        buttons = row(self.run, self.preview, self.paint, self.pause, self.step, self.stop)
         column(buttons, self.progress, self.status, parent=self)
 
         self._rerun = QTimer(self, singleShot=True, interval=_SETTLING_MS)
@@ -110,9 +113,10 @@ class RunPanel(Panel):
         elif isinstance(current, Result) and (self._untouched is None or self._untouched.source is not current.source):
             self._untouched = current
         # A preview or a refinement can simply be replaced, so only a whole run takes the place of Run.
-        is_whole = session.fit is not None and not session.fit.amends and not self.preview.isChecked()
+        is_whole = session.fit is not None and not session.fit.is_brief and not self.preview.isChecked()
         for button in (self.run, self.preview):
             button.setVisible(not is_whole)
+        self.paint.setVisible(not is_running and not (current and self._inputs.picker.layer in current.source.layers))
         for button in (self.pause, self.step, self.stop):
             button.setVisible(is_whole)
             button.setEnabled(not session.remote.stopped)
@@ -138,7 +142,10 @@ class RunPanel(Panel):
             return
         view, progress = session.view, session.progress
         doing = "Stopping" if session.remote.stopped else "Paused" if session.remote.paused else "Running"
-        if progress is not None:
+        if session.fit.is_brief and session.fit.taught is not None:
+            self.progress.setValue(500 * session.has_news)
+            self.status.say("Learning from the strokes…")
+        elif progress is not None:
             self.progress.setValue(round(1000 * progress.fraction))
             self.status.say(f"{doing}: {progress.activity}, {progress.fraction:.0%}.")
         elif view is None or not session.has_news:

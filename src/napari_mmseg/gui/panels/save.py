@@ -109,9 +109,7 @@ class SavePanel(Panel):
         save(self, self._result, "model", {"Model": ".json"}, lambda path: write_model(model, path))
 
     def _apply(self) -> None:
-        result = self._result
-        origin, cluster = result.script.then("model = result.model"), self._settings.cluster.text().strip()
-        commands.apply_model(self.session, self._inputs.source(), result.state.model, origin, cluster)
+        commands.carry(self.session, self._result, self._inputs.source(), self._settings.cluster.text().strip())
 
     def _load(self) -> None:
         source = self._inputs.source()

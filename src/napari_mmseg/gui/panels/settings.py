@@ -14,9 +14,10 @@ from napari_mmseg.gui.widgets import Panel, cluster_field, column, form, narrowa
 
 
 class SettingsPanel(Panel):
-    """`preset` and `smoothness` belong on the first screen; the panel itself is folded away."""
+    """`preset` and `smoothness` belong on the first screen, and `features` by the brushes. The rest is folded away."""
 
     changed = Signal()
+    features_changed = Signal()  # which needs no new run
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
@@ -30,6 +31,7 @@ class SettingsPanel(Panel):
         }
         rows = {name: (self._captions[name], field.native) for name, field in self.fields.items()}
         self.smoothness, self.cluster = rows.pop("smoothness"), cluster_field()
+        self.features = rows.pop("features")
         self.paced = tick("Slow down to watch", "Add up to two seconds to a quick run, to see the classes fade.", True)
         self.reset = self.button("Back to the preset's values", "Forget the changes made here.", self._reset)
         column(form(*rows.values(), ("Cluster", self.cluster), ("", self.paced)), self.reset, parent=self)
@@ -72,7 +74,7 @@ class SettingsPanel(Panel):
     def _on_field(self, name: str, value: Any) -> None:
         if not self._is_showing:
             self._chosen[name] = None if _is_optional(Settings.model_fields[name]) and value == 0 else value
-            self.changed.emit()
+            (self.features_changed if name == "features" else self.changed).emit()
 
 
 def _is_optional(field: FieldInfo) -> bool:

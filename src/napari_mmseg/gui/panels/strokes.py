@@ -1,157 +1,233 @@
-"""Brush strokes that pin pixels to classes."""
+"""Brush strokes that teach the classes, which the result follows as they are painted."""
 
 import numpy as np
 from napari.layers import Labels
-from qtpy.QtWidgets import QLabel, QListWidget, QListWidgetItem, QSizePolicy
+from qtpy.QtCore import QTimer
+from qtpy.QtGui import QHideEvent, QShowEvent
+from qtpy.QtWidgets import QListWidget, QListWidgetItem, QSizePolicy
 
-from napari_mmseg.analysis.comparison import successors
 from napari_mmseg.core.settings import MAX_CLASSES
-from napari_mmseg.core.tally import relabel
 from napari_mmseg.gui import commands
-from napari_mmseg.gui.kinds import label_colours, marked
-from napari_mmseg.gui.masks import resampler
+from napari_mmseg.gui.masks import strokes_on
+from napari_mmseg.gui.panels.inputs import InputsPanel
+from napari_mmseg.gui.panels.pointer import Pointer
+from napari_mmseg.gui.panels.settings import SettingsPanel
 from napari_mmseg.gui.result import Result
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.source import Source
-from napari_mmseg.gui.widgets import LayerPicker, Note, Panel, column, row, swatch, wrapped
+from napari_mmseg.gui.strokes import Sheet, StrokeSet
+from napari_mmseg.gui.widgets import LayerPicker, Note, Panel, column, form, row, swatch, tick, wrapped
 
-_HINT = (
-    "Where the result is wrong, choose the right class and paint a short stroke on the image. "
-    "To join two whole classes, use Merge under Classes."
+_HINT = "Where the result is wrong, choose the right class and paint a short stroke on the image."
+_FIRST_HINT = "Paint a short stroke on each kind of thing. The result appears once two classes are painted."
+_ELSEWHERE_HINT = "Choose a class to carry this result to the image at the top. The strokes on both train one model."
+_OWN_TIP = (
+    "Apply strokes first copies the strokes of this Labels layer, such as one that you saved. "
+    "Each value means the class with that number, and a higher one a new class."
 )
-_OWN_TIP = "In a Labels layer of your own, each value means the class with that number, and a higher one a new class."
-_NEW_COLOURS = ("#ffffff", "#ffd9a0", "#b0ffe0", "#ffc0f0")  # until the class exists and has one of its own
+_REST_MS = 30  # lets the events of one change come in together
+_SHARE_PIXELS = 1 << 16
 
 
 class StrokesPanel(Panel):
-    """A stroke's value names a brush, and a brush follows its class by its track, since labels get reordered."""
-
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, inputs: InputsPanel, settings: SettingsPanel) -> None:
         super().__init__(session)
-        self.brushes = QListWidget(minimumHeight=60)
+        self._inputs, self._settings = inputs, settings
+        self.hint, self.brushes = Note(), QListWidget(minimumHeight=60)
         self.brushes.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
-        self.apply = self.button("Apply strokes", "Go on fitting, with the painted pixels held.", self._apply)
-        self.apply.setObjectName("main")
+        self.live = tick("Live", "Follow each stroke at once. Off, the strokes wait for Apply strokes.", True)
+        self.see_through = tick(
+            "See-through background", "While you paint, do not colour the class that was largest when you began.", True
+        )
+        self.apply = self.button("Apply strokes", "Teach the result with all the strokes as they are.", self._apply)
         self.erase = self.button("Erase", "Rub out strokes with the mouse.", self._erase)
-        self.clear = self.button("Clear", "Remove all strokes.", self._clear)
-        self.undo = self.button("Undo", "Back to the result before.", session.undo)
-        hint = Note(_HINT)
+        self.clear = self.button("Clear", "Remove all strokes from this image.", self._clear)
+        self.undo = self.button("Undo", "Back to the result before, without the strokes since.", session.undo)
+        self.pointer = Pointer(session)
         self.own = LayerPicker(session.viewer, (Labels,), none="The brushes above")
         self.own.setToolTip(wrapped(_OWN_TIP))
-        buttons = row(self.apply, self.erase, self.clear, self.undo)
-        column(hint, self.brushes, row(QLabel("Strokes from"), self.own), buttons, parent=self, margin=4)
-        self.layer: Labels | None = None
-        self._source: Source | None = None
-        self._painted = np.zeros(0, np.uint8)  # the layer's data, without a repeated channel axis
-        self._tracks: dict[int, int | None] = {}  # by brush; None for a class that does not exist yet
-        self._bound_to: Result | None = None
-        self._applied_to: Result | None = None
-        self.brushes.itemClicked.connect(self.guarded(self._take_brush))
+        column(
+            self.hint,
+            self.brushes,
+            row(self.pointer, self.erase, self.clear, self.undo),
+            row(self.live, self.see_through, None),
+            form(settings.features, ("Strokes from", row(self.own, self.apply))),
+            parent=self,
+            margin=4,
+        )
+        self._watched: Sheet | None = None
+        self._background: tuple[object, int] | None = None  # a lineage, and a track of it
+        self._wanted: int | None = None  # the brush to take once the result has reached the chosen image
+        self._is_due = False  # there is a change that the result has yet to follow
+        self._rest = QTimer(self, singleShot=True, interval=_REST_MS)
+        self._rest.timeout.connect(self.guarded(self._follow))
+        self.brushes.itemClicked.connect(self.guarded(lambda: self._take_brush(self.brushes.currentRow() + 1)))
+        self.live.toggled.connect(self._on_change)
+        self.see_through.toggled.connect(self._show_through)
+        settings.features_changed.connect(self._on_features)
+        inputs.picker.picked.connect(self._list_brushes)
+        session.viewer.layers.selection.events.active.connect(self._show_through)
         session.changed.connect(self._update)
 
-    def _update(self) -> None:
-        result = self.session.settled
-        self.setEnabled(result is not None)
-        self.undo.setEnabled(bool(self.session.past))
-        if result is None or result is self._bound_to:
-            return
-        previous, self._bound_to = self._bound_to, result
-        self.brushes.clear()
-        for name, colour in zip(result.state.model.names, result.state.model.colours, strict=True):
-            self.brushes.addItem(QListWidgetItem(swatch(colour), name))
-        self.brushes.addItem(QListWidgetItem(swatch(_NEW_COLOURS[0]), "A class that was missed"))
-        if self._fits(result):
-            if previous is None or previous.run is not result.run:
-                heirs = _heirs(previous, result) if previous and self._fits(previous) else {}
-                self._tracks = {brush: heirs.get(track) for brush, track in self._tracks.items()}
-            elif previous is self._applied_to and self.session.past[-1:] == [previous]:
-                self._follow_pins(result)
-            self._colour_layer(result)
+    @property
+    def layer(self) -> Labels | None:
+        sheet = self._sheet
+        return sheet and sheet.layer
 
-    def _fits(self, result: Result) -> bool:
-        source, mine = result.source, self._source
-        if mine is None or result.tiles is not None or self.layer not in self.session.viewer.layers:
-            return False
-        return mine.layer is source.layer and mine.shape == source.shape and mine.placement.matches(source.placement)
+    def begin(self) -> None:
+        """Paint on the chosen image, which has not been run."""
+        self.session.strokes.begin(self._inputs.source())
+        self._take_brush(1)
 
-    def _follow_pins(self, result: Result) -> None:
-        """Each brush now belongs to the class that its pixels were pinned to."""
-        where = np.flatnonzero(self._painted)
-        brushes, labels = self._painted.ravel()[where], result.state.labels.ravel()[where]
-        for brush in np.unique(brushes[labels > 0]).tolist():
-            label = int(np.bincount(labels[brushes == brush])[1:].argmax())
-            self._tracks[brush] = result.state.model.classes[label].track
+    def showEvent(self, event: QShowEvent | None) -> None:
+        self._show_through()
 
-    def _colour_layer(self, result: Result) -> None:
-        known: dict[int | None, str] = {tag.track: tag.colour for tag in result.state.model.classes}
-        colours = [
-            known.get(self._tracks.get(brush), _NEW_COLOURS[(brush - 1) % len(_NEW_COLOURS)])
-            for brush in range(1, max(self._tracks, default=1) + 1)
-        ]
+    def hideEvent(self, event: QHideEvent | None) -> None:
         if self.layer is not None:
-            self.layer.colormap = label_colours(colours)
+            self.layer.mode = "pan_zoom"
+        self._show_through()
 
-    def _ready_layer(self, result: Result) -> Labels:
-        source, layers = result.source, self.session.viewer.layers
-        result.state_in_memory("for strokes")
-        if self.layer is None or not self._fits(result):
-            self._source, self._painted, self._tracks = source, np.zeros(source.shape, np.uint8), {}
-            self.layer = Labels(
-                source.placement.spread(self._painted),
-                name=f"{source.name} strokes",
-                opacity=1.0,
-                **source.placement.keywords(),
-            )
-            self.layer.brush_size = max(3, min(source.shape[-2:]) // 80)
-            layers.append(marked(self.layer))
-        self.layer.visible = True
-        layers.selection.active = self.layer
-        return self.layer
+    @property
+    def _set(self) -> StrokeSet:
+        return self.session.strokes.current
 
-    def _take_brush(self) -> None:
-        if (result := self.session.settled) is None:
+    @property
+    def _sheet(self) -> Sheet | None:
+        basis = self._set.basis
+        return next(iter(self._set.sheets), None) if basis is None else self._set.sheet_on(basis.source)
+
+    @property
+    def _is_elsewhere(self) -> bool:
+        """The chosen image is not the result's."""
+        basis, chosen = self._set.basis, self._inputs.picker.layer
+        return basis is not None and chosen is not None and all(chosen is not own for own in basis.source.layers)
+
+    def _update(self) -> None:
+        fit = self.session.fit
+        self.setEnabled(fit is None or fit.taught is not None)
+        self.undo.setEnabled(bool(self.session.past))
+        if fit is not None:
             return
-        layer, classes, number = self._ready_layer(result), result.state.model.classes, self.brushes.currentRow()
-        track = classes[number].track if number < len(classes) else None
-        brush = next((brush for brush, bound in self._tracks.items() if bound == track and track is not None), None)
-        if brush is None:
-            brush = max([*self._tracks, int(self._painted.max())]) + 1
-            if brush > MAX_CLASSES:
-                raise ValueError("All brushes are in use. Clear the strokes to go on.")
-            self._tracks[brush] = track
-            self._colour_layer(result)
-        layer.selected_label, layer.mode = brush, "paint"
-        self.own.setCurrentIndex(0)
+        self._watch(self._sheet)
+        self._list_brushes()
+        wanted, self._wanted = self._wanted, None
+        if wanted is not None and not self._is_elsewhere:
+            self.guarded(lambda: self._take_brush(wanted))()
+        self._show_through()
+        self._on_change()
+
+    def _list_brushes(self) -> None:
+        """The classes, then those that are painted and do not exist yet, then one more."""
+        basis, layer, colours = self._set.basis, self.layer, self._set.colours()
+        names = [] if basis is None else list(basis.state.model.names)
+        painted = max([*self._set.values(), len(names) or 2])
+        names += [f"{'New class' if basis else 'Class'} {label}" for label in range(len(names) + 1, painted + 1)]
+        self.brushes.clear()
+        for name, colour in zip(
+            [*names, "A class that was missed" if basis else "Another class"], colours, strict=False
+        ):
+            self.brushes.addItem(QListWidgetItem(swatch(colour), name))
+        if layer is not None and layer.mode == "paint" and not self._is_elsewhere:
+            self.brushes.setCurrentRow(layer.selected_label - 1)
+        self.hint.setText(_FIRST_HINT if basis is None else _ELSEWHERE_HINT if self._is_elsewhere else _HINT)
+        self.pointer.setEnabled(basis is not None)
+
+    def _ready_sheet(self) -> Sheet:
+        basis = self._set.basis
+        if basis is None:
+            sheet = self.session.strokes.begin(self._inputs.source())
+        else:
+            basis.state_in_memory("for strokes")
+            sheet = self.session.strokes.sheet(basis.source)
+        self._watch(sheet)
+        layers = self.session.viewer.layers
+        layers.move(layers.index(sheet.layer), len(layers))
+        sheet.layer.visible, layers.selection.active = True, sheet.layer
+        return sheet
+
+    def _watch(self, sheet: Sheet | None) -> None:
+        if sheet is not None and sheet is not self._watched:
+            self._watched = sheet
+            # napari's own undo only redraws the layer.
+            for signal in (sheet.layer.events.paint, sheet.layer.events.set_data):
+                signal.connect(self._on_change)
+
+    def _take_brush(self, label: int) -> None:
+        if self._is_elsewhere and (result := self.session.settled) is not None:
+            commands.carry(self.session, result, self._inputs.source(), self._settings.cluster.text().strip())
+            self._wanted = label
+            return
+        layer = self._ready_sheet().layer
+        layer.selected_label, layer.mode = label, "paint"
+        self._list_brushes()
+        self._show_through()
 
     def _erase(self) -> None:
-        if result := self.session.settled:
-            self._ready_layer(result).mode = "erase"
+        self._ready_sheet().layer.mode = "erase"
+        self.brushes.setCurrentRow(-1)
 
     def _clear(self) -> None:
-        if self.layer is not None:
-            # This way, napari's own undo brings them back.
-            self.layer.data_setitem(np.nonzero(self.layer.data), 0)
-            self._tracks = {brush: track for brush, track in self._tracks.items() if track is not None}
+        if self._sheet is not None:
+            self._sheet.clear()
+
+    def _on_change(self) -> None:
+        self._rest.start()
+
+    def _on_features(self) -> None:
+        self._is_due |= bool(self._set.values())
+        self._on_change()
+
+    def _follow(self) -> None:
+        """A fit under way is left to finish, since the next one reuses its features."""
+        if (sheet := self._sheet) is None:
+            return
+        if not (marks := sheet.read()).equals(sheet.seen):
+            sheet.seen, self._is_due = marks, True
+            self._list_brushes()
+        is_enough = self._set.basis is not None or len(self._set.values()) > 1
+        if self._is_due and is_enough and self.live.isChecked() and self.session.fit is None:
+            self._teach(sheet)
 
     def _apply(self) -> None:
-        result = self.session.settled
-        if result is not None and self.own.layer is not None:
-            source = result.source
-            values = source.on_labels(resampler(self.own.layer, source.layer, source.region)())
-            commands.refine(self.session, result, np.broadcast_to(values, source.shape))
-            return
-        if result is None or self.layer is None or not self._fits(result) or not self._painted.any():
+        if (own := self.own.layer) is not None:
+            sheet = self._ready_sheet()
+            source = sheet.source
+            values = np.asarray(source.on_labels(strokes_on(own, source.layer, source.region, sheet.layer)))
+            if values.min() < 0 or values.max() > MAX_CLASSES:
+                raise ValueError(f"The strokes must be whole numbers from 0 (unpainted) to {MAX_CLASSES}.")
+            sheet.add(np.broadcast_to(values, source.shape).astype(np.uint8))
+            self.own.setCurrentIndex(0)
+            own.visible = False
+        if not self._set.values():
             raise ValueError("There are no strokes yet. Choose a class in the list, and paint on the image.")
-        labels: dict[int | None, int] = {tag.track: label for label, tag in enumerate(result.state.model.classes, 1)}
-        lookup, unused = np.zeros(MAX_CLASSES + 1, np.uint8), iter(range(len(labels) + 1, MAX_CLASSES + 1))
-        for brush in np.unique(self._painted[self._painted > 0]).tolist():
-            lookup[brush] = labels.get(self._tracks.get(brush)) or next(unused, 0)
-        self._applied_to, self.layer.mode = result, "pan_zoom"
-        commands.refine(self.session, result, relabel(self._painted, lookup))
+        self._teach(self._sheet or self._ready_sheet())
+
+    def _teach(self, sheet: Sheet) -> None:
+        session, basis, settings = self.session, self._set.basis, self._settings.settings()
+        taught = {each: each.read() for each in self._set.sheets}
+        sheet.seen, self._is_due = taught[sheet], False
+        if basis is None:
+            commands.run(session, self._chosen_source(sheet), settings, taught={sheet: taught[sheet]})
+        else:
+            commands.teach(session, basis, taught, settings.features)
+
+    def _chosen_source(self, sheet: Sheet) -> Source:
+        """With the channels and the mask as they are now."""
+        source = self._inputs.source()
+        return source if sheet.lies_on(source) else sheet.source
+
+    def _show_through(self) -> None:
+        result, active = self._set.basis, self.session.viewer.layers.selection.active
+        is_painting = self.isVisible() and active is not None and active is self.layer
+        if result is None or not is_painting or not self.see_through.isChecked():
+            self._background = None
+        elif self._background is None or self._background[0] is not result.lineage:
+            self._background = result.lineage, _largest(result)
+        self.session.show_through(self._background and self._background[1])
 
 
-def _heirs(before: Result, after: Result) -> dict[int | None, int]:
-    """Tracks mean nothing from one run to the next, so a class is followed by the pixels that it had."""
-    old, new = before.state.model.classes, after.state.model.classes
-    pairs = successors(before.state.labels, after.state.labels)
-    return {old[label - 1].track: new[heir - 1].track for label, heir in pairs.items()}
+def _largest(result: Result) -> int:
+    """The track of the class with most pixels."""
+    labels = result.state.labels.ravel()
+    some = labels[np.random.default_rng(0).integers(labels.size, size=_SHARE_PIXELS)]
+    return result.state.model.classes[int(np.bincount(some, minlength=2)[1:].argmax())].track
