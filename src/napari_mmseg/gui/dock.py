@@ -13,7 +13,7 @@ from napari_mmseg.gui.panels.densities import DensitiesPanel
 from napari_mmseg.gui.panels.extra_layers import ExtraLayersPanel
 from napari_mmseg.gui.panels.history import HistoryPanel
 from napari_mmseg.gui.panels.inputs import InputsPanel
-from napari_mmseg.gui.panels.layers import LayerSwitches, Readout
+from napari_mmseg.gui.panels.layers import LayerSwitches, OutlineSwitch, Readout
 from napari_mmseg.gui.panels.objects import ObjectsPanel
 from napari_mmseg.gui.panels.run import RunPanel
 from napari_mmseg.gui.panels.save import SavePanel
@@ -93,7 +93,9 @@ class SegmentDock(Dock):
         self.tabs.addTab(self.compare, "Compare")
         self.tabs.addTab(self.save, "Save")
         self._workbench = QWidget(visible=False)
-        column(self.switches, self.tabs, self.readout, parent=self._workbench)
+        footer = row(self.readout, OutlineSwitch(session))
+        footer.setStretchFactor(self.readout, 1)
+        column(self.switches, self.tabs, footer, parent=self._workbench)
 
         choices = form(
             ("Image", self.inputs.picker),

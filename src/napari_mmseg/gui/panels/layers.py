@@ -37,24 +37,29 @@ class LayerSwitches(Panel):
             self.switches[key] = self.button(text, tip, partial(self._switch, key), checkable=True)
             self.switches[key].setObjectName("switch")
             layout.addWidget(self.switches[key])
-        self.outlines = self.button("Outlines", "Draw the labels as borders, to see the image.", self._outline, True)
-        self.outlines.setObjectName("switch")
-        layout.addWidget(self.outlines)
         session.outputs.changed.connect(self._update)
         session.shown.connect(self._update)
 
     def _switch(self, key: str) -> None:
         self.session.outputs.show(key, self.switches[key].isChecked())
 
-    def _outline(self) -> None:
-        self.session.outputs.outline(self.outlines.isChecked())
-        self.session.outputs.show("labels", True)
-
     def _update(self) -> None:
         for key, switch in self.switches.items():
             layer = self.session.outputs.layer(key)
             switch.setVisible(self.session.outputs.has(key))
             switch.setChecked(layer is not None and layer.visible)
+
+
+class OutlineSwitch(Panel):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.switch = self.button("Outlines", "Draw the labels as borders, to see the image.", self._switch, True)
+        self.switch.setObjectName("switch")
+        column(self.switch, parent=self)
+
+    def _switch(self) -> None:
+        self.session.outputs.outline(self.switch.isChecked())
+        self.session.outputs.show("labels", True)
 
 
 class Readout(Panel):

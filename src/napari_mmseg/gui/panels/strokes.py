@@ -54,7 +54,7 @@ class StrokesPanel(Panel):
             form(settings.features, ("Strokes from", row(self.own, self.apply))),
             parent=self,
             margin=4,
-        )
+        ).setStretchFactor(self.brushes, 1)
         self._watched: Sheet | None = None
         self._background: tuple[object, int] | None = None  # a lineage, and a track of it
         self._wanted: int | None = None  # the brush to take once the result has reached the chosen image
@@ -78,6 +78,7 @@ class StrokesPanel(Panel):
         """Paint on the chosen image, which has not been run."""
         self.session.strokes.begin(self._inputs.source())
         self._take_brush(1)
+        self.session.say("")
 
     def showEvent(self, event: QShowEvent | None) -> None:
         self._show_through()

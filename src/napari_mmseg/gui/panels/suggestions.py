@@ -21,8 +21,8 @@ from napari_mmseg.gui.source import Source
 from napari_mmseg.gui.widgets import Note, Panel, column, wrapped
 
 _COLUMNS = 3
-_SIDE = 256  # pixels of a thumbnail, which is drawn smaller
-_HINT = "Click the one that comes closest, then paint on it if need be."
+_SIDE = 128  # pixels of a thumbnail, which is drawn smaller
+_HINT = "Click the closest, then paint on it if need be."
 
 
 class Thumbnail(QToolButton):
