@@ -251,7 +251,7 @@ def test_the_background_is_clear_while_painting_and_labels_can_be_outlines(paint
     painter.press("Outlines")
     painter.viewer.layers.remove(painter.layer("labels"))
     painter.run()
-    assert painter.layer("labels").contour == 1
+    assert painter.layer("labels").contour == 2
     painter.press("Outlines")
     assert (painter.layer("labels").contour, painter.layer("labels").opacity) == (0, 0.45)
 

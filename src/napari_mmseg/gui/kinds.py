@@ -97,7 +97,7 @@ def new_layer(kind: Kind, content: Content, visible: bool) -> Layer:
 def outline(layer: Labels, content: Content, is_outlined: bool) -> None:
     """Draw the classes as opaque borders, or else as a wash of colour."""
     wash = _OPACITY_OVER_COLOUR if content.source.layer.rgb else _OPACITY_OVER_GREY
-    layer.contour, layer.opacity = (1, 1.0) if is_outlined else (0, wash)
+    layer.contour, layer.opacity = (2, 1.0) if is_outlined else (0, wash)
 
 
 def refill(layer: Layer, kind: Kind, content: Content) -> None:

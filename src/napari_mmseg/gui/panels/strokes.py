@@ -37,7 +37,7 @@ class StrokesPanel(Panel):
         self.brushes.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
         self.live = tick("Live", "Follow each stroke at once. Off, the strokes wait for Apply strokes.", True)
         self.see_through = tick(
-            "See-through background", "While you paint, do not colour the class that was largest when you began.", True
+            "See-through background", "While you paint, leave the largest class uncoloured.", True
         )
         self.apply = self.button("Apply strokes", "Teach the result with all the strokes as they are.", self._apply)
         self.erase = self.button("Erase", "Rub out strokes with the mouse.", self._erase)
@@ -56,7 +56,7 @@ class StrokesPanel(Panel):
             margin=4,
         ).setStretchFactor(self.brushes, 1)
         self._watched: Sheet | None = None
-        self._background: tuple[object, int] | None = None  # a lineage, and a track of it
+        self._background: tuple[object, int] | None = None  # a track, and what it was chosen among
         self._wanted: int | None = None  # the brush to take once the result has reached the chosen image
         self._is_due = False  # there is a change that the result has yet to follow
         self._rest = QTimer(self, singleShot=True, interval=_REST_MS)
@@ -222,8 +222,8 @@ class StrokesPanel(Panel):
         is_painting = self.isVisible() and active is not None and active is self.layer
         if result is None or not is_painting or not self.see_through.isChecked():
             self._background = None
-        elif self._background is None or self._background[0] is not result.lineage:
-            self._background = result.lineage, _largest(result)
+        elif self._background is None or self._background[0] != (result.lineage, result.state.n_classes):
+            self._background = (result.lineage, result.state.n_classes), _largest(result)
         self.session.show_through(self._background and self._background[1])
 
 
