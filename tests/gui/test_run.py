@@ -35,7 +35,7 @@ def workers():
 
 def test_the_first_screen_is_picker_preset_and_run(user):
     shown = [button.text() for button in user.dock.findChildren(QAbstractButton) if button.isVisible()]
-    assert sorted(shown) == ["Preview here", "Run", "▸ Channels, axes and mask", "▸ Settings"]
+    assert sorted(shown) == ["Paint first", "Preview here", "Run", "▸ Channels, axes and mask", "▸ Settings"]
     assert [name for name, field in user.dock.settings.fields.items() if field.native.isVisible()] == ["smoothness"]
 
 

@@ -36,9 +36,7 @@ class StrokesPanel(Panel):
         self.hint, self.brushes = Note(), QListWidget(minimumHeight=60)
         self.brushes.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
         self.live = tick("Live", "Follow each stroke at once. Off, the strokes wait for Apply strokes.", True)
-        self.see_through = tick(
-            "See-through background", "While you paint, leave the largest class uncoloured.", True
-        )
+        self.see_through = tick("See-through background", "While you paint, leave the largest class uncoloured.", True)
         self.apply = self.button("Apply strokes", "Teach the result with all the strokes as they are.", self._apply)
         self.erase = self.button("Erase", "Rub out strokes with the mouse.", self._erase)
         self.clear = self.button("Clear", "Remove all strokes from this image.", self._clear)
