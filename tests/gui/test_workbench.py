@@ -99,11 +99,12 @@ def test_names_stay_text_and_colours_can_be_changed(done, tmp_path, monkeypatch)
     assert [row.split(",")[1] for row in rows] == ["name", "'=1+1", "Class 2", "<b>x</b>"]
 
 
-def test_names_follow_their_pixels_into_the_next_run(done):
+def test_names_follow_their_pixels_into_the_next_run(done, truth):
     done.rename(3, "grain")
     done.set(n_classes=4)
     done.run()
-    assert done.state.model.names[done.state.labels[36, 48] - 1] == "grain"
+    heir = np.bincount(done.state.labels[truth == 3]).argmax()  # the fourth class may take a part of it
+    assert [name == "grain" for name in done.state.model.names] == [label == heir for label in range(1, 5)]
     assert copied_result(done)["result"].model.names == done.state.model.names
 
 
