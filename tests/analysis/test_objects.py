@@ -6,7 +6,10 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from skimage.measure import regionprops_table
 
+from napari_mmseg import segment
+from napari_mmseg.analysis.clumps import deleted, divided, joined
 from napari_mmseg.analysis.objects import find_objects, object_table
+from napari_mmseg.analysis.painting import with_labels
 
 
 def blobs(shape, seed):
@@ -17,7 +20,7 @@ def blobs(shape, seed):
 def test_measurements_match_scikit_image(shape, spacing):
     image = np.random.default_rng(1).normal(size=shape)
     state = state_with(blobs(shape, 0), image, spacing=spacing)
-    objects = find_objects(state, 2)
+    objects = find_objects(state, 2, split_touching=False, exact=True)
     np.testing.assert_array_equal(objects, ndimage.label(state.labels == 2)[0])
     table = object_table(state, objects)
     names = ("area", "equivalent_diameter_area", "intensity_mean", "centroid", "axis_major_length")
@@ -34,7 +37,7 @@ def test_measurements_match_scikit_image(shape, spacing):
 def test_touching_discs_are_split_at_any_size_and_an_oval_is_not(radius):
     centres = radius * np.array([[2, 2], [2, 3.6], [3.4, 4.4]])
     state = state_with(balls((6 * radius, 6 * radius), centres, radius))
-    assert find_objects(state, 2).max() == 1
+    assert find_objects(state, 2, split_touching=False).max() == 1
     table = object_table(state, find_objects(state, 2, split_touching=True))
     np.testing.assert_allclose(np.transpose([table["y"], table["x"]]), centres, atol=0.15 * radius)
     oval = state_with(balls((3 * radius, 8 * radius), [(1.5 * radius, 1.3 * radius)], radius, (1, 1 / 3)))
@@ -54,14 +57,14 @@ def test_a_faint_seam_is_cut_where_the_outline_has_no_neck_but_noise_is_not(sign
 
 def test_touching_balls_are_split_across_thick_slices():
     state = state_with(balls((16, 30, 30), [(13, 15, 15), (31, 15, 15)], 11, (3, 1, 1)), spacing=(3, 1, 1))
-    assert find_objects(state, 2).max() == 1
+    assert find_objects(state, 2, split_touching=False).max() == 1
     assert find_objects(state, 2, split_touching=True).max() == 2
 
 
 @given(st.integers(0, 999))
 def test_splitting_neither_loses_pixels_nor_joins_pieces(seed):
     state = state_with(1 + (np.random.default_rng(seed).random((20, 20)) < seed / 999), n_classes=2)
-    whole, split = find_objects(state, 2), find_objects(state, 2, split_touching=True)
+    whole, split = (find_objects(state, 2, splits, exact=True) for splits in (False, True))
     np.testing.assert_array_equal(split > 0, whole > 0)
     assert np.unique(np.stack([whole, split]).reshape(2, -1)[:, split.ravel() > 0], axis=1).shape[1] == split.max()
 
@@ -73,7 +76,7 @@ def test_filters():
     state = state_with(labels, spacing=(2, 1))
 
     def areas(**options):
-        return object_table(state, find_objects(state, 2, **options))["area"]
+        return object_table(state, find_objects(state, 2, False, exact=True, **options))["area"]
 
     assert areas() == [8, 48, 8, 18]
     assert areas(fill_holes=True) == [8, 50, 8, 18]
@@ -91,3 +94,56 @@ def test_frames_have_objects_of_their_own(split_touching):
     state = state_with([balls((20, 20), [(10, 10)], 5)] * 3, time_axis=0)
     table = object_table(state, find_objects(state, 2, split_touching, drop_border=True))
     assert (table["frame"], table["area"]) == ([0, 1, 2], [81] * 3)
+
+
+@pytest.mark.parametrize("is_dark", [False, True])
+@pytest.mark.parametrize("zoom", [1, 3])
+def test_with_nothing_set_dim_objects_are_found_specks_are_not_and_each_has_its_own_size(zoom, is_dark):
+    shape, radius, levels = (100 * zoom, 200 * zoom), 10 * zoom, [1, 0.9, 1.1, 1.5, 1, 1.2, 1, 0.38]
+    discs = [balls(shape, [zoom * np.array([25 + 50 * (n // 4), 25 + 50 * (n % 4)])], radius) - 1 for n in range(8)]
+    light = np.tensordot(levels, discs, 1) + 1.5 * (balls(shape, [(50 * zoom, 100 * zoom)], 1.5 * zoom) - 1)
+    light = ndimage.gaussian_filter(light, 1.3 * zoom)
+    image = (1000 * np.exp(-0.5 * light) if is_dark else 50 + 300 * light) + np.random.default_rng(0).normal(
+        0, 6, shape
+    )
+    result = segment(image, n_classes=2)
+    table = object_table(result, find_objects(result, 1 if is_dark else 2))
+    assert table["area"] == pytest.approx([np.pi * radius**2] * 8, rel=0.12)
+
+
+def test_objects_keep_out_of_a_neighbouring_phase():
+    phases = np.full((120, 120), 3)
+    phases[20:60, 20:100] = 2
+    phases[balls(phases.shape, [(60, 40), (60, 80), (100, 60)], 9) == 2] = 1
+    result = segment(np.take([0, 30, 70, 200], phases) + np.random.default_rng(0).normal(0, 4, phases.shape))
+    assert object_table(result, find_objects(result, 1))["pixels"] == pytest.approx([253] * 3, rel=0.1)
+
+
+def test_one_control_sets_how_readily_objects_split():
+    pairs = [[(40, 40 + 140 * n), (40, 40 + 140 * n + gap)] for n, gap in enumerate((58, 40, 20))]
+    state = state_with(balls((80, 420), np.concatenate(pairs), 30))
+    counts = [find_objects(state, 2, splitting=readiness).max() for readiness in (0, 0.5, 1)]
+    assert counts[0] < counts[1] < counts[2] == 6
+
+
+def test_a_click_divides_joins_or_deletes():
+    state = state_with(balls((40, 100), [(20, 20), (20, 36), (20, 80)], 12))
+    objects = find_objects(state, 2, split_touching=False)
+    parted = divided(objects, (20, 20), state.image)
+    assert np.bincount(parted.ravel())[[1, 3]] == pytest.approx([np.sum(objects == 1) / 2] * 2, rel=0.08)
+    assert {parted[20, 15], parted[20, 41]} == {1, 3}
+    assert np.array_equal(joined(parted, (20, 15), (20, 41)) == parted[20, 15], objects == 1)
+    assert np.unique(deleted(objects, (20, 20))).tolist() == [0, 2]
+    with pytest.raises(ValueError, match="no object"):
+        deleted(objects, (0, 0))
+
+
+def test_what_is_painted_on_the_labels_counts_and_leaves_the_other_objects_as_they_were():
+    discs = balls((60, 160), [(30, 30), (30, 80), (30, 130)], 14)
+    result = segment(
+        ndimage.gaussian_filter(100.0 * discs, 2) + np.random.default_rng(0).normal(0, 4, discs.shape), n_classes=2
+    )
+    before, labels = find_objects(result, 2), result.labels.copy()
+    labels[:, 105:], labels[54:58, 53:57] = 1, 2
+    after = find_objects(with_labels(result, labels), 2)
+    assert np.bincount(after.ravel())[1:] == pytest.approx([np.sum(before == before[30, 30])] * 2 + [16], rel=0.03)

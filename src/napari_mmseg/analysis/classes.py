@@ -10,6 +10,8 @@ from napari_mmseg.core.model import Model
 from napari_mmseg.core.moments import LabelMoments
 from napari_mmseg.core.state import State
 
+_SET_ASIDE = "Set aside"
+
 
 def class_table(
     state: State,
@@ -59,6 +61,25 @@ def table_of_moments(
         heading: (moments.pixels * pixel).tolist(),
         "global weight": model.global_weights.tolist(),
     } | moments.columns(channel_names)
+
+
+def spectrum_table(state: State, channel_names: Sequence[str] | None = None) -> dict[str, list]:
+    """A row per class and channel. Channels count from 1."""
+    columns = list(reduce(add, state.frame_moments).columns().values())
+    means, spreads = columns[::2], columns[1::2]
+    names = channel_names if channel_names and len(channel_names) == len(means) else [""] * len(means)
+    rows = [
+        (label, name, number, channel, mean[label - 1], spread[label - 1])
+        for label, name in enumerate(state.model.names, 1)
+        for number, (channel, mean, spread) in enumerate(zip(names, means, spreads, strict=True), 1)
+    ]
+    headings = "label", "name", "channel", "channel name", "mean", "sd"
+    return {heading: list(column) for heading, column in zip(headings, zip(*rows, strict=True), strict=True)}
+
+
+def specimen_labels(model: Model) -> list[int]:
+    """Those of the classes that are not padding, specks or marks."""
+    return [label for label, name in enumerate(model.names, 1) if name != _SET_ASIDE]
 
 
 def measured_axes(layout: Image | Layout) -> list[int]:

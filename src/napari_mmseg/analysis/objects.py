@@ -1,47 +1,81 @@
 """A class as separate objects, with their measurements."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
 
-from napari_mmseg.analysis.classes import measured_axes, pixel_measure, with_unit
+from napari_mmseg.analysis.classes import measured_axes, pixel_measure, specimen_labels, with_unit
+from napari_mmseg.analysis.clumps import split_clumps
+from napari_mmseg.analysis.outlines import Outlines, as_labelled, enclosed, redrawn
+from napari_mmseg.analysis.painting import unpainted
+from napari_mmseg.analysis.shapes import boundary_sizes, planes_of, steps_of
 from napari_mmseg.core.image import Image
 from napari_mmseg.core.moments import label_moments
 from napari_mmseg.core.state import State
+from napari_mmseg.features.values import Values
 
-# Two lobes are cut apart if the neck between them is narrower, or fainter, than this share of the lesser lobe.
-_NECK = 0.93
-_FAINTEST = 0.2  # of the typical contrast; below it, differences count for little
+_SPECK = 0.1  # of a usual object's size
+_THICK = 0.55  # of the class's typical radius, which a dim object must have to make up for its dimness
+_RESOLVED = 10  # pixels; the side of a square or cube from which a piece says how large objects are
 
 
 def find_objects(
     state: State,
     label: int,
-    split_touching: bool = False,
+    split_touching: bool = True,
     fill_holes: bool = False,
     min_size: float = 0,
     max_size: float | None = None,
     drop_border: bool = False,
+    *,
+    splitting: float = 0.5,
+    exact: bool = False,
 ) -> np.ndarray:
-    """Number the connected pieces of a class from 1. Each frame of a time-lapse has objects of its own.
+    """Number the objects of a class from 1. Each frame of a time-lapse has objects of its own.
 
+    Unless `exact`, specks are dropped, each object is drawn at its own edge, and dim ones are added. A class that
+    is not one of plain values, such as a taught one, keeps its borders. So does what was painted on the labels.
+    `splitting`, from 0 to 1, is how readily touching objects are cut.
     Sizes are areas or volumes in the units of the image's spacing. The border is that of the image and of its mask.
     """
     if not 1 <= label <= state.n_classes:
         raise ValueError(f"The result has classes 1 to {state.n_classes}, not {label}.")
     if max_size is not None and max_size < min_size:
         raise ValueError(f"The largest size, {max_size:g}, is below the smallest, {min_size:g}.")
-    image = state.image
-    region = state.labels == label
-    if fill_holes:
-        region = ndimage.binary_fill_holes(region, _neighbours(image)) & image.inside
-    objects, count = _split(region, image) if split_touching else ndimage.label(region, _neighbours(image))
+    if not 0 <= splitting <= 1:
+        raise ValueError(f"splitting must be from 0 to 1, not {splitting:g}.")
+    image, before = state.image, unpainted(state)
+    if not isinstance(image.inside, np.ndarray):
+        raise ValueError("Objects need an image that fits in memory. Work on a crop, or allow more memory.")
+    redraws = not exact and isinstance(before.fitted.features, Values) and label <= before.n_classes
+    steps = steps_of(image) / steps_of(image).min()
+    asides = sorted(set(range(1, state.n_classes + 1)) - {label, *specimen_labels(state.model)})
+    objects, count = np.zeros(image.shape, np.uint32), 0
+    by_hand = state.maps.components != before.labels if before is not state else np.broadcast_to(False, image.shape)
+    for frame, labels, is_painted, *planes in planes_of(image, objects, state.labels, by_hand, *image.channels):
+        if not (labels == label).any():
+            continue
+        if not exact and (is_aside := np.isin(labels, asides)).any():
+            labels = np.where(is_aside, label * enclosed(is_aside, labels == label), labels)
+        region, channels = labels == label, np.stack(planes)
+        outlines = redrawn(labels, label, channels, steps) if redraws and min(labels.shape) > 1 else None
+        outlines = outlines or as_labelled(region, channels, labels > 0, steps)
+        outlines = replace(outlines, region=np.where(is_painted, region, outlines.region))
+        if fill_holes:
+            outlines = replace(outlines, region=ndimage.binary_fill_holes(outlines.region) & (labels > 0))
+        pieces = split_clumps(outlines, steps, splitting) if split_touching else ndimage.label(outlines.region)[0]
+        if not exact:
+            is_wanted = np.bincount(pieces[is_painted], minlength=pieces.max() + 1)[1:] > 0
+            pieces = _only(pieces, _real(pieces, outlines, steps) | is_wanted)
+        frame[...] = np.where(pieces > 0, pieces + count, 0)
+        count += int(pieces.max())
     sizes = np.bincount(objects.ravel(), minlength=count + 1)[1:] * pixel_measure(image, None)[1]
     kept = (sizes >= min_size) & (sizes <= (np.inf if max_size is None else max_size))
     if drop_border:
         kept &= ~_on_border(objects, count, image)
-    return np.append(0, np.cumsum(kept) * kept).astype(np.uint32)[objects]
+    return _only(objects, kept)
 
 
 def object_table(
@@ -65,7 +99,19 @@ def object_table(
     table |= {with_unit("length", unit): extents[:, -1], with_unit("width", unit): extents[:, 0]}
     table |= {with_unit(name, unit): centres[axis] for name, axis in zip("zyx"[-len(axes) :], axes, strict=True)}
     table |= {"pixels": moments.pixels, "on border": _on_border(objects, count, image)}
+    # Later columns go last, so that those before them keep their places.
+    means = {name: table[name] for name in table if name.startswith("mean")}
+    table |= {f"total{name.removeprefix('mean')}": mean * moments.pixels for name, mean in means.items()}
+    boundaries = boundary_sizes(objects, count, image)
+    name = with_unit("surface", unit and f"{unit}²") if len(axes) == 3 else with_unit("perimeter", unit)
+    ratios = np.pi * diameters ** (len(axes) - 1) / np.where(boundaries > 0, boundaries, np.nan)
+    table |= {name: boundaries, "roundness": np.minimum(ratios if len(axes) == 3 else ratios**2, 1)}
     return {name: column[moments.pixels > 0].tolist() for name, column in table.items()}
+
+
+def typical_size(sizes: np.ndarray) -> float:
+    """That of the piece which holds the median pixel, so that specks do not count, however many there are."""
+    return float(np.quantile(sizes, 0.5, weights=sizes, method="inverted_cdf"))
 
 
 def _neighbours(image: Image) -> np.ndarray:
@@ -77,52 +123,28 @@ def _neighbours(image: Image) -> np.ndarray:
     return structure
 
 
-def _split(region: np.ndarray, image: Image) -> tuple[np.ndarray, int]:
-    axes = measured_axes(image)
-    steps = np.array([image.spacing[axis] for axis in axes])
-    objects, count = np.zeros(region.shape, np.int32), 0
-    arrays = region, np.where(image.inside, image.intensity, np.float32("nan")), objects
-    regions, values, frames = (np.moveaxis(array, axes, range(-len(axes), 0)) for array in arrays)
-    for index in np.ndindex(regions.shape[: -len(axes)]):
-        pieces = _watershed(regions[index], values[index], steps / steps.min())
-        frames[index] = np.where(pieces > 0, pieces + count, 0)
-        count += int(pieces.max())
-    return objects, count
+def _real(pieces: np.ndarray, outlines: Outlines, steps: np.ndarray) -> np.ndarray:
+    """Per piece from 1: whether it is neither a speck, nor a ripple of the background."""
+    count, numbers = int(pieces.max()), pieces[outlines.region]
+
+    def total(where: np.ndarray) -> np.ndarray:
+        return np.bincount(numbers, where[outlines.region], count + 1)[1:]
+
+    sizes = total(outlines.region)
+    kept = total(outlines.is_class) > sizes / 2
+    if not kept.all():
+        is_deep = ndimage.distance_transform_edt(outlines.region, steps) >= _THICK * outlines.radius
+        kept |= (total(is_deep) > 0) & (total(outlines.is_distinct | outlines.is_class) > 0)
+    if not kept.any():
+        return kept
+    typical, resolved = typical_size(sizes[kept]), sizes[kept & (sizes >= _RESOLVED**pieces.ndim)]
+    # Where sizes range widely, as those of pores do, a few large objects must not make specks of the rest.
+    usual = min(typical, np.median(resolved)) if len(resolved) else typical
+    return kept & (sizes >= _SPECK * usual)
 
 
-def _watershed(region: np.ndarray, values: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Cut at necks and faint seams. Both are taken on a log scale, so that one rule serves any size and brightness."""
-    from skimage.morphology import local_maxima, reconstruction
-    from skimage.segmentation import watershed
-
-    if region.all() or not region.any():
-        return region.astype(np.int32)
-    # A speck of a hole would otherwise raise a ring of summits around it.
-    holes, _ = ndimage.label(~region)
-    solid = region | (np.bincount(holes.ravel()) <= 3**region.ndim)[holes]
-    depth = ndimage.gaussian_filter(ndimage.distance_transform_edt(solid, steps), 1 / steps)
-    radius = float(np.quantile(depth[region], 0.9))
-    # The added pixel keeps the roughness of an outline from counting as necks in thin objects.
-    height = np.log((depth + 1) * _contrast(region, values, max(1, radius / 5) / steps))
-    height = np.where(region, height - height[region].min() + 1, 0)
-    faces = ndimage.generate_binary_structure(region.ndim, 1)
-    levelled = reconstruction(height + np.log(_NECK), height, footprint=faces)
-    summits, _ = ndimage.label(local_maxima(levelled, faces) & region)
-    return watershed(-height, summits, mask=region)
-
-
-def _contrast(region: np.ndarray, values: np.ndarray, blur: np.ndarray) -> np.ndarray:
-    """How far each pixel stands out from what is around the class, blurred within it. `values` is NaN outside."""
-    own, others = values[region].astype(np.float64), values[~region & np.isfinite(values)]
-    typical = np.median(own)
-    gap = typical - np.median(others) if others.size else 0.0
-    offsets = np.zeros(region.shape)
-    offsets[region] = own - typical
-    weights = np.maximum(ndimage.gaussian_filter(region.astype(np.float32), blur), 1e-6)
-    blurred = ndimage.gaussian_filter(offsets, blur) / weights
-    # Where the class hardly differs in brightness, its grain must not be taken for seams.
-    scale = max(gap**2, 9 * (offsets - blurred)[region].var()) or 1.0
-    return np.maximum(1 + blurred * gap / scale, 0) + _FAINTEST
+def _only(objects: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    return np.append(0, np.cumsum(kept) * kept).astype(np.uint32)[objects]
 
 
 def _on_border(objects: np.ndarray, count: int, image: Image) -> np.ndarray:

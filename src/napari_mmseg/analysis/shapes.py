@@ -8,10 +8,11 @@ import numpy as np
 from scipy import ndimage
 
 from napari_mmseg.analysis.classes import measured_axes, with_unit
+from napari_mmseg.core.compiled import exact_kernel
 from napari_mmseg.core.image import Image
 from napari_mmseg.core.state import State
 
-_STEP = 2 ** (1 / 3)  # between the thicknesses that are told apart
+_DIRECTIONS = 1 << 15
 
 
 def planes_of(image: Image, *arrays: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
@@ -33,7 +34,7 @@ def boundary_sizes(objects: np.ndarray, count: int, image: Image) -> np.ndarray:
     ways = np.array([way for way in itertools.product((-1, 0, 1), repeat=len(steps)) if way > (0,) * len(steps)])
     lengths = np.linalg.norm(ways * steps, axis=1)
     # Each direction stands for those that are nearest to it.
-    around = np.random.default_rng(0).normal(size=(1 << 15, len(steps)))
+    around = np.random.default_rng(0).normal(size=(_DIRECTIONS, len(steps)))
     shares = np.bincount(np.abs(around @ (ways * steps).T / lengths).argmax(axis=1), minlength=len(ways)) / len(around)
     weights = (np.pi / 2 if len(steps) == 2 else 2) * shares * steps.prod() / lengths
     sizes = np.zeros(count + 1)
@@ -48,20 +49,17 @@ def boundary_sizes(objects: np.ndarray, count: int, image: Image) -> np.ndarray:
 def local_thickness(region: np.ndarray, steps: Sequence[float] | np.ndarray) -> np.ndarray:
     """The diameter of the largest disc or ball that lies in the region and covers each pixel; 0 outside.
 
-    A pixel takes the depth of the nearest centre among the deepest that reach it. The image's edge is no wall.
+    The image's edge is no wall.
     """
-    thickness, pixel = np.zeros(region.shape, np.float32), float(np.min(steps))
     if region.all():
-        return thickness + np.nan
-    depth = ndimage.distance_transform_edt(region, steps)
-    radius = float(depth.max())
-    while radius >= pixel and (left := region & (thickness == 0)).any():
-        radius /= _STEP
-        distances, nearest = ndimage.distance_transform_edt(depth <= radius, steps, return_indices=True)
-        reach = depth[tuple(nearest[:, left])]
-        # Depth runs to the centre of the first pixel outside: half a pixel too far, or none for an even width.
-        thickness[left] = np.where(distances[left] < reach, 2 * reach - pixel / 2, 0)
-    return thickness
+        return np.full(region.shape, np.nan, np.float32)
+    depth = ndimage.distance_transform_edt(region, steps).astype(np.float32)
+    volume, pixel = depth.reshape(-1, *depth.shape[-2:]), float(np.min(steps))
+    centres = np.flatnonzero(region)
+    centres = centres[np.argsort(-depth.flat[centres], kind="stable")]
+    radii = _covering_radii(volume, centres, np.array([pixel, *steps], float)[-3:], pixel / 2).reshape(region.shape)
+    # Depth runs to the centre of the first pixel outside: half a pixel too far, or none for an even width.
+    return np.where(region, 2 * radii - pixel / 2, 0)
 
 
 def thickness_table(state: State, unit: str | None = None) -> dict[str, list]:
@@ -70,16 +68,64 @@ def thickness_table(state: State, unit: str | None = None) -> dict[str, list]:
     The ranges are the same for all images of one pixel size.
     """
     image, steps = state.image, steps_of(state.image)
+    if not isinstance(image.inside, np.ndarray):
+        raise ValueError("Thickness needs an image that fits in memory. Work on a crop, or allow more memory.")
     rows = []
     for frame, (labels,) in enumerate(planes_of(image, state.labels)):
         for label, name in enumerate(state.model.names, 1):
             values = local_thickness(labels == label, steps)[labels == label]
             values = values[np.isfinite(values)]
-            counts = np.bincount((2 * np.log2(values / steps.min())).astype(int))
+            bins = (2 * np.log2(values / steps.min())).astype(int)
+            counts, sums = np.bincount(bins), np.bincount(bins, values)
             for index in np.flatnonzero(counts).tolist():
                 low, pixels = float(steps.min() * 2 ** (index / 2)), int(counts[index])
-                rows.append((frame, label, name, low, low * math.sqrt(2), pixels, pixels / len(values)))
-    bounds = with_unit("thickness from", unit), with_unit("thickness to", unit)
-    headings = ("frame", "label", "name", *bounds, "pixels", "share of class")
+                mean = float(sums[index] / pixels)
+                rows.append((frame, label, name, low, low * math.sqrt(2), mean, pixels, pixels / len(values)))
+    lengths = (with_unit(heading, unit) for heading in ("thickness from", "thickness to", "mean thickness"))
+    headings = ("frame", "label", "name", *lengths, "pixels", "share of class")
     table = {heading: [row[column] for row in rows] for column, heading in enumerate(headings)}
     return {heading: column for heading, column in table.items() if heading != "frame" or image.time_axis is not None}
+
+
+def with_mean_thickness(table: dict[str, list], thickness: dict[str, list]) -> dict[str, list]:
+    """A table of classes or frames, with the mean over each row's pixels as a further column."""
+    heading = next(name for name in thickness if name.startswith("mean thickness"))
+    keys = [name for name in ("frame", "label") if name in table]
+    sums: dict[tuple, np.ndarray] = {}
+    for mean, pixels, *key in zip(*(thickness[name] for name in (heading, "pixels", *keys)), strict=True):
+        sums[tuple(key)] = sums.get(tuple(key), 0) + np.array([mean * pixels, pixels])
+    rows = zip(*(table[name] for name in keys), strict=True)
+    return table | {heading: [float(np.divide(*sums[key])) if key in sums else None for key in rows]}
+
+
+@exact_kernel
+def _covering_radii(depth: np.ndarray, centres: np.ndarray, steps: np.ndarray, slack: float) -> np.ndarray:
+    """Paint the ball about each of the flat `centres`, deepest first. `slack` is how far a ball may be off the grid.
+
+    Most balls lie within the one that holds a neighbour's, and are skipped.
+    """
+    depths, (planes, rows, columns) = depth.ravel(), depth.shape
+    radii, hosts = np.zeros(depth.shape, np.float32), np.full(depth.shape, -1, np.int64)
+    for centre in centres:
+        z, y, x, radius = centre // (rows * columns), centre // columns % rows, centre % columns, depths[centre]
+        for k in range(max(z - 1, 0), min(z + 2, planes)):
+            for j in range(max(y - 1, 0), min(y + 2, rows)):
+                for i in range(max(x - 1, 0), min(x + 2, columns)):
+                    host = hosts[k, j, i]
+                    if host >= 0 and hosts[z, y, x] < 0:
+                        dz, dy, dx = host // (rows * columns) - z, host // columns % rows - y, host % columns - x
+                        apart = math.sqrt((dz * steps[0]) ** 2 + (dy * steps[1]) ** 2 + (dx * steps[2]) ** 2)
+                        if apart + radius <= depths[host] + slack:
+                            hosts[z, y, x] = host
+        if hosts[z, y, x] >= 0:
+            continue
+        hosts[z, y, x], reach = centre, radius + slack
+        for k in range(max(z - int(reach / steps[0]), 0), min(z + int(reach / steps[0]) + 1, planes)):
+            for j in range(max(y - int(reach / steps[1]), 0), min(y + int(reach / steps[1]) + 1, rows)):
+                left = reach**2 - ((k - z) * steps[0]) ** 2 - ((j - y) * steps[1]) ** 2
+                if left >= 0:
+                    half = int(math.sqrt(left) / steps[2])
+                    line = radii[k, j, max(x - half, 0) : x + half + 1]
+                    for i in range(len(line)):
+                        line[i] = max(line[i], radius)
+    return radii

@@ -1,0 +1,72 @@
+"""Touching objects cut apart, and the user's own cuts and joins."""
+
+import numpy as np
+import skimage
+from scipy import ndimage
+
+from napari_mmseg.analysis.outlines import Outlines, blurred_within, spread
+from napari_mmseg.analysis.shapes import planes_of, steps_of
+from napari_mmseg.core.image import Image
+
+_NECK = 0.05  # at a readiness of one half, how far the height must dip between two summits
+_SEAM = 3  # standard deviations of the grain
+_FAINTEST = 0.2  # of the typical contrast; below it, differences count for little
+
+
+def split_clumps(outlines: Outlines, steps: np.ndarray, readiness: float) -> np.ndarray:
+    """One frame's objects, from 1. The height is on a log scale, so one rule serves any size and brightness."""
+    region, radius = outlines.region, outlines.radius
+    if region.all() or not region.any():
+        return region.astype(np.int32)
+    # A speck of a hole would otherwise raise a ring of summits around it.
+    holes, _ = ndimage.label(~region)
+    solid = region | (np.bincount(holes.ravel()) <= 3**region.ndim)[holes]
+    depth = ndimage.gaussian_filter(ndimage.distance_transform_edt(solid, steps), max(1, radius / 10) / steps)
+    contrast = blurred_within(outlines.contrast, region, max(1, 0.28 * radius) / steps)
+    # That blur hides the grain of an object, and a thin seam with it. What lies far below the grain is kept.
+    fine = blurred_within(outlines.contrast, region, 1 / steps)
+    contrast = np.minimum(contrast, fine + _SEAM * spread((fine - contrast)[region]))
+    # The added pixel keeps the roughness of an outline from counting as necks in thin objects.
+    height = np.log(depth + 1) + np.log(np.maximum(contrast, 0) + _FAINTEST)
+    dip = _NECK * 100 ** (0.5 - readiness)
+    height = np.where(region, height - height[region].min() + 1 + dip, 0)
+    faces = ndimage.generate_binary_structure(region.ndim, 1)
+    levelled = skimage.morphology.reconstruction(height - dip, height, footprint=faces)
+    summits, _ = ndimage.label(skimage.morphology.local_maxima(levelled, faces) & region)
+    return skimage.segmentation.watershed(-height, summits, mask=region)
+
+
+def deleted(objects: np.ndarray, pixel: tuple[int, ...]) -> np.ndarray:
+    """Without the object at this pixel. The others keep their numbers."""
+    return np.where(objects == _number_at(objects, pixel), 0, objects)
+
+
+def joined(objects: np.ndarray, first: tuple[int, ...], second: tuple[int, ...]) -> np.ndarray:
+    """The object at the second pixel takes the number of that at the first."""
+    return np.where(objects == _number_at(objects, second), _number_at(objects, first), objects)
+
+
+def divided(objects: np.ndarray, pixel: tuple[int, ...], image: Image) -> np.ndarray:
+    """The object at this pixel in two, between the centres of its halves and along its neck if it has one."""
+    result, steps = objects.astype(np.uint32), steps_of(image)
+    for own, plane in planes_of(image, objects == _number_at(objects, pixel), result):
+        if own.sum() < 2:
+            continue
+        (box,) = ndimage.find_objects(own.view(np.uint8))
+        own = np.pad(own[box], 1)
+        points = np.argwhere(own)
+        offsets = (points - points.mean(axis=0)) * steps
+        along = offsets @ np.linalg.eigh(offsets.T @ offsets)[1][:, -1]
+        seeds = np.zeros(own.shape, np.int32)
+        for number, half in enumerate((along < 0, along >= 0), 1):
+            nearest = np.square(offsets[half] - offsets[half].mean(axis=0)).sum(axis=1).argmin()
+            seeds[tuple(points[half][nearest])] = number
+        halves = skimage.segmentation.watershed(-ndimage.distance_transform_edt(own, steps), seeds, mask=own)
+        plane[box][halves[(slice(1, -1),) * own.ndim] == 2] = int(objects.max()) + 1
+    return result
+
+
+def _number_at(objects: np.ndarray, pixel: tuple[int, ...]) -> int:
+    if not objects[pixel]:
+        raise ValueError("There is no object there.")
+    return int(objects[pixel])
