@@ -33,6 +33,7 @@ class Record:
     outputs: dict[str, str] = field(default_factory=dict)  # fingerprints by path
     replaced: list[str] = field(default_factory=list)  # fingerprints of what the outputs took the place of
     table: dict[str, list] = field(default_factory=dict)
+    review: dict[str, Any] = field(default_factory=dict)
 
 
 class Claim:
@@ -42,12 +43,14 @@ class Claim:
         self.folder, self.name = folder, name
         self.path = folder / LEDGER / f"{name}.json"
         self.old = _read_record(self.path)
-        self._overwrite = False
+        self.is_misread = False  # the old result is of this file, as an earlier release misread it
+        self._leave = False, False  # to overwrite, and to update
         self.new = Record("" if source is None else self._key(source), content, json.loads(json.dumps(recipe)))
 
     @property
     def matches(self) -> bool:
-        return self.old is not None and (self.old.content, self.old.recipe) == (self.new.content, self.new.recipe)
+        old, new = self.old, self.new
+        return old is not None and (old.content, old.recipe) == (new.content, new.recipe) and not self.is_misread
 
     @property
     def checkpoint(self) -> Checkpoint:
@@ -62,9 +65,9 @@ class Claim:
     def is_done(self, outputs: Sequence[Path]) -> bool:
         return self.matches and all(self._is_current(path) for path in outputs)
 
-    def check(self, outputs: Sequence[Path], overwrite: bool) -> None:
-        """Raise unless the outputs may be written."""
-        self._overwrite = overwrite
+    def check(self, outputs: Sequence[Path], overwrite: bool, update: bool = False) -> None:
+        """Raise unless the outputs may be written. `update` allows only what is still as this record wrote it."""
+        self._leave = overwrite, update
         old, present = self.old, [path for path in outputs if path.exists()]
         if (
             old is not None
@@ -85,8 +88,9 @@ class Claim:
                 raise ValueError(f"{path} exists already. Replace it with --overwrite, or choose another folder.")
             if fingerprint(path) not in (old.outputs[self._key(path)], *old.replaced):
                 raise ValueError(f"{path} has been changed since it was written. Replace it with --overwrite.")
-            if not self.matches:
+            if not self.matches and not update:
                 cause = "from other data" if old.content != self.new.content else "with other settings"
+                cause = "by an earlier release, which read the file differently" if self.is_misread else cause
                 raise ValueError(f"{path} was made {cause}. Replace it with --overwrite, or choose another folder.")
 
     @contextmanager
@@ -99,7 +103,7 @@ class Claim:
             turn.enter_context(locked(self.folder))
             if (now := _read_record(self.path)) != self.old:  # another batch has been here meanwhile
                 self.old = now
-                self.check(outputs, self._overwrite)
+                self.check(outputs, *self._leave)
             earlier = {key: mark for key, mark in self.old.outputs.items() if key not in written} if self.old else {}
             self.new.outputs = (earlier if self.matches else {}) | written
             self.new.replaced = [fingerprint(path) for path in outputs if path.exists()]
@@ -113,7 +117,10 @@ class Claim:
         """Such as the overlay of the result that is being replaced, which would pass for the new one's."""
         for key in keys:
             path = self.folder / key
-            if key == path.name and key.startswith(f"{self.name}.") and self._is_current(path):
+            is_own = (key == path.name and key.startswith(f"{self.name}.")) or path == picture_path(
+                self.folder, self.name
+            )
+            if is_own and self._is_current(path):
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
 
     def _is_current(self, path: Path) -> bool:
@@ -129,6 +136,11 @@ def locked(folder: Path) -> FileLock:
     """Batches that share a folder take turns to publish. One thread may take the lock again while it holds it."""
     (folder / LEDGER).mkdir(parents=True, exist_ok=True)
     return FileLock(folder.resolve() / LEDGER / "lock", is_singleton=True)
+
+
+def picture_path(folder: Path, name: str) -> Path:
+    """Of the small picture of a result that the report shows."""
+    return folder / LEDGER / f"{name}.jpg"
 
 
 def located(path: Path) -> Path:

@@ -9,20 +9,25 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal
 
-from napari_mmseg.analysis.classes import class_table, frame_table
+import numpy as np
+
+from napari_mmseg.analysis.classes import pixel_measure
 from napari_mmseg.batch.inputs import Protected, find_images, result_names
 from napari_mmseg.batch.job import Job
-from napari_mmseg.batch.ledger import Claim, fingerprint, image_fingerprint
+from napari_mmseg.batch.ledger import Claim, image_fingerprint, picture_path
+from napari_mmseg.batch.recipe import channel_names_of, with_channels
+from napari_mmseg.batch.report import size_counts, thickness_counts
+from napari_mmseg.batch.review import evidence, write_picture
 from napari_mmseg.batch.shared import fit_shared
 from napari_mmseg.batch.summary import Summary
 from napari_mmseg.core.settings import Settings
+from napari_mmseg.core.source import open_source
 from napari_mmseg.core.state import State
 from napari_mmseg.files.formats import files_of, is_folder
-from napari_mmseg.files.models import read_model, write_model
+from napari_mmseg.files.models import write_model
 from napari_mmseg.files.read import ImageFile
 from napari_mmseg.files.tables import write_csv
-from napari_mmseg.files.write import write_overlay, write_posterior
-from napari_mmseg.scale.checkpoint import Checkpoint
+from napari_mmseg.files.write import write_labels, write_overlay, write_posterior
 from napari_mmseg.scale.export import export_labels
 
 SHARED_MODEL = "shared.model.json"
@@ -36,6 +41,7 @@ class Outcome:
     path: Path
     status: Literal["done", "skipped", "failed"]
     message: str
+    name: str = ""  # that its results start with
 
 
 @dataclass(frozen=True)
@@ -61,9 +67,9 @@ def segment_files(
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"The output {folder} must be a folder, but it is a file.")
     parts = [part for image in (*images, *job.masks) for part in files_of(image, job.series)]
-    protected = Protected(path for path in (*parts, job.model) if path is not None)
+    protected = Protected(path for path in (*parts, job.model) if isinstance(path, Path))
     protected.check([folder])
-    summary = Summary(folder, wanted=len(images) > 1 or (not job.stack and any(map(is_folder, given))))
+    summary = Summary(folder, job, is_of_many=len(images) > 1 or (not job.stack and any(map(is_folder, given))))
     summary.check(job.overwrite)
 
     def report(name: str, files_done: int, activity: str, fraction: float | None) -> None:
@@ -81,8 +87,8 @@ def segment_files(
                 raise OSError(f"The disk of {folder} is full. Make room and run again to go on from here.") from error
             outcome = Outcome(path, "failed", describe(error))
             failures[name] = path.name, outcome.message
-        yield outcome
-    summary.write(failures, None if job.model is None else fingerprint(job.model))
+        yield replace(outcome, name=name)
+    summary.write(failures, job)
 
 
 def describe(error: BaseException) -> str:
@@ -99,7 +105,8 @@ def describe(error: BaseException) -> str:
 class _Worker:
     def __init__(self, folder: Path, job: Job, protected: Protected) -> None:
         self.folder, self.job, self.protected = folder, job, protected
-        self.model = None if job.model is None else read_model(job.model)
+        if (model := job.fitted) is not None and job.objects is not None:
+            job.objects.label_in(model)  # a class that the model lacks is one error, not one per file
 
     def process(self, path: Path, name: str, report: Report) -> Outcome:
         report("reading", None)
@@ -111,54 +118,90 @@ class _Worker:
             "classes": folder / f"{name}.classes.csv",
         }
         outputs |= {kind: folder / f"{name}.{kind}.tif" for kind in ("posterior", "overlay") if getattr(job, kind)}
+        outputs |= {kind: folder / f"{name}.{kind}.csv" for kind in ("objects", "thickness") if getattr(job, kind)}
+        outputs |= {"object labels": folder / f"{name}.objects.tif"} if job.objects else {}
         outputs |= {} if job.save_model is None else {"model": job.save_model}
         frames = folder / f"{name}.frames.csv"
-        claim = Claim(folder, name, path, image_fingerprint(path, job.series), job.recipe(path))
+        claim = Claim(folder, name, path, image_fingerprint(path, job.series), job.terms_for(path))
+        if claim.matches and claim.old is not None and not claim.old.review:
+            claim.is_misread = _is_misread(claim.old.table, job.open(path))
         if claim.is_done([*outputs.values(), *([frames] if claim.has(frames) else [])]):
             return Outcome(path, "skipped", "done already, from the same data with the same settings")
-        image = job.open(path, None if self.model is None else self.model.n_channels)
-        outputs |= {} if image.time_axis is None else {"frames": frames}
+        image = job.open(path)
+        outputs |= (
+            {} if job.framed(open_source(image.data, **image.arguments)).time_axis is None else {"frames": frames}
+        )
         _prepare(claim, list(outputs.values()), job, self.protected)
-        for step in job.states(image, self.model):
+        for step in job.states(image, job.tiled):
             if isinstance(step, State):
                 state = step
                 report(f"iteration {state.iteration}", None)
             else:
                 report(step.activity, step.fraction)
+        if isinstance(state.image.inside, np.ndarray):
+            outputs["picture"] = picture_path(folder, name)
+            outputs["picture"].parent.mkdir(exist_ok=True)
         with claim.publishing(list(outputs.values())) as temporaries:
-            claim.new.table = _write(
-                dict(zip(outputs, temporaries, strict=True)), state, image, claim.checkpoint, report
-            )
+            tables = _write(dict(zip(outputs, temporaries, strict=True)), state, image, job, claim, report)
         count = f"{state.n_classes} class{'es' * (state.n_classes != 1)}"
+        if job.objects is not None:
+            count += f" and {len(tables['objects']['object'])} object{'s' * (len(tables['objects']['object']) != 1)}"
         matched = f", at {state.image.gain:.3g} times the model's scale" * (state.image.gain != 1)
         return Outcome(path, "done", f"{count} in {image.outline}{matched}, saved as {outputs['labels']}")
 
 
 def _write(
-    paths: dict[str, Path], state: State, image: ImageFile, checkpoint: Checkpoint, report: Report
-) -> dict[str, list]:
-    """Returns the class table. The labels go last of the maps, as they take longest and the others may be refused."""
+    paths: dict[str, Path], state: State, image: ImageFile, job: Job, claim: Claim, report: Report
+) -> dict[str, dict[str, list]]:
+    """Returns the tables. The labels go last of the maps, as they take longest and the others may be refused."""
+    names = image.channel_names
+    # Tiles are measured as they are written, but what cannot be done in tiles must be refused before that.
+    measured = job.measure(state, image.unit, names) if job.objects or job.thickness or job.corrections else None
+    corrected = state if measured is None else measured.result
     if "model" in paths:
-        write_model(replace(state.model, channel_names=image.channel_names or ()), paths["model"])
+        chosen = with_channels(open_source(image.data, **image.arguments), names, job.channels)
+        write_model(replace(state.model, channel_names=channel_names_of(chosen, names)), paths["model"])
     if "posterior" in paths:
         write_posterior(paths["posterior"], state, image.calibration)
     if "overlay" in paths:
-        write_overlay(paths["overlay"], state, image.calibration)
+        write_overlay(paths["overlay"], corrected, image.calibration)
     report("labelling", 0)
-    for fraction in export_labels(paths["labels"], state, image.calibration, checkpoint):
+    for fraction in export_labels(paths["labels"], corrected, image.calibration, claim.checkpoint):
         report("labelling", fraction)
-    if "frames" in paths:
-        write_csv(paths["frames"], frame_table(state, image.unit, image.channel_names))
-    table = class_table(state, image.unit, image.channel_names)
-    write_csv(paths["classes"], table)
-    return table
+    measured = measured or job.measure(state, image.unit, names)
+    for kind, table in measured.tables.items():
+        write_csv(paths[kind], table)
+    claim.new.table, claim.new.review = measured.tables["classes"], evidence(measured, image.outline)
+    if measured.objects is not None:
+        write_labels(paths["object labels"], measured.objects, image.calibration)
+        claim.new.review["sizes"] = size_counts(measured.tables["objects"])
+    if "thickness" in measured.tables:
+        claim.new.review["thickness"] = thickness_counts(measured.tables["thickness"])
+    if "picture" in paths:
+        write_picture(paths["picture"], measured)
+    return measured.tables
+
+
+def _is_misread(table: dict[str, list], image: ImageFile) -> bool:
+    """Whether an old class table is at odds with the pixel size, the pixels or the mean that the file has now."""
+    source = open_source(image.data, **image.arguments)
+    heading, pixel = pixel_measure(source.layout, image.unit)
+    pixels = np.array(table.get("pixels", ()))
+    if heading not in table or not np.allclose(table[heading], pixels * pixel, 1e-6, 0):
+        return True
+    if not isinstance(image.data, np.ndarray):
+        return False
+    whole = source.whole()
+    means = [np.nan_to_num(np.array(table[name], float)) @ pixels for name in table if name.startswith("mean")]
+    now = [plane.sum(dtype=np.float64, where=whole.inside) for plane in whole.channels]
+    return pixels.sum() != whole.inside.sum() or len(means) != len(now) or not np.allclose(means, now, 1e-4)
 
 
 def _with_shared_model(images: Sequence[Path], folder: Path, job: Job, protected: Protected, report: Report) -> Job:
     """The job of applying the shared model. An interrupted run's model is used again."""
     path = job.save_model or folder / SHARED_MODEL
     marks = sorted(image_fingerprint(image, job.series) for image in images if image.exists())
-    claim = Claim(folder, SHARED_MODEL, None, hashlib.sha256("".join(marks).encode()).hexdigest(), job.recipe())
+    claim = Claim(folder, SHARED_MODEL, None, hashlib.sha256("".join(marks).encode()).hexdigest(), job.terms_for())
     if not claim.is_done([path]):
         _prepare(claim, [path], job, protected)
         model = fit_shared(images, job, report)
@@ -171,7 +214,7 @@ def _with_shared_model(images: Sequence[Path], folder: Path, job: Job, protected
 def _prepare(claim: Claim, outputs: list[Path], job: Job, protected: Protected) -> None:
     """Refuse now whatever would be refused after the fit."""
     protected.check(outputs)
-    claim.check(outputs, job.overwrite)
+    claim.check(outputs, job.overwrite, job.update)
     claim.folder.mkdir(parents=True, exist_ok=True)
     for output in outputs:
         if not output.parent.is_dir():

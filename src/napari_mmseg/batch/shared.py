@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_mmseg.batch.job import Job
+from napari_mmseg.batch.recipe import channel_names_of
 from napari_mmseg.core.appearance import Appearance, Reading
 from napari_mmseg.core.image import Image, Raster
 from napari_mmseg.core.model import Model
@@ -55,13 +56,15 @@ def _alike(images: Sequence[Path], job: Job, report: Callable[[str, float | None
         with suppress(ValueError, OSError):
             image = job.open(path)
             source = job.source(image)
-            forms[path] = source.n_channels, len(source.spatial_axes), image.channel_names or ()
+            forms[path] = source.n_channels, len(source.spatial_axes), channel_names_of(source, image.channel_names)
     if not forms:
         job.source(job.open(images[0]))  # for its error
     ((usual, _),) = Counter(form[:2] for form in forms.values()).most_common(1)
     alike = {path: form[2] for path, form in forms.items() if form[:2] == usual}
     ((names, _),) = Counter([names for names in alike.values() if names] or [()]).most_common(1)
-    return _Sources(job, [path for path, own in alike.items() if not own or sorted(own) == sorted(names)], names)
+    return _Sources(
+        job, [path for path, own in alike.items() if job.channels or not own or sorted(own) == sorted(names)], names
+    )
 
 
 def _lights_and_exposures(

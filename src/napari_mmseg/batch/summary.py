@@ -1,48 +1,96 @@
-"""One table for a folder of results: a row per file and class, and one per file that failed."""
+"""The tables and the page that cover a whole folder of results."""
 
+import csv
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from napari_mmseg.batch.ledger import Claim, locked, read_records
-from napari_mmseg.files.tables import write_csv
+from napari_mmseg.batch.job import Job
+from napari_mmseg.batch.ledger import Claim, Record, fingerprint, locked, read_records
+from napari_mmseg.batch.report import write_report
+from napari_mmseg.files.tables import as_cell, write_csv
 
-SUMMARY = "summary.csv"
+SUMMARY, REPORT = "summary.csv", "report.html"
 _OTHER_MODEL = "Left out: its classes are those of another model. Run it again with --overwrite."
+
+Failures = dict[str, tuple[str, str]]  # the file's name and the message, by the name of the result
 
 
 class Summary:
     """It covers every result in the folder, so that a later batch does not drop the rows of an earlier one."""
 
-    def __init__(self, folder: Path, wanted: bool) -> None:
-        self.folder, self.path = folder, folder / SUMMARY
-        self.claim = Claim(folder, SUMMARY, None, "", {})
-        self.wanted = wanted or self.claim.is_done([self.path])
+    def __init__(self, folder: Path, job: Job, is_of_many: bool) -> None:
+        self.folder = folder
+        wanted = {SUMMARY: is_of_many, REPORT: is_of_many, "objects.csv": job.objects, "thickness.csv": job.thickness}
+        claims = {name: Claim(folder, name, None, "", {}) for name in wanted}
+        self.claims = {name: claim for name, claim in claims.items() if wanted[name] or claim.is_done([folder / name])}
 
     def check(self, overwrite: bool) -> None:
-        if self.wanted:
-            self.claim.check([self.path], overwrite)
+        for name, claim in self.claims.items():
+            claim.check([self.folder / name], overwrite)
 
-    def write(self, failures: dict[str, tuple[str, str]], model: str | None) -> None:
-        """`failures` has the file's name and the message, by the name of the result. `model` is the batch's."""
-        if self.wanted:
-            with locked(self.folder):
-                self._write(failures, model)
+    def write(self, failures: Failures, job: Job) -> None:
+        if not self.claims:
+            return
+        with locked(self.folder):
+            records, others = comparable(self.folder, job.terms.get("model"))
+            failures = {name: (Path(record.source).name, _OTHER_MODEL) for name, record in others.items()} | failures
+            for name, claim in self.claims.items():
+                if not (records or name in (SUMMARY, REPORT) or (self.folder / name).exists()):
+                    continue
+                with claim.publishing([self.folder / name]) as (temporary,):
+                    if name == SUMMARY:
+                        write_csv(temporary, _class_rows(records, failures))
+                    elif name == REPORT:
+                        write_report(temporary, self.folder, records, failures, job)
+                    else:
+                        self._join(temporary, Path(name).stem, records)
 
-    def _write(self, failures: dict[str, tuple[str, str]], model: str | None) -> None:
-        rows: list[dict[str, Any]] = []
-        records = {name: record for name, record in read_records(self.folder).items() if record.table}
-        models = {record.recipe.get("model") for record in records.values()} - {None}
-        for name, record in records.items():
-            # Label 2 of one model is not label 2 of another.
-            if record.recipe.get("model") != model and (model is not None or len(models) > 1):
-                failures = {name: (Path(record.source).name, _OTHER_MODEL)} | failures
-            elif all((self.folder / output).exists() for output in record.outputs if output.endswith(".classes.csv")):
-                whose = {"file": Path(record.source).name, "result": name}
-                rows += (
-                    whose | dict(zip(record.table, row, strict=True))
-                    for row in zip(*record.table.values(), strict=True)
-                )
-        headings = dict.fromkeys(["file", "result", *(heading for row in rows for heading in row), "error"])
-        rows += ({"file": file, "result": name, "error": message} for name, (file, message) in failures.items())
-        with self.claim.publishing([self.path]) as (temporary,):
-            write_csv(temporary, {heading: [row.get(heading) for row in rows] for heading in headings})
+    def _join(self, path: Path, kind: str, records: dict[str, Record]) -> None:
+        """The results' own tables, one below the other. Only one row is in memory at a time."""
+        parts = {name: self.folder / f"{name}.{kind}.csv" for name, record in records.items() if kind in record.recipe}
+        # A table that someone has changed may no longer have these columns.
+        parts = {
+            name: part
+            for name, part in parts.items()
+            if part.exists() and fingerprint(part) == records[name].outputs.get(part.name)
+        }
+        headings = dict.fromkeys(["file", "result"])
+        for part in parts.values():
+            headings |= dict.fromkeys(next(_rows(part), []))
+        with path.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
+            writer = csv.DictWriter(file, list(headings))
+            writer.writeheader()
+            for name, part in parts.items():
+                whose, rows = {"file": as_cell(Path(records[name].source).name), "result": as_cell(name)}, _rows(part)
+                own = next(rows, [])
+                writer.writerows(whose | dict(zip(own, row, strict=False)) for row in rows)
+
+
+def comparable(folder: Path, model: str | None) -> tuple[dict[str, Record], dict[str, Record]]:
+    """The results that may share a table with those of this model, and the others, whose label 2 is another class."""
+    records = {
+        name: record
+        for name, record in read_records(folder).items()
+        if record.table and all((folder / key).exists() for key in record.outputs if key.endswith(".classes.csv"))
+    }
+    if model is None and len({record.recipe.get("model") for record in records.values()} - {None}) < 2:
+        return records, {}
+    others = {name: record for name, record in records.items() if record.recipe.get("model") != model}
+    return {name: record for name, record in records.items() if name not in others}, others
+
+
+def _class_rows(records: dict[str, Record], failures: Failures) -> dict[str, list]:
+    rows: list[dict[str, Any]] = [
+        {"file": Path(record.source).name, "result": name} | dict(zip(record.table, row, strict=True))
+        for name, record in records.items()
+        for row in zip(*record.table.values(), strict=True)
+    ]
+    headings = dict.fromkeys(["file", "result", *(heading for row in rows for heading in row), "error"])
+    rows += ({"file": file, "result": name, "error": message} for name, (file, message) in failures.items())
+    return {heading: [row.get(heading) for row in rows] for heading in headings}
+
+
+def _rows(path: Path) -> Iterator[list[str]]:
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        yield from csv.reader(file)

@@ -7,15 +7,21 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from napari_mmseg.batch.job import Job, LabelFormat
+from napari_mmseg.batch.recipe import Recipe
+from napari_mmseg.batch.recipe_file import load_recipe
 from napari_mmseg.batch.run import Progress, segment_files
+from napari_mmseg.batch.selection import Objects
 from napari_mmseg.cli.options import settings_of, with_settings
 from napari_mmseg.core.limits import MEMORY_VARIABLE, memory_limit
+from napari_mmseg.core.presets import PRESETS
+from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.workers import connected
 
 
@@ -45,6 +51,22 @@ def segment(
         Path | None,
         _option("An image that is 0 wherever pixels are to be left out, or a folder of them, named as the images are."),
     ] = None,
+    channels: Annotated[
+        str | None, _option("The channels to segment, by name or from 1, such as DAPI or 1,3. All are measured.")
+    ] = None,
+    objects: Annotated[
+        str | None,
+        _option("Count and measure the objects of a class: its label or name, bright or dark.", metavar="CLASS"),
+    ] = None,
+    splitting: Annotated[
+        float | None, _option("How readily touching objects are split, from 0 for never to 1. [default: 0.5]")
+    ] = None,
+    min_size: Annotated[float | None, _option("Leave out objects below this area or volume.")] = None,
+    drop_border: Annotated[
+        bool, _option("Leave out objects at the edge of the image or mask.", "--drop-border")
+    ] = False,
+    thickness: Annotated[bool, _option("Also measure each class's thickness or pore size.", "--thickness")] = False,
+    recipe: Annotated[Path | None, _option("Do what this saved recipe holds. Other options replace its own.")] = None,
     format: Annotated[
         LabelFormat | None, _option("Of the labels. NIfTI and Zarr stay so if unset; the rest become TIFF.")
     ] = None,
@@ -67,20 +89,30 @@ def segment(
     ] = None,
     **settings: Any,
 ) -> None:
-    """Write NAME.labels.tif and NAME.classes.csv for each image, and summary.csv for several.
+    """Write NAME.labels.tif and NAME.classes.csv for each image, and summary.csv and report.html for several.
 
     Run the same command again to go on after an interruption.
     """
-    job = Job(
-        settings_of(settings),
-        axes=axes,
-        series=series,
+    base = Recipe() if recipe is None else load_recipe(recipe)
+    has_model = (model or base.model) is not None
+    given = {
+        "settings": settings_of(({} if has_model else _stated(base.settings)) | _given(settings)),
+        "axes": axes,
+        "series": series,
+        "spacing": None if spacing is None else _numbers(spacing),
+        "unit": unit,
+        "channels": None if channels is None else tuple(map(_number_or_name, channels.split(","))),
+        "model": model,
+        "corrections": None if model is None else (),
+        "objects": _objects(base.objects, objects, splitting, min_size, drop_border),
+        "thickness": thickness or None,
+    }
+    job = Job.of(
+        base,
+        **_given(given),
         stack=stack,
-        spacing=None if spacing is None else _numbers(spacing),
-        unit=unit,
         mask=mask,
         shared=shared,
-        model=model,
         save_model=save_model,
         format=format,
         posterior=posterior,
@@ -104,6 +136,31 @@ def segment(
     if counts.total() > 1:
         print(", ".join(f"{count} {status}" for status, count in sorted(counts.items())))
     raise typer.Exit(1 if counts["failed"] else 0)
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _stated(settings: Settings) -> dict[str, Any]:
+    stated = {name: value for name, value in settings.overrides().items() if name in PRESETS[settings.preset].settings}
+    return stated | {"preset": settings.preset}
+
+
+def _number_or_name(text: str) -> int | str:
+    return int(text) if text.strip().isdecimal() else text.strip()
+
+
+def _objects(
+    base: Objects | None, label: str | None, splitting: float | None, min_size: float | None, drop_border: bool
+) -> Objects | None:
+    changes: dict[str, Any] = {"splitting": splitting, "min_size": min_size, "drop_border": drop_border or None}
+    changes = _given(changes | {"split_touching": None if splitting is None else splitting > 0})
+    if label is not None:
+        return replace(base or Objects(1), label=_number_or_name(label), **changes)
+    if base is None and changes:
+        raise ValueError(f"--{next(iter(changes)).replace('_', '-')} applies to objects. Add --objects CLASS.")
+    return base and replace(base, **changes)
 
 
 def _numbers(text: str) -> tuple[float, ...]:

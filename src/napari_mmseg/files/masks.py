@@ -15,17 +15,13 @@ _EITHER_WAY = "It stores white as 0 and black as more, so either may be the insi
 
 
 def read_mask(path: Path, image: ImageFile) -> Any:
+    """Together with what the image masks itself. One frame's mask serves every frame."""
+    axes = image.calibration.axes
+    shape = tuple(size for size, letter in zip(image.data.shape, image.axes, strict=True) if letter != "C")
     try:
         given = _read(path, image.calibration)
     except ValueError as error:
         raise ValueError(f"The mask {path}: {error}") from error
-    return fitted_mask(given, image)
-
-
-def fitted_mask(given: Any, image: ImageFile) -> Any:
-    """Together with what the image masks itself. `given` has no axis of length 1. One frame's serves every frame."""
-    axes = image.calibration.axes
-    shape = tuple(size for size, letter in zip(image.data.shape, image.axes, strict=True) if letter != "C")
     frame = tuple(1 if letter == "T" else size for size, letter in zip(shape, axes, strict=True))
     for fitting in (shape, frame):
         if given.shape == tuple(size for size in fitting if size > 1):

@@ -15,7 +15,7 @@ def write_csv(path: str | PathLike[str], columns: Mapping[str, Sequence[Any]]) -
 
     Text that a spreadsheet would run as a formula gets an apostrophe in front.
     """
-    rows = [[_cell(value) for value in row] for row in (columns, *zip(*columns.values(), strict=True))]
+    rows = [[as_cell(value) for value in row] for row in (columns, *zip(*columns.values(), strict=True))]
     plain = all(cell.isascii() for row in rows for cell in row)
     # Excel garbles "µm" unless the file starts with a byte order mark.
     encoding = "ascii" if plain else "utf-8-sig"
@@ -23,7 +23,7 @@ def write_csv(path: str | PathLike[str], columns: Mapping[str, Sequence[Any]]) -
         csv.writer(file).writerows(rows)
 
 
-def _cell(value: Any) -> str:
+def as_cell(value: Any) -> str:
     if isinstance(value, str):
         runs = value.lstrip().startswith(_FORMULA_STARTS) or value.startswith(("\t", "\r"))
         return "'" + value if runs else value

@@ -1,0 +1,172 @@
+"""All that was done to one image, in a form that can be done to another."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from napari_mmseg.analysis.classes import class_table, frame_table
+from napari_mmseg.analysis.objects import object_table
+from napari_mmseg.analysis.shapes import thickness_table, with_mean_thickness
+from napari_mmseg.api import run, run_model
+from napari_mmseg.batch.corrections import Correction, pixel_digest
+from napari_mmseg.batch.selection import Channels, MaskStep, Names, Objects
+from napari_mmseg.core.appearance import Reading
+from napari_mmseg.core.model import Model
+from napari_mmseg.core.settings import Settings
+from napari_mmseg.core.source import Source, open_source
+from napari_mmseg.core.state import Progress, State
+from napari_mmseg.files.models import read_model
+from napari_mmseg.files.read import ImageFile, read_image
+from napari_mmseg.methods.base import finish
+from napari_mmseg.methods.matching import channels_by_name
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    result: State
+    objects: np.ndarray | None
+    tables: dict[str, dict[str, list]]  # classes, and where they apply frames, objects and thickness
+    is_corrected: bool = False
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Without a model, classes are found in each image with `settings`."""
+
+    settings: Settings = field(default_factory=Settings)
+    axes: str | None = None
+    series: int | None = None
+    spacing: tuple[float, ...] | None = None
+    unit: str | None = None
+    _: KW_ONLY
+    slices: int | None = None  # an axis of the labels along which each slice is taken as a frame
+    channels: Channels = ()  # those to segment; all are measured
+    drawn: np.ndarray | None = None  # one mask for every image
+    within: tuple[MaskStep, ...] = ()
+    model: Model | Path | None = None
+    objects: Objects | None = None
+    thickness: bool = False
+    corrections: tuple[Correction, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.corrections and self.model is None:
+            raise ValueError("Corrections by hand are in the labels of one model, so they need that model.")
+        if self.spacing is not None and not all(0 < step < np.inf for step in self.spacing):
+            raise ValueError(f"--spacing must be positive numbers, not {', '.join(map(str, self.spacing))}.")
+
+    @cached_property
+    def fitted(self) -> Model | None:
+        return self.model if self.model is None or isinstance(self.model, Model) else read_model(self.model)
+
+    def apply(self, path: str | Path) -> Measured:
+        """To one file, writing nothing."""
+        image = self.open(Path(path))
+        return self.measure(finish(self.states(image)), image.unit, image.channel_names)
+
+    def open(self, path: Path) -> ImageFile:
+        """To a model of colour, a picture that is all grey is still RGB."""
+        steps = [(self.fitted, self.channels), *((step.model, step.channels) for step in self.within)]
+        keep_rgb = any(channels or (model and model.n_channels == 3) for model, channels in steps)
+        image = read_image(path, self.axes, self.series, keep_rgb=keep_rgb)
+        image = replace(image, calibration=image.calibration.with_spacing(self.spacing, self.unit))
+        if self.unit and image.spacing is None:
+            raise ValueError("The file states no pixel size, so --unit needs --spacing.")
+        return image
+
+    def source(self, image: ImageFile, wanted: Sequence[str] = ()) -> Source:
+        """What is to be segmented. `wanted` names the channels, unless the recipe does."""
+        source = self.masked(open_source(image.data, **image.arguments), image.channel_names)
+        return with_channels(source, image.channel_names, self.channels, wanted)
+
+    def framed(self, source: Source) -> Source:
+        if self.slices is None or source.time_axis is not None or len(source.shape) != 3 or not 0 <= self.slices < 3:
+            return source
+        spacing = tuple(1.0 if axis == self.slices else step for axis, step in enumerate(source.spacing))
+        return replace(source, layout=replace(source.layout, time_axis=self.slices, spacing=spacing))
+
+    def masked(self, source: Source, names: Names) -> Source:
+        """An image with all its channels, within the drawn mask and after the mask steps."""
+        source = self.framed(source)
+        if self.drawn is not None:
+            source = replace(source, mask=_within(source, self.drawn))
+        for step in self.within:
+            chosen = with_channels(source, names, step.channels, step.model.channel_names)
+            source = replace(source, mask=step.mask(finish(run_model(self._threaded(step.model), chosen)), names))
+        return source
+
+    def states(self, image: ImageFile, tiled: bool = False) -> Iterator[State | Progress]:
+        if (model := self.fitted) is None:
+            return run(self.source(image), tiled=tiled, **self.settings.model_dump())
+        return run_model(self._threaded(model), self.source(image, model.channel_names), tiled=tiled)
+
+    def measure(self, state: State, unit: str | None = None, names: Names = None) -> Measured:
+        """With the corrections of this image, if there are any."""
+        mark = pixel_digest(state.image) if self.corrections and isinstance(state.image.inside, np.ndarray) else None
+        own = next((each for each in self.corrections if each.image == mark), Correction(""))
+        state = own.of(state)
+        sizes = {"classes": class_table(state, unit, names)}
+        if state.image.time_axis is not None:
+            sizes["frames"] = frame_table(state, unit, names)
+        objects, tables = own.objects if self.objects else None, {}
+        if self.objects is not None:
+            if objects is None:
+                objects, tables["objects"] = self.objects.measure(state, unit, names)
+            else:
+                tables["objects"] = object_table(state, objects, unit, names)
+            objects = objects.astype(np.uint16 if objects.max() < 2**16 else np.uint32)
+            label = next(iter(self.objects.labels_in(state)), 1)
+            sizes = {kind: _with_counts(table, label, tables["objects"]) for kind, table in sizes.items()}
+        if self.thickness:
+            tables["thickness"] = thickness_table(state, unit)
+            sizes = {kind: with_mean_thickness(table, tables["thickness"]) for kind, table in sizes.items()}
+        return Measured(state, objects, sizes | tables, is_corrected=bool(own.image))
+
+    def _threaded(self, model: Model) -> Model:
+        return replace(model, settings=model.settings.changed(threads=self.settings.threads))
+
+
+def with_channels(source: Source, names: Names, channels: Channels, wanted: Sequence[str] = ()) -> Source:
+    """The chosen channels, or if there are none the `wanted` ones, where the image has names."""
+    picked = channel_indices(channels, names, source.n_channels) if channels else channels_by_name(wanted, names)
+    return replace(source, reading=Reading(None if picked == tuple(range(source.n_channels)) else picked))
+
+
+def channel_indices(channels: Channels, names: Names, count: int) -> tuple[int, ...]:
+    known: dict[int | str, int] = {
+        name: at for at, name in enumerate(names or ()) if list(names or ()).count(name) == 1
+    }
+    known |= {index + 1: index for index in range(count)}
+    for channel in channels:
+        if channel not in known:
+            has = ", ".join(names) if names else f"{count} without names"
+            raise ValueError(f"The image has no channel {channel}. It has {has}.")
+    return tuple(known[channel] for channel in channels)
+
+
+def channel_names_of(source: Source, names: Names) -> tuple[str, ...]:
+    """Of those that are segmented, or none if the image has no names."""
+    return tuple(names[index] for index in source.reading.channels or range(len(names))) if names else ()
+
+
+def _with_counts(table: dict[str, list], label: int, objects: dict[str, list]) -> dict[str, list]:
+    """A table of classes or frames, with the number of objects in the rows of their class."""
+    if "frame" in table:
+        counts = list(map(Counter(objects["frame"]).__getitem__, table["frame"]))
+    else:
+        counts = [len(objects["object"])] * len(table["label"])
+    return table | {"objects": [n if each == label else None for n, each in zip(counts, table["label"], strict=True)]}
+
+
+def _within(source: Source, drawn: np.ndarray) -> np.ndarray:
+    """A mask of one slice reaches through a stack, as it does in the window."""
+    shape = source.shape
+    if drawn.ndim > len(shape) or any(
+        own not in (1, size) for own, size in zip(drawn.shape[::-1], shape[::-1], strict=False)
+    ):
+        raise ValueError(f"The drawn mask has shape {drawn.shape}, but the image without its channels has {shape}.")
+    inside = np.broadcast_to(drawn, shape)
+    return inside if source.mask is None else inside & (source.mask != 0)

@@ -1,0 +1,145 @@
+"""A saved recipe: one versioned JSON file, with its models and its drawn mask inside."""
+
+import base64
+import json
+import math
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+
+from napari_mmseg.batch.corrections import Correction
+from napari_mmseg.batch.recipe import Recipe
+from napari_mmseg.batch.selection import Channels, MaskShape, MaskStep, Objects
+from napari_mmseg.core.limits import memory_limit
+from napari_mmseg.core.settings import Settings
+from napari_mmseg.files.atomic import atomic_path
+from napari_mmseg.files.models import model_from_plain, plain_model
+from napari_mmseg.files.records import to_plain
+
+VERSION = 1
+MAX_BYTES = 1 << 28
+_DAMAGE = (KeyError, ValueError, TypeError, AttributeError, IndexError, OverflowError, zlib.error)
+_FIELDS: dict[str, Any] = {
+    "axes": str | None,
+    "series": int | None,
+    "spacing": tuple[float, ...] | None,
+    "unit": str | None,
+    "slices": int | None,
+    "channels": Channels,
+    "objects": Objects | None,
+    "thickness": bool,
+}
+
+
+def save_recipe(recipe: Recipe, path: str | PathLike[str]) -> None:
+    """To exactly this path, atomically."""
+    text = as_document("recipe", plain_recipe(recipe))
+    with atomic_path(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def load_recipe(path: str | PathLike[str]) -> Recipe:
+    if Path(path).stat().st_size > MAX_BYTES:
+        raise ValueError(f"{path} is not a recipe: it is far too large.")
+    with from_document(Path(path).read_bytes(), "recipe", path) as stored:
+        return recipe_from_plain(stored)
+
+
+def plain_recipe(recipe: Recipe) -> dict[str, Any]:
+    return {name: to_plain(getattr(recipe, name)) for name in _FIELDS} | {
+        "settings": recipe.settings.overrides() | {"preset": recipe.settings.preset, "threads": None},
+        "drawn": _packed(recipe.drawn),
+        "within": [to_plain(step) | {"model": plain_model(step.model)} for step in recipe.within],
+        "model": recipe.fitted and plain_model(recipe.fitted),
+        "corrections": [
+            {"image": each.image, "labels": _packed(each.labels), "objects": _packed(each.objects)}
+            for each in recipe.corrections
+        ],
+    }
+
+
+def recipe_from_plain(stored: dict[str, Any]) -> Recipe:
+    steps = tuple(
+        MaskStep(
+            model_from_plain(step["model"], "in a mask step"),
+            checked(Objects, step["of"]),
+            checked(MaskShape, step["shape"]),
+            checked(Channels, step["channels"]),
+        )
+        for step in stored["within"]
+    )
+    return Recipe(
+        Settings(**stored["settings"]),
+        drawn=None if (drawn := _unpacked(stored["drawn"])) is None else drawn != 0,
+        corrections=tuple(
+            Correction(checked(str, each["image"]), _unpacked(each["labels"]), _unpacked(each["objects"]))
+            for each in stored["corrections"]
+        ),
+        within=steps,
+        model=None if stored["model"] is None else model_from_plain(stored["model"], "in it"),
+        **{name: checked(kind, stored[name]) for name, kind in _FIELDS.items()},
+    )
+
+
+def checked(kind: Any, value: Any) -> Any:
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError:
+        raise ValueError(f"the value {str(value)[:40]} is not valid") from None
+
+
+def _packed(labels: np.ndarray | None) -> dict[str, Any] | None:
+    """A mask or labels, which compress to little."""
+    if labels is None:
+        return None
+    values = labels.astype(f"<u{np.min_scalar_type(int(labels.max())).itemsize}")
+    text = base64.b64encode(zlib.compress(values.tobytes())).decode()
+    return {"shape": list(labels.shape), "bytes": values.itemsize, "values": text}
+
+
+def _unpacked(stored: dict[str, Any] | None) -> np.ndarray | None:
+    if stored is None:
+        return None
+    shape, dtype = checked(tuple[int, ...], stored["shape"]), np.dtype(f"<u{int(stored['bytes'])}")
+    size = math.prod(shape) * dtype.itemsize
+    if not 0 < size <= memory_limit():
+        raise ValueError(f"an array of shape {shape} is empty or does not fit in memory")
+    values = zlib.decompressobj().decompress(base64.b64decode(stored["values"]), size)
+    return np.frombuffer(values, dtype).reshape(shape).copy()
+
+
+def as_document(kind: str, content: dict[str, Any]) -> str:
+    head = {"format": f"napari-mmseg {kind}", "version": VERSION}
+    return json.dumps(head | content, allow_nan=False, indent=1) + "\n"
+
+
+@contextmanager
+def from_document(text: bytes, kind: str, path: str | PathLike[str]) -> Iterator[dict[str, Any]]:
+    """Its JSON values. What goes wrong while they are taken apart is reported as damage."""
+    try:
+        stored = json.loads(text)
+    except (ValueError, RecursionError):
+        raise ValueError(f"{path} is not a {kind}, or it is damaged: it is not valid JSON.") from None
+    if not isinstance(stored, dict) or stored.get("format") != f"napari-mmseg {kind}":
+        raise ValueError(f"{path} is not a napari-mmseg {kind}.")
+    if stored.get("version") != VERSION:
+        raise ValueError(f"{path} is from a newer napari-mmseg. Upgrade to open it.")
+    with reported_as_damage(kind, path):
+        yield stored
+
+
+@contextmanager
+def reported_as_damage(
+    kind: str, path: str | PathLike[str], errors: tuple[type[Exception], ...] = _DAMAGE
+) -> Iterator[None]:
+    try:
+        yield
+    except errors as error:
+        problem = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise ValueError(f"The {kind} {path} is damaged: {problem}.") from None

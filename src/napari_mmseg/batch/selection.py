@@ -1,0 +1,152 @@
+"""The parts of a result that a recipe goes on with: objects to measure, and masks to look within."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import scipy
+import skimage
+
+from napari_mmseg.analysis.classes import specimen_labels
+from napari_mmseg.analysis.objects import find_objects, object_table, typical_size
+from napari_mmseg.core.model import Model
+from napari_mmseg.core.moments import label_moments
+from napari_mmseg.core.state import State
+from napari_mmseg.steering import merge
+
+Channels = tuple[int | str, ...]  # names, or numbers from 1; none is all, or those that the model names
+Names = tuple[str, ...] | list[str] | None
+MaskShape = Literal["class", "filled", "hull", "objects"]
+
+_SIDES = {"bright": 1, "dark": -1}
+_CRUMB = 0.1  # of a typical piece; smaller ones would pull a hull away from the specimen
+
+
+@dataclass(frozen=True)
+class Range:
+    """Of a column of the object table, which may be named without its unit."""
+
+    column: str
+    low: float | None = None
+    high: float | None = None
+
+    def holds(self, table: dict[str, list]) -> np.ndarray:
+        name = next((name for name in table if self.column in (name, name.rpartition(" (")[0])), None)
+        if name is None:
+            raise ValueError(f"The objects have no column {self.column}. They have {', '.join(table)}.")
+        values = np.array(table[name], float)
+        low, high = -np.inf if self.low is None else self.low, np.inf if self.high is None else self.high
+        return (low <= values) & (values <= high)
+
+
+@dataclass(frozen=True)
+class Objects:
+    """A class by its label or name, and the options of `find_objects`.
+
+    "bright" or "dark" is all that lies on that side of the commonest class, however many classes an image has.
+    """
+
+    label: int | str
+    split_touching: bool = True
+    fill_holes: bool = False
+    min_size: float = 0.0
+    max_size: float | None = None
+    drop_border: bool = False
+    splitting: float = 0.5
+    exact: bool = False
+    keep: tuple[Range, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.splitting <= 1:
+            raise ValueError(f"The readiness to split must be from 0 to 1, not {self.splitting:g}.")
+        if not 0 <= self.min_size < np.inf:
+            raise ValueError(f"The smallest size must be 0 or more, not {self.min_size:g}.")
+
+    def label_in(self, model: Model) -> int | None:
+        """None where it depends on the image."""
+        names = model.names
+        labels = [label for label, name in enumerate(names, 1) if self.label == label] or [
+            label for label, name in enumerate(names, 1) if str(self.label) == name
+        ]
+        if len(labels) != 1 and (labels or self.label not in _SIDES):
+            listed = ", ".join(f"{label} ({name})" for label, name in enumerate(names, 1))
+            raise ValueError(f"There is no one class {self.label}. Choose bright, dark, or one of {listed}.")
+        return labels[0] if labels else None
+
+    def labels_in(self, state: State) -> list[int]:
+        """The largest first. An image with nothing but its background has none."""
+        if (label := self.label_in(state.model)) is not None:
+            return [label]
+        moments = label_moments(state.labels, state.image.channels, state.n_classes)
+        sizes, levels = moments.pixels, _SIDES[str(self.label)] * moments.means.mean(axis=0)
+        present = sorted((k - 1 for k in specimen_labels(state.model) if sizes[k - 1]), key=lambda k: -sizes[k])
+        beyond = [k + 1 for k in present if levels[k] > levels[present[0]]]
+        if beyond or len(present) < 2:
+            return beyond
+        return [present[0] + 1]  # the objects cover most of the image
+
+    def options(self) -> dict:
+        """The arguments of `find_objects` after the label."""
+        return {name: value for name, value in vars(self).items() if name not in ("label", "keep")}
+
+    def find(self, state: State) -> np.ndarray:
+        """Before `keep`."""
+        if not (labels := self.labels_in(state)):
+            return np.zeros(state.image.shape, np.uint32)
+        component = np.argmax(state.model.owners == labels[0] - 1)
+        state = merge(state, labels) if len(labels) > 1 else state
+        return find_objects(state, int(state.model.owners[component]) + 1, **self.options())
+
+    def measure(self, state: State, unit: str | None = None, names: Names = None) -> tuple[np.ndarray, dict[str, list]]:
+        """The objects and their table. Those that `keep` leaves out leave gaps in the numbers."""
+        objects = self.find(state)
+        table = object_table(state, objects, unit, names)
+        for wanted in self.keep:
+            kept = np.flatnonzero(wanted.holds(table))
+            table = {name: [column[row] for row in kept] for name, column in table.items()}
+            objects = objects * np.isin(objects, table["object"])
+        return objects, table
+
+
+@dataclass(frozen=True, eq=False)
+class MaskStep:
+    """A model is applied, and what follows is done within one of its classes.
+
+    The mask is the class as it is, with its holes filled, its convex hull, or its objects.
+    """
+
+    model: Model
+    of: Objects
+    shape: MaskShape = "class"
+    channels: Channels = ()
+
+    def mask(self, state: State, names: Names = None) -> np.ndarray:
+        """From a result of the model. It is filled or wrapped slice by slice, since pores run right through a core."""
+        if self.shape == "objects":
+            inside = self.of.measure(state, None, names)[0] > 0
+        else:
+            inside = np.isin(state.labels, self.of.labels_in(state))
+        if not inside.any():
+            raise ValueError(f"The class {self.of.label} of a mask step is absent, so the mask is empty.")
+        if self.shape in ("filled", "hull"):
+            planes = np.moveaxis(inside, _plane_of(state), (-2, -1))
+            for index in np.ndindex(planes.shape[:-2]):
+                planes[index] = (_hull if self.shape == "hull" else scipy.ndimage.binary_fill_holes)(planes[index])
+        return inside & state.image.inside
+
+
+def _plane_of(state: State) -> list[int]:
+    axes = [axis for axis in range(len(state.image.shape)) if axis != state.image.time_axis]
+    return sorted(sorted(axes, key=lambda axis: axis in state.image.spatial_axes)[-2:])
+
+
+def _hull(region: np.ndarray) -> np.ndarray:
+    if not region.any():
+        return region
+    pieces, _ = scipy.ndimage.label(region)
+    sizes = np.bincount(pieces.ravel())[1:]
+    kept = np.append(False, sizes >= _CRUMB * typical_size(sizes))[pieces]
+    if np.linalg.matrix_rank((points := np.argwhere(kept)) - points[0]) < 2:  # a line has no hull
+        return kept
+    # Through the pixels' centres, since a hull of their corners would add a rim of false pores.
+    return skimage.morphology.convex_hull_image(kept, offset_coordinates=False)
