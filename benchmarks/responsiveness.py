@@ -77,7 +77,7 @@ def main() -> None:
     dock.settings.preset.value = options.preset
     watch = Stopwatch(viewer, lambda: dock.session.busy)
     steps = {
-        "Run, adding its layers": dock.running.run.click,
+        "Run, adding its layer": dock.running.run.click,
         "Run again": dock.running.run.click,
         "Show the local weights": dock.switches.switches["local_weights"].click,
         "Run with them shown": dock.running.run.click,

@@ -12,6 +12,9 @@ contributions:
     - id: napari-mmseg.read
       title: Open an image with its axes and pixel size
       python_name: napari_mmseg.gui.reader:get_reader
+    - id: napari-mmseg.read_project
+      title: Open a project
+      python_name: napari_mmseg.gui.project.reader:get_reader
     - id: napari-mmseg.nuclei
       title: Open the sample nuclei
       python_name: napari_mmseg.gui.samples:nuclei
@@ -49,6 +52,8 @@ contributions:
          "*.gif", "*.bmp", "*.webp", "*.nii", "*.nii.gz", "*.zarr", "*.czi", "*.nd2", "*.dm3", "*.dm4", "*.lif",
          "*.mrc", "*.mrcs", "*.mrc.gz", "*.map", "*.map.gz", "*.ccp4", "*.rec", "*.st", "*.ali", "*.dcm", "*.dicom",
          "*.ima", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.h5", "*.hdf5", "*.hdr"]
+    - command: napari-mmseg.read_project
+      filename_patterns: ["*.mmseg"]
   sample_data:
     - key: nuclei
       display_name: Nuclei (fluorescence)

@@ -1,6 +1,7 @@
 """The real window, used the way a person would: by mouse and keyboard."""
 
 import time
+from contextlib import contextmanager
 
 import numpy as np
 from qtpy.QtCore import QEvent, QPoint, QPointF, Qt, QTimer
@@ -60,6 +61,15 @@ class User:
     def run(self):
         self.press("Run")
         assert not self.dock.running.status.is_problem, self.status
+
+    def add_maps(self):
+        """A map becomes a layer when it is first switched on."""
+        for key, switch in self.dock.switches.switches.items():
+            if self.session.outputs.has(key) and self.layer(key) is None:
+                self.press(switch.text(), settle=False)
+                self.press(switch.text(), settle=False)
+        if not self.layer("labels").visible:
+            self.press("Labels", settle=False)
 
     def open_tab(self, title):
         bar = self.dock.tabs.tabBar()
@@ -137,6 +147,11 @@ class User:
             self.pause_for(0.02)
         _mouse(self.canvas, QEvent.Type.MouseButtonRelease, self._on_canvas(end))
 
+    def click(self, pixel):
+        for kind in (QEvent.Type.MouseButtonPress, QEvent.Type.MouseButtonRelease):
+            _mouse(self.canvas, kind, self._on_canvas(pixel))
+        self.follow()
+
     def follow(self):
         """Wait for the result to follow the strokes."""
         for _ in range(2):
@@ -153,19 +168,61 @@ class User:
         self.settle()
 
     def press_and_name_file(self, text, path):
+        button = self.button(text)
+        with self.answering(path):
+            QTest.mouseClick(button, LEFT)
+        self.settle()
+
+    @contextmanager
+    def answering(self, *answers):
+        """Each dialog that opens gets the next answer: a path, or the text of a button."""
+        left, timer = list(answers), QTimer(interval=10)
+
         def answer():
             dialog = QApplication.activeModalWidget()
-            assert isinstance(dialog, QFileDialog)
-            field = dialog.findChild(QLineEdit, "fileNameEdit")
-            field.setText(str(path))
-            QTest.keyClick(field, Qt.Key.Key_Return)
+            if dialog is None:
+                return
+            given = left.pop(0) if left else None
+            if isinstance(dialog, QFileDialog) and given != "Cancel":
+                field = dialog.findChild(QLineEdit, "fileNameEdit")
+                field.setText(str(given))
+                QTest.keyClick(field, Qt.Key.Key_Return)
+            else:
+                for button in dialog.findChildren(QAbstractButton):
+                    if str(given) in button.text().replace("&", ""):
+                        QTest.mouseClick(button, LEFT)
             if dialog.isVisible():  # or the test would hang
                 dialog.close()
 
-        button = self.button(text)
-        QTimer.singleShot(0, answer)
-        QTest.mouseClick(button, LEFT)
+        timer.timeout.connect(answer)
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.stop()
+        assert not left, f"Nothing asked for {left}"
+
+    def open(self, path):
+        self.viewer.open(str(path), plugin="napari-mmseg")
         self.settle()
+
+    def untick(self, channel):
+        box = self.dock.inputs.channel_list
+        (row,) = (n for n in range(box.count()) if box.item(n).text().endswith(channel))
+        self.click_cell(box, row, x=10)
+
+    def run_folder(self, images, results, classes=None):
+        """Returns the Batch dock's panel."""
+        self.open_tab("Save")
+        self.press("A whole folder…")
+        dock = next(dock for name, dock in self.viewer.window.dock_widgets.items() if name.startswith("Batch"))
+        self.type_into(dock.panel.images, images)
+        self.type_into(dock.panel.results, results)
+        self.choose(dock.panel.classes, classes or dock.panel.classes.currentText())
+        self.press("Run batch", within=dock)
+        self.wait_until(lambda: not dock.session.busy, 600)
+        assert not dock.panel.status.is_problem, [dock.panel.status.text(), *dock.panel.outcomes]
+        return dock.panel
 
     @property
     def canvas(self):

@@ -43,6 +43,7 @@ def test_layers_take_the_units_and_the_whole_transform(user, image):
         image, scale=(0.5, 0.25), translate=(3, 4), rotate=30, shear=[0.2], affine=affine, units="um"
     )
     user.run()
+    user.add_maps()
     assert len(user.viewer.layers) >= 5
     for output in user.viewer.layers:
         np.testing.assert_allclose(to_world(output), to_world(layer), atol=1e-9)

@@ -1,7 +1,5 @@
 """Whole jobs, by mouse and keyboard alone."""
 
-import csv
-
 import numpy as np
 import pytest
 import tifffile
@@ -9,13 +7,9 @@ from qtpy.QtCore import Qt, QTimer
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QComboBox, QLineEdit
 from scipy import ndimage
+from studies import rows_of
 
 from napari_mmseg.files.read import read_image, read_labels
-
-
-def rows_of(path):
-    with path.open(encoding="utf-8-sig") as file:
-        return list(csv.DictReader(file))
 
 
 def test_count_and_measure_nuclei(user, tmp_path):
@@ -31,6 +25,8 @@ def test_count_and_measure_nuclei(user, tmp_path):
     user.open_tab("Objects")
     user.press("Find objects")
     assert user.dock.objects.summary.text().startswith("9 objects")
+    user.press("Split touching")
+    assert user.dock.objects.summary.text().startswith("8 objects")
     user.press("Split touching")
     user.press("Drop at border")
     user.type_into(user.dock.objects.smallest, 20)
@@ -146,6 +142,6 @@ def test_a_folder_with_the_current_classes(done, image, tmp_path):
         done.press("Run batch", within=dock)
         done.wait_until(lambda: not dock.session.busy)
         assert batch.status.text().startswith(expected)
-    done.click_cell(batch.table, 2)
+    done.click_cell(batch.table, 0)
     assert batch.status.text().startswith("bad.tif: The file cannot be read")
     assert sum(row["name"] == "grain" for row in rows_of(tmp_path / "out" / "summary.csv")) == 2

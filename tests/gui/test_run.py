@@ -25,6 +25,7 @@ def pause_early(user, image, preset="mm-paper"):
     user.press("Run", settle=False)
     user.press("Pause", settle=False)
     user.wait_until(lambda: user.status.startswith("Paused") and not user.session.outputs.busy)
+    user.add_maps()
     user.pause_for(0.3)
     return user.session.view.frame.iteration
 
@@ -41,7 +42,7 @@ def test_the_first_screen_is_picker_preset_and_run(user):
 
 def test_run_shows_the_labels_of_the_python_call_and_keeps_the_rest_a_click_away(done, image):
     np.testing.assert_array_equal(done.layer("labels").data, segment(image).labels)
-    assert [layer.name for layer in done.viewer.layers if layer.visible] == ["rock", "rock labels"]
+    assert [layer.name for layer in done.viewer.layers] == ["rock", "rock labels"]
     assert done.status.startswith("3 classes, ")
     done.press("Local π")
     done.press("Edges")
@@ -50,6 +51,7 @@ def test_run_shows_the_labels_of_the_python_call_and_keeps_the_rest_a_click_away
 
 
 def test_a_class_has_one_colour_in_every_layer_and_the_plot(done, truth):
+    done.add_maps()
     for label, tag in enumerate(done.state.model.classes, 1):
         rgb = list(bytes.fromhex(tag.colour[1:]))
         for key in ("labels", "global_weights"):
@@ -83,6 +85,8 @@ def test_pause_step_resume(user, image, preset):
 
 def test_all_four_kinds_of_layer_are_live_from_the_first_iteration(user, image):
     user.viewer.add_image(image)
+    user.run()
+    user.add_maps()
     user.dock.settings.paced.setChecked(True)
     seen = []
 
@@ -116,7 +120,7 @@ def test_the_plot_and_the_status_say_that_the_fit_went_back(done):
 
 
 def test_uneven_light_is_shown_as_a_layer(done, image):
-    assert done.layer("shading") is None
+    assert not done.session.outputs.has("shading")
     rows, columns = np.indices((128, 128))
     discs = np.hypot(rows % 32 - 16, columns % 32 - 16) < 9
     done.viewer.add_image(np.random.default_rng(0).normal(100 + 50 * discs + 0.6 * columns, 4))
@@ -174,6 +178,7 @@ def test_a_layer_is_removed_in_the_context_of_the_canvas(done):
 
 
 def test_the_maps_go_on_to_the_next_image_and_the_labels_stay(done, image):
+    done.add_maps()
     edges, labels = done.layer("edge_strength"), done.layer("labels")
     done.viewer.add_image(image[::-1, ::-1], name="next")
     done.run()
@@ -260,6 +265,7 @@ def test_a_flat_image_runs_in_the_3d_view(user, image, first):
     for ndisplay in (first, 5 - first):
         user.viewer.dims.ndisplay = ndisplay
         user.run()
+        user.add_maps()
         assert not user.layer("local_weights").visible
     user.press("Local π")
     assert user.layer("local_weights").visible
@@ -287,6 +293,7 @@ def test_every_preset_shows_its_own_settings_and_the_maps_that_it_has(user, imag
         assert {name for name, field in fields.items() if field.native.isVisible()} == set(names)
         user.run()
         np.testing.assert_array_equal(user.layer("labels").data, segment(colour, preset, channel_axis=-1).labels)
+        user.add_maps()
         for key in ("local_weights", "edge_strength"):
             assert (user.layer(key) is None) == (getattr(user.state, key) is None), (preset, key)
         assert (user.layer("uncertainty") is None) == (user.state.posterior is None)

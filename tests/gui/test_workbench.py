@@ -33,6 +33,7 @@ def test_the_count_slider_relabels_at_once_and_refines_on_release(done):
 
 def test_every_layer_follows_the_timeline(done):
     keys = ("labels", "local_weights", "edge_strength", "global_weights", "uncertainty")
+    done.add_maps()
     final = {key: done.layer(key).data.copy() for key in keys}
     timeline = done.dock.history.timeline
     done.drag(timeline, 0)
@@ -65,6 +66,7 @@ def test_the_readout_gives_the_values_under_the_cursor(done):
 
 def test_rows_highlight_hide_merge_and_split_with_undo(done, truth):
     table, labels = done.dock.classes.table, done.state.labels
+    done.add_maps()
     done.click_cell(table, 2, 2)
     assert opacities(done.layer("labels")) == pytest.approx([0.12, 0.12, 1])
     brightness = done.layer("local_weights").data[..., :3].max(axis=-1)

@@ -14,7 +14,7 @@ _INSTALL = 'pip install ".[pyqt6]"'
 
 def view(
     image: Annotated[
-        Path | None, typer.Argument(help="The image or folder of slices to open; a sample of nuclei if there is none.")
+        Path | None, typer.Argument(help="The image, folder of slices or project to open; a sample if there is none.")
     ] = None,
     axes: Annotated[str | None, typer.Option(help="What each axis is, such as ZYX, TYX or YXC.")] = None,
     series: Annotated[int | None, typer.Option(help="Which image, from 0, of a file that holds several.")] = None,
@@ -25,10 +25,12 @@ def view(
     # Qt would abort the process.
     if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))):
         raise ValueError("There is no screen to open a window on. Use mmseg segment, or connect with ssh -X.")
+    from napari_mmseg.gui.project.archive import ENDING
     from napari_mmseg.gui.reader import read_layers
     from napari_mmseg.gui.samples import nuclei
 
-    layers = nuclei() if image is None else read_layers(str(image), axes, series)
+    project = image if image is not None and image.suffix == ENDING and image.is_file() else None
+    layers = nuclei() if image is None else [] if project else read_layers(str(image), axes, series)
     from napari_mmseg.gui.launch import show
 
-    show(layers)
+    show(layers, project)

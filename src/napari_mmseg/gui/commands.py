@@ -58,15 +58,21 @@ def apply_model(session: Session, source: Source, model: Model, origin: Script, 
     """`origin` is a script that sets `model`, and `options` are fields of `Fit`."""
 
     def script(stopped_at: int | None) -> Script:
-        lines, arguments = inputs_script(source)
         if stopped_at is None:
-            return origin.then(lines).then(f"result = {call('model.apply', Code('image'), **arguments)}")
+            return applying(source, origin)
+        lines, arguments = inputs_script(source)
         return origin.then(lines).then_states(call("model.iterate", Code("image"), **arguments), stopped_at)
 
     def states() -> Iterator[State | Progress]:
         return run_model(model, source.image(), mask=source.mask(), **source.axes)
 
     session.start(Fit(source, states, script, cluster=cluster, **options))
+
+
+def applying(source: Source, origin: Script) -> Script:
+    """`origin` sets `model`."""
+    lines, arguments = inputs_script(source)
+    return origin.then(lines).then(f"result = {call('model.apply', Code('image'), **arguments)}")
 
 
 def carry(session: Session, start: Result, source: Source, cluster: str) -> None:

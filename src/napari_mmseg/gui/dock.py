@@ -15,14 +15,18 @@ from napari_mmseg.gui.panels.history import HistoryPanel
 from napari_mmseg.gui.panels.inputs import InputsPanel
 from napari_mmseg.gui.panels.layers import LayerSwitches, OutlineSwitch, Readout
 from napari_mmseg.gui.panels.objects import ObjectsPanel
+from napari_mmseg.gui.panels.pixel_size import PixelSizePanel
+from napari_mmseg.gui.panels.profiles import ProfilesPanel
 from napari_mmseg.gui.panels.run import RunPanel
 from napari_mmseg.gui.panels.save import SavePanel
 from napari_mmseg.gui.panels.settings import SettingsPanel
 from napari_mmseg.gui.panels.strokes import StrokesPanel
 from napari_mmseg.gui.panels.suggestions import SuggestionsPanel
 from napari_mmseg.gui.panels.sweep import SweepPanel
+from napari_mmseg.gui.project.commands import Project
 from napari_mmseg.gui.reader import ORIGIN
 from napari_mmseg.gui.session import Session
+from napari_mmseg.gui.study import Study
 from napari_mmseg.gui.style import style_sheet
 from napari_mmseg.gui.widgets import Fold, column, form, row
 from napari_mmseg.samples import SAMPLES
@@ -78,18 +82,23 @@ class SegmentDock(Dock):
         self.switches, self.readout = LayerSwitches(session), Readout(session)
         self.history, self.count, self.classes = HistoryPanel(session), CountPanel(session), ClassesPanel(session)
         self.strokes = StrokesPanel(session, self.inputs, self.settings)
-        self.objects, self.compare = ObjectsPanel(session), ComparePanel(session)
+        self.objects, self.compare = ObjectsPanel(session, self.inputs), ComparePanel(session)
         self.densities, self.sweep = DensitiesPanel(session), SweepPanel(session, self.settings)
         self.extras, self.suggestions = ExtraLayersPanel(session), SuggestionsPanel(session, self.settings)
-        self.save = SavePanel(session, self.inputs, self.settings, self.objects)
-        self.settings.layout().addWidget(self.save.new_load_button())
+        self.profiles, self.pixel_size = ProfilesPanel(session, self.densities), PixelSizePanel(self.inputs)
+        self.inputs.layout().addWidget(self.pixel_size)
+        self.study = Study(self.inputs, self.settings, self.objects, self.profiles)
+        self.project = Project(self.study, self)
+        self.save = SavePanel(self.study, self.project)
+        buttons = self.save.new_file_buttons()
+        self.settings.layout().addLayout(column(row(*buttons[:2]), row(*buttons[2:])))
 
         self.tabs = QTabWidget(usesScrollButtons=False)
         self.tabs.addTab(_page(self.history, self.count, self.classes), "Classes")
         self.tabs.addTab(self.suggestions, "Pick")
         self.tabs.addTab(self.strokes, "Paint")
         self.tabs.addTab(self.objects, "Objects")
-        self.tabs.addTab(_page(self.densities, self.sweep, self.extras), "Explore")
+        self.tabs.addTab(_page(self.profiles, self.sweep, self.extras), "Explore")
         self.tabs.addTab(self.compare, "Compare")
         self.tabs.addTab(self.save, "Save")
         self._workbench = QWidget(visible=False)
@@ -110,12 +119,20 @@ class SegmentDock(Dock):
 
         session.shown.connect(self._show_workbench)
         self.running.painting.connect(self.running.guarded(self._paint_first))
+        self.project.painting.connect(self.show_strokes)
         self.inputs.picker.picked.connect(self._suggest_preset)
         self._is_preset_suggested = False
         self._suggest_preset()
 
+    def showEvent(self, event: QEvent) -> None:
+        super().showEvent(event)
+        self.project.watch(_outermost(self))
+
     def _paint_first(self) -> None:
         self.strokes.begin()
+        self.show_strokes()
+
+    def show_strokes(self) -> None:
         self.tabs.setCurrentWidget(self.strokes)
         self._show_workbench()
 

@@ -44,6 +44,7 @@ KINDS = {
 
 MAPS = ("local_weights", "edge_strength", "uncertainty", "shading")  # those that a preset may lack
 STACKS = ("posterior_stack", "local_weights_stack")  # plane k is that of label k
+ON_REQUEST = ("global_weights", *MAPS)  # they become layers when they are first switched on
 LIVE = ("labels", "global_weights", *MAPS, *STACKS)
 
 

@@ -1,5 +1,7 @@
 """napari with the plugin docked."""
 
+from pathlib import Path
+
 import napari
 from qtpy.QtCore import QTimer
 
@@ -18,7 +20,9 @@ def open_viewer(layers: list[LayerData]) -> tuple[napari.Viewer, SegmentDock]:
     return viewer, dock
 
 
-def show(layers: list[LayerData]) -> None:
+def show(layers: list[LayerData], project: Path | None = None) -> None:
     """Returns when the user closes the window."""
-    open_viewer(layers)
+    _, dock = open_viewer(layers)
+    if project is not None:
+        dock.project.open(project)
     napari.run()

@@ -1,8 +1,8 @@
 """The layers that we put in the viewer. One that the user has edited is theirs, and is never written to again."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,19 @@ from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer
 from qtpy.QtCore import QObject, QTimer, Signal
 
-from napari_mmseg.gui.kinds import LIVE, Content, Kind, kind_of, label_colours, new_layer, outline, refill, unmark
+from napari_mmseg.gui.kinds import (
+    LIVE,
+    ON_REQUEST,
+    Content,
+    Kind,
+    kind_of,
+    label_colours,
+    new_layer,
+    outline,
+    refill,
+    unmark,
+)
+from napari_mmseg.gui.source import Source
 
 _BUSY_SECONDS = 0.02  # after this long on layers, the event loop gets a turn
 
@@ -75,12 +87,28 @@ class Outputs(QObject):
             return None
         return owned.content.source.placement.gathered(owned.given).copy()
 
+    def edits(self) -> list[np.ndarray]:
+        """The values of every layer that the user has painted on, whichever image it is of."""
+        painted = (owned for owned in self._owned.values() if owned.layer.data is owned.given and owned.is_edited)
+        return [owned.content.source.placement.gathered(owned.given) for owned in painted]
+
+    def is_keepsake(self, layer: Layer) -> bool:
+        kept = (owned for (_, key), owned in self._owned.items() if kind_of(key).keepsake)
+        return any(owned.layer is layer and not owned.content.is_lazy for owned in kept)
+
     def put(self, key: str, content: Content) -> None:
         self.turn_to(content.source.layer)
         self._latest[key] = content
-        if key not in self._deleted:
+        if key not in self._deleted and (key not in ON_REQUEST or self.layer(key) is not None):
             self._waiting[key] = content
             self._timer.start()
+
+    def follow_scale(self, rescaled: Callable[[Source], Source]) -> None:
+        """The layers have been given another pixel size."""
+        for contents in (self._waiting, self._latest):
+            contents.update({key: replace(each, source=rescaled(each.source)) for key, each in contents.items()})
+        for owned in self._owned.values():
+            owned.content = replace(owned.content, source=rescaled(owned.content.source))
 
     def turn_to(self, image: Image) -> None:
         """Labels and objects stay with their image. The maps' layers go on to the next, since new ones are slow."""

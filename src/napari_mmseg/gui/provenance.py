@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -42,6 +43,13 @@ def inputs_script(source: Source) -> tuple[Callable[[], Script], dict[str, Any]]
     return lines, source.axes | {"mask": Code("mask") if source.masks else None}
 
 
+def all_channels_script(whole: Source) -> Callable[[], Script]:
+    """The lines after which `result` is measured in the channels that were not segmented too."""
+    planes = f"np.moveaxis(image, {whole.axes['channel_axis']}, 0)"
+    line = f"result = replace(result, image=replace(result.image, original={planes}))"
+    return lambda: Script().then(inputs_script(whole)[0]).then(line, import_of(replace), "import numpy as np")
+
+
 _CONSOLE = "from napari import current_viewer"
 
 
@@ -49,7 +57,7 @@ def _expression(piece: Piece) -> tuple[str, set[str]]:
     """A file or sample is only named if it still holds the layer's values."""
     for expression, functions, load in _candidates(piece):
         with suppress(ValueError, OSError, IndexError):
-            if _same_values(load(), piece.data):
+            if same_values(load(), piece.data):
                 return expression, set(map(import_of, functions))
     level = "[0]" if piece.layer.multiscale else ""
     return f"current_viewer().layers[{piece.layer.name!r}].data{level}", {_CONSOLE}
@@ -74,7 +82,7 @@ def _candidates(piece: Piece) -> Iterator[tuple[str, list[Callable], Callable[[]
         yield call("imread", path), [imread], lambda: imread(path)
 
 
-def _same_values(loaded: Any, data: Any) -> bool:
+def same_values(loaded: Any, data: Any) -> bool:
     """Lazy arrays are taken on trust."""
     if (loaded.shape, loaded.dtype.kind) != (data.shape, data.dtype.kind):
         return False

@@ -101,8 +101,8 @@ def view_of(
     with_stacks: bool = False,
 ) -> View:
     """Slow, so for the worker's thread. The shading comes only with the last view of a run."""
-    naming = source.table_unit, source.channel_names
     if isinstance(state, TiledState):
+        naming = source.table_unit, source.channel_names
         table = class_table(state, *naming, tiles.moments) if tiles and tiles.moments else None
         return View(
             source, Frame(state.model, state.history, {"labels": tiles.levels} if tiles else {}, table), None, True
@@ -111,7 +111,9 @@ def view_of(
     frame = frame_of(state, maps, muted)
     planes = zip(STACKS, (maps.posterior, maps.local_weights), strict=True) if with_stacks else ()
     pictures = frame.pictures | {key: maps.per_class(values) for key, values in planes if values is not None}
-    table = class_table(state, *naming, frame_moments(pictures["labels"], state.image, state.n_classes))
+    measured, names = source.measured(state)
+    moments = frame_moments(pictures["labels"], measured.image, state.n_classes)
+    table = class_table(state, source.table_unit, names, moments)
     return View(
         source, replace(frame, pictures=pictures, table=table), maps, is_last, state.shading if is_last else None
     )

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from qtpy.QtWidgets import QFileDialog
+from napari.layers import Layer
+from qtpy.QtWidgets import QFileDialog, QWidget
 
 from napari_mmseg.files.calibration import Calibration
 from napari_mmseg.gui.reader import ORIGIN, Origin
@@ -14,15 +15,14 @@ from napari_mmseg.gui.widgets import Panel
 
 LABEL_FORMATS = {"TIFF": ".tif", "NIfTI": ".nii.gz", "OME-Zarr": ".zarr"}
 TABLE_FORMATS = {"Table": ".csv"}
-_ENDING = re.compile(r"(\.(tif|nii|gz|zarr|png))+$")
+_ENDING = re.compile(r"(\.(tif|nii|gz|zarr|png|csv|json|mmseg))+$")
 
 
 def save(
     panel: Panel, result: Result, what: str, formats: dict[str, str], write: Callable[[Path], Iterable[float] | None]
 ) -> None:
     """`write` may yield the fraction that it has done."""
-    name = "".join(character if character.isalnum() or character in " ._-" else "_" for character in result.source.name)
-    name += ".preview" * result.source.is_part
+    name = file_stem(result.source.name) + ".preview" * result.source.is_part
     path = ask_where(panel, f"Save the {what}", folder_of(result), f"{name}.{what}", formats)
     if path is None:
         return
@@ -37,7 +37,11 @@ def save(
     panel.session.new_task(saves=True).stream(work, panel.session.say, newest_only=True)
 
 
-def ask_where(panel: Panel, title: str, folder: Path, name: str, formats: dict[str, str]) -> Path | None:
+def file_stem(name: str) -> str:
+    return "".join(character if character.isalnum() or character in " ._-" else "_" for character in name)
+
+
+def ask_where(panel: QWidget, title: str, folder: Path, name: str, formats: dict[str, str]) -> Path | None:
     """`formats` maps a description to its ending. The dialog adds the ending before it asks about replacing a file."""
     filters = {f"{kind} (*{ending})": ending for kind, ending in formats.items()}
     dialog = QFileDialog(panel, title, str(folder))
@@ -57,12 +61,12 @@ def ask_where(panel: Panel, title: str, folder: Path, name: str, formats: dict[s
     return path
 
 
-def folder_of(result: Result | None) -> Path:
-    """That of the image's file, if it has one."""
-    if result is None:
+def folder_of(result: Result | None, layer: Layer | None = None) -> Path:
+    """That of the file of the result's image, or else of this layer, if it has one."""
+    if (layer := layer if result is None else result.source.layer) is None:
         return Path.cwd()
-    origin = result.source.layer.metadata.get(ORIGIN)
-    path = origin.path if isinstance(origin, Origin) else result.source.layer.source.path
+    origin = layer.metadata.get(ORIGIN)
+    path = origin.path if isinstance(origin, Origin) else layer.source.path
     return Path(path).parent if path else Path.cwd()
 
 

@@ -153,6 +153,15 @@ class Session(QObject):
             self._redraw(self.settled)
             self.look_back(self._looked_at)
 
+    def forget_all(self) -> None:
+        """Before the layers are replaced by a project's."""
+        for task in (self._fitting, self._drawing, self._looking):
+            task.cancel()
+        self.outputs.cancel()
+        self.result = self.view = self._settled_view = self.fit = None
+        self.past, self.future, self.strokes = [], [], Strokes(self.viewer)
+        self.changed.emit()
+
     def shut_down(self) -> None:
         for task, saves in self._tasks.items():
             task.cancel()

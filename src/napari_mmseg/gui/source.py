@@ -1,12 +1,15 @@
 """The layers that a run reads, as arguments for the core. Nothing here loads a lazy array."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from napari.layers import Image, Layer
 
+from napari_mmseg.batch.recipe import Recipe
+from napari_mmseg.core.state import State
 from napari_mmseg.files.samples import is_grey
 from napari_mmseg.gui.axes import Role, axis_with
 from napari_mmseg.gui.geometry import Placement, full_data, grid_shape, pixel_size
@@ -43,6 +46,11 @@ class Source:
     axes: dict[str, Any]  # channel_axis, time_axis and spacing, for the stacked pieces
     unit: str | None
     placement: Placement
+    roles: tuple[Role, ...]
+    channels: tuple[Channel, ...]
+    mask_layer: Layer | None = None  # the first of `masks` reads it
+    masking: Recipe | None = None  # the steps that made that mask
+    whole: "Source | None" = None  # with every channel of the image, where only some are segmented
 
     @classmethod
     def of(
@@ -88,7 +96,41 @@ class Source:
             },
             unit=unit,
             placement=Placement.over(layer, [part.start for part in region], channel_axis),
+            roles=tuple(roles),
+            channels=tuple(channels),
+            mask_layer=mask,
         )
+
+    def among(self, recorded: Sequence[Channel]) -> "Source":
+        """Measured in all these channels, of which it has some."""
+        if tuple(recorded) == self.channels:
+            return self
+        whole = Source.of(self.layer, self.roles, recorded, None, self.region)
+        names = tuple(whole.channel_names[recorded.index(channel)] for channel in self.channels)
+        return replace(self, name=whole.name, channel_names=names, whole=whole)
+
+    def rescaled(self) -> "Source":
+        """With the pixel size that its layer has now."""
+        now = Source.of(self.layer, self.roles, self.channels, None, self.region)
+        whole = self.whole and self.whole.rescaled()
+        return replace(self, axes=now.axes, unit=now.unit, placement=now.placement, whole=whole)
+
+    def measured(self, state: State) -> tuple[State, tuple[str, ...]]:
+        """A result that is measured in every channel of the image, and their names. It may read the image."""
+        if self.whole is None or not isinstance(state.image.inside, np.ndarray):
+            return state, self.channel_names
+        shown = replace(state, image=replace(state.image, original=self.whole._planes))
+        vars(shown).update({name: vars(state)[name] for name in ("model", "labels") if name in vars(state)})
+        return shown, self.whole.channel_names
+
+    @cached_property
+    def _planes(self) -> np.ndarray:
+        return np.moveaxis(np.asarray(self.image()), self.axes["channel_axis"], 0)
+
+    @property
+    def own_masks(self) -> tuple[Callable[[], Any], ...]:
+        """The image's transparency."""
+        return self.masks[self.mask_layer is not None :]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -198,5 +240,5 @@ def _pieces(
         return (piece(layer, channels[0].index),), None
     if any(channel.layer is not layer for channel in channels):
         return tuple(piece(channel.layer, channel.index) for channel in channels), 0
-    everything = len(channels) == full_data(layer).shape[axis]
+    everything = [channel.index for channel in channels] == list(range(full_data(layer).shape[axis]))
     return (piece(layer, slice(None) if everything else [channel.index for channel in channels]),), axis

@@ -129,6 +129,13 @@ class StrokeSet:
             sheet.renumber(lookup, applied.get(sheet, Marks()), self._applied[result].get(sheet, Marks()))
             sheet.recolour(self.colours())
 
+    def take_as_applied(self) -> None:
+        """The result has followed the strokes as they are, so that going back to it keeps them."""
+        for sheet in self.sheets:
+            sheet.seen = sheet.read()
+        if self.basis is not None:
+            self._applied[self.basis] = {sheet: sheet.seen for sheet in self.sheets}
+
     def _homes(self, result: Result, taught: Taught | None) -> dict[int, int]:
         """For strokes that came before any class: the label that most of each value's pixels got, if it is free."""
         homes: dict[int, int] = {}
@@ -174,6 +181,10 @@ class Strokes:
         self._turn_to(next(kin, None) or next(here, StrokeSet(None)), result.source)
         if self.current.basis is not result:
             self.current.follow(result, taught)
+
+    @property
+    def sheets(self) -> list[Sheet]:
+        return [sheet for known in self._sets for sheet in known.sheets]
 
     def forget(self, layer: object) -> None:
         """The layer was removed from the viewer."""

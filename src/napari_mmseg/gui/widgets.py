@@ -83,6 +83,10 @@ class LayerPicker(QComboBox):
     def layer(self) -> Any:
         return self._layers[self.currentIndex()] if self.currentIndex() >= 0 else None
 
+    def choose(self, layer: Layer | None) -> None:
+        if layer in self._layers:
+            self.setCurrentIndex(self._layers.index(layer))
+
     def refresh(self) -> None:
         """Without an entry for none, a layer that has just been opened becomes the choice."""
         known, chosen = self._layers, self.layer

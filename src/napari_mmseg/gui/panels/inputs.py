@@ -1,5 +1,7 @@
 """What to segment: the image, its axes and channels, and a mask."""
 
+from dataclasses import replace
+
 from napari.layers import Image, Labels, Layer, Shapes
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QComboBox, QFormLayout, QLabel, QListWidget, QListWidgetItem
@@ -7,6 +9,7 @@ from qtpy.QtWidgets import QComboBox, QFormLayout, QLabel, QListWidget, QListWid
 from napari_mmseg.gui.axes import Role, describe_layout, guess_roles
 from napari_mmseg.gui.geometry import grid_shape, to_world, visible_region
 from napari_mmseg.gui.kinds import is_ours
+from napari_mmseg.gui.mask_steps import made_of, with_steps
 from napari_mmseg.gui.reader import ORIGIN, Origin
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.source import Channel, Source, own_channels
@@ -42,6 +45,7 @@ class InputsPanel(Panel):
         self.role_boxes: list[QComboBox] = []
         self._axes_form = QFormLayout()
         self._channels: list[Channel] = []
+        self._ordered: list[Channel] = []  # as a model wants them
         self._layout_seen: tuple = ()
         self._ticks: dict[tuple, bool] = {}  # the user's own
         column(self._axes_form, self.channel_list, row(QLabel("Mask"), self.mask), parent=self)
@@ -60,7 +64,25 @@ class InputsPanel(Panel):
     @property
     def channels(self) -> list[Channel]:
         ticks = (self.channel_list.item(n).checkState() == Qt.CheckState.Checked for n in range(len(self._channels)))
-        return [channel for channel, ticked in zip(self._channels, ticks, strict=True) if ticked]
+        ticked = [channel for channel, is_ticked in zip(self._channels, ticks, strict=True) if is_ticked]
+        return self._ordered if len(ticked) == len(self._ordered) and set(ticked) == set(self._ordered) else ticked
+
+    @property
+    def recorded(self) -> list[Channel]:
+        """The ticked channels, and the others of the same file."""
+        layer, ticked = self.picker.layer, self.channels
+        return [channel for channel in self._channels if channel in ticked or _belong_together(layer, channel.layer)]
+
+    @property
+    def offered(self) -> list[Channel]:
+        return self._channels
+
+    def choose_channels(self, channels: list[Channel]) -> None:
+        """Exactly these, in this order."""
+        self._ordered = channels
+        self._ticks |= {self._key(channel): channel in channels for channel in self._channels}
+        self._list_channels()
+        self._announce()
 
     def source(self, only_visible: bool = False) -> Source:
         layer = self.picker.layer
@@ -69,7 +91,12 @@ class InputsPanel(Panel):
         self.refresh()
         self._face_space(layer)
         region = visible_region(layer, self.session.viewer) if only_visible else None
-        return Source.of(layer, self.roles, self.channels, self.mask.layer, region)
+        roles, recorded, mask, made = self.roles, self.recorded, self.mask.layer, made_of(self.mask.layer)
+        if made is None or any(made.image == str(channel.layer.unique_id) for channel in recorded):
+            source = Source.of(layer, roles, self.channels, mask, region).among(recorded)
+            return replace(source, masking=None if made is None else made.masking)
+        source = Source.of(layer, roles, self.channels, None, region).among(recorded)
+        return with_steps(source, Source.of(layer, roles, recorded), mask, made.masking)
 
     def refresh(self) -> None:
         """Guess again if the image is another, or has been given other data."""

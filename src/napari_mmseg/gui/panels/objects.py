@@ -1,28 +1,41 @@
 """A class as objects to count and measure."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from qtpy.QtCore import QEvent, Qt
-from qtpy.QtWidgets import QAbstractItemView, QComboBox, QDoubleSpinBox, QLabel, QSizePolicy
+from qtpy.QtCore import QEvent, Qt, QTimer
+from qtpy.QtWidgets import QAbstractItemView, QComboBox, QDoubleSpinBox, QLabel, QSizePolicy, QSlider
 
-from napari_mmseg.analysis.classes import pixel_measure
+from napari_mmseg.analysis.classes import pixel_measure, specimen_labels
 from napari_mmseg.analysis.objects import find_objects, object_table
 from napari_mmseg.analysis.script import Code, Script, call, import_of
+from napari_mmseg.batch.corrections import pixel_digest
+from napari_mmseg.batch.selection import Objects, Range
 from napari_mmseg.files.tables import write_csv
 from napari_mmseg.files.write import write_labels
 from napari_mmseg.gui.axes import counted
 from napari_mmseg.gui.kinds import Content
+from napari_mmseg.gui.panels.inputs import InputsPanel
+from napari_mmseg.gui.panels.object_plot import ObjectPlotPanel
+from napari_mmseg.gui.panels.object_tools import ObjectTools, paint_over
+from napari_mmseg.gui.panels.within import WithinPanel
+from napari_mmseg.gui.provenance import all_channels_script
 from napari_mmseg.gui.result import Result
 from napari_mmseg.gui.saving import LABEL_FORMATS, TABLE_FORMATS, calibration_of, save
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.table import Table, readable
-from napari_mmseg.gui.widgets import Note, Panel, column, narrowable, row, swatch, tick, wrapped
+from napari_mmseg.gui.widgets import Fold, Note, Panel, column, narrowable, row, swatch, tick, wrapped
+
+_EXACT_TIP = (
+    "Take the class pixel for pixel. Otherwise specks are dropped, and unless the class was taught, each "
+    "object is drawn at its own edge and dim ones are added."
+)
+_NOTCHES = 20
 
 
 class ObjectsPanel(Panel):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, inputs: InputsPanel) -> None:
         super().__init__(session)
         self.which = narrowable(QComboBox(toolTip="The class whose pieces are the objects."))
         self.find = self.button(
@@ -30,8 +43,14 @@ class ObjectsPanel(Panel):
         )
         self.find.setObjectName("main")
         self.split = tick(
-            "Split touching", "Cut objects apart where their outline narrows, or a faint seam runs between them."
+            "Split touching", "Cut objects apart where their outline narrows, or a faint seam runs between them.", True
         )
+        self.splitting = QSlider(Qt.Orientation.Horizontal, maximum=_NOTCHES, pageStep=2, tracking=False)
+        self.splitting.setValue(_NOTCHES // 2)
+        self.splitting.setToolTip("How readily touching objects are split.")
+        self.exact = tick("Exact", _EXACT_TIP)
+        self.tools, self.plot = ObjectTools(session), ObjectPlotPanel(session)
+        self.within = WithinPanel(inputs, self._options)
         self.fill = tick("Fill holes", "Count what an object encloses as part of it.")
         self.border = tick("Drop at border", "Leave out objects that the edge of the image or mask cuts off.")
         self.smallest, self.largest = _SizeBox("0"), _SizeBox("any")
@@ -49,33 +68,91 @@ class ObjectsPanel(Panel):
         sizes = row(self._size_name, self.smallest, QLabel("to"), self.largest)
         for box in (self.smallest, self.largest):
             sizes.setStretchFactor(box, 1)
+        folded = {"Edit": self.tools, "Plot and filter": self.plot, "Look within": self.within}
         column(
             row(self.which, self.find),
-            row(self.split, self.fill, self.border),
+            row(self.split, self.splitting),
+            row(self.fill, self.border, self.exact),
             sizes,
             self.summary,
             self.table,
+            row(*(Fold(title, panel) for title, panel in folded.items()), None),
+            *folded.values(),
             row(self.save_table, self.save_labels),
             parent=self,
             margin=4,
         )
-        self._task = session.new_task()
+        self._task, self._measuring = session.new_task(), session.new_task()
         self._listed: Result | None = None
-        self._found: tuple[Result, np.ndarray, dict[str, Any]] | None = None
+        self._found: tuple[Result, np.ndarray, Objects] | None = None
+        self._measured: np.ndarray | None = None  # the edited objects that the table is of
+        self._lineage: object = None  # of the results whose objects the user has asked for
+        self._edits: dict[str, np.ndarray] = {}  # by the digest of their image
+        self._rest = QTimer(self, singleShot=True, interval=0)
+        self._rest.timeout.connect(self._measure_edits)
+        self.plot.filtered.connect(self.guarded(self._find_again))
+        self.splitting.valueChanged.connect(self.guarded(self._find_again))
         for signal in (self.which.activated, self.smallest.valueChanged, self.largest.valueChanged):
             signal.connect(self.guarded(self._find_again))
-        for option in (self.split, self.fill, self.border):
+        for option in (self.split, self.fill, self.border, self.exact):
             option.toggled.connect(self.guarded(self._find_again))
         self.table.clicked.connect(lambda index: self._go_to(index.row()))
         session.changed.connect(self._update)
+
+    @property
+    def found_with(self) -> Objects | None:
+        """The options of the objects on screen."""
+        return self._found and self._found[2]
+
+    @property
+    def wanted(self) -> Objects | None:
+        """The options for a recipe. They outlast the objects on screen, for as long as the classes do."""
+        result = self.session.result
+        return self._options() if result is not None and result.lineage is self._lineage else None
+
+    def edits(self) -> dict[str, np.ndarray]:
+        """The objects that were changed by hand, by the digest of their image."""
+        self._note_edits()
+        return dict(self._edits) if self.wanted else {}
+
+    def find_with(self, options: Objects, edited: np.ndarray | None = None) -> None:
+        """Set the controls and find the objects. `edited` is then painted over them."""
+        state = self.session.as_painted().state
+        self.choose(replace(options, label=next(iter(options.labels_in(state)), 1)))
+        self._find(options, edited)
+
+    def choose(self, options: Objects, edits: dict[str, np.ndarray] | None = None) -> None:
+        """Set the controls, for the result on screen. The class is given by its label."""
+        self._task.cancel()
+        self._found = None  # so that the controls do not start a search each
+        self._lineage, self._edits = self.session.as_painted().lineage, self._edits if edits is None else edits
+        self.which.setCurrentIndex(int(options.label) - 1)
+        for box, name in (
+            (self.split, "split_touching"),
+            (self.fill, "fill_holes"),
+            (self.border, "drop_border"),
+            (self.exact, "exact"),
+        ):
+            box.setChecked(getattr(options, name))
+        self.splitting.setValue(round(options.splitting * _NOTCHES))
+        self.smallest.setValue(options.min_size)
+        self.largest.setValue(options.max_size or 0)
+        self.plot.ranges = {kept.column: kept for kept in options.keep}
 
     def with_objects(self, script: Script) -> Script:
         """The script, and the lines for the objects if there are any."""
         if self._found is None:
             return script
         result, _, options = self._found
-        naming = result.source.table_unit, list(result.source.channel_names)
-        script = script.then(f"objects = {call('find_objects', Code('result'), **options)}", import_of(find_objects))
+        source = result.source
+        naming = source.table_unit, list((source.whole or source).channel_names)
+        if source.whole is not None:
+            script = script.then(all_channels_script(source.whole))
+        if options.keep or not isinstance(options.label, int):
+            line = f"objects, table = {call(f'{options!r}.measure', Code('result'), *naming)}"
+            return script.then(line, import_of(Objects), import_of(Range))
+        line = f"objects = {call('find_objects', Code('result'), options.label, **options.options())}"
+        script = script.then(line, import_of(find_objects))
         return script.then(
             f"table = {call('object_table', Code('result'), Code('objects'), *naming)}", import_of(object_table)
         )
@@ -97,7 +174,13 @@ class ObjectsPanel(Panel):
             return
         self._listed, model = result, result.state.model
         is_same = listed is not None and listed.labelling is result.labelling
-        chosen = self.which.currentIndex() if is_same else _likeliest(result)
+        before = [tag.track for tag in listed.state.model.classes] if listed else []
+        tracks, index = [tag.track for tag in model.classes], self.which.currentIndex()
+        is_kin = listed is not None and listed.lineage is result.lineage and index in range(len(before))
+        if is_kin and before[index] in tracks:
+            chosen = tracks.index(before[index])
+        else:
+            chosen, self._lineage, self._edits = _likeliest(result), None, {}
         self.which.clear()
         for name, colour in zip(model.names, model.colours, strict=True):
             self.which.addItem(swatch(colour), name)
@@ -108,50 +191,98 @@ class ObjectsPanel(Panel):
         if not is_same:
             self._task.cancel()
             self._show(None, {})
+        elif self._found is not None and self._found[0].source is not result.source:  # of another pixel size
+            self._found = result, *self._found[1:]
+            self._measure(self.session.outputs.edited("objects"))
 
     def _find_again(self) -> None:
         if self._found is not None or self._task.busy:
             self._find()
 
-    def _find(self) -> None:
-        result = self.session.as_painted()
+    def _options(self) -> Objects:
+        return Objects(
+            self.which.currentIndex() + 1,
+            split_touching=self.split.isChecked(),
+            fill_holes=self.fill.isChecked(),
+            min_size=self.smallest.value(),
+            max_size=self.largest.value() or None,
+            drop_border=self.border.isChecked(),
+            splitting=self.splitting.value() / _NOTCHES,
+            exact=self.exact.isChecked(),
+            keep=tuple(self.plot.ranges.values()),
+        )
+
+    def _find(self, options: Objects | None = None, edited: np.ndarray | None = None) -> None:
+        result, chosen = self.session.as_painted(), options or self._options()
         state, source = result.state_in_memory("to find objects in"), result.source
-        options: dict[str, Any] = {
-            "label": self.which.currentIndex() + 1,
-            "split_touching": self.split.isChecked(),
-            "fill_holes": self.fill.isChecked(),
-            "min_size": self.smallest.value(),
-            "max_size": self.largest.value() or None,
-            "drop_border": self.border.isChecked(),
-        }
 
         def work() -> tuple[np.ndarray, dict[str, list]]:
-            objects = find_objects(state, **options)
-            table = object_table(state, objects, source.table_unit, source.channel_names)
-            return objects.astype(np.uint16) if len(table["object"]) < 2**16 else objects, table
+            measured, names = source.measured(state)
+            return chosen.measure(measured, source.table_unit, names)
 
-        self._task.call(work, lambda found: self._show((result, found[0], options), found[1]))
+        def deliver(found: tuple[np.ndarray, dict[str, list]]) -> None:
+            if self._found is not None and self._found[2].label != chosen.label:
+                self._edits = {}
+            self._lineage = result.lineage
+            self._show((result, found[0], chosen), found[1])
+            if edited is not None and (layer := self.session.outputs.layer("objects")) is not None:
+                paint_over(layer, source.placement.spread(edited))
 
-    def _show(self, found: tuple[Result, np.ndarray, dict[str, Any]] | None, table: dict[str, list]) -> None:
-        self._found = found
+        self._task.call(work, deliver)
+
+    def _on_painted(self) -> None:
+        self._rest.start()
+
+    def _measure_edits(self) -> None:
+        edited = self._note_edits()
+        is_same = edited is self._measured or (edited is not None and np.array_equal(edited, self._measured))  # type: ignore[arg-type]
+        if not is_same:
+            self._measure(edited)
+
+    def _note_edits(self) -> np.ndarray | None:
+        if self._found is None:
+            return None
+        edited = self.session.outputs.edited("objects")
+        if edited is not None:
+            self._edits[pixel_digest(self._found[0].state.image)] = edited
+        elif self._edits:
+            self._edits.pop(pixel_digest(self._found[0].state.image), None)
+        return edited
+
+    def _measure(self, edited: np.ndarray | None) -> None:
+        if self._found is not None:
+            (result, found, _), self._measured = self._found, edited
+            self._measuring.call(lambda: _table_of(result, found if edited is None else edited), self._list)
+
+    def _list(self, table: dict[str, list]) -> None:
         self.table.set_columns(table)
         self.table.horizontalHeader().setSortIndicator(0, Qt.SortOrder.AscendingOrder)
-        for button in (self.save_table, self.save_labels):
-            button.setEnabled(found is not None)
-        if found is None:
+        self.plot.set_table(table)
+        if self._found is None:
             self.summary.setText("Choose a class, and press Find objects.")
             return
-        result, objects = found[:2]
+        result = self._found[0]
         heading = pixel_measure(result.state.image, result.source.table_unit)[0]
         sizes = table[heading]
         name, _, unit = heading.removesuffix(")").partition(" (")
         typical = f", with a median {name} of {readable(float(np.median(sizes)))} {unit}" if sizes else ""
         self.summary.setText(f"{counted(len(sizes), 'object')}{typical.rstrip()}.")
-        self.session.outputs.put("objects", Content(result.source, objects))
-        self.session.outputs.show("objects", True)
-        self.table.clearSelection()
-        if (layer := self.session.outputs.layer("objects")) is not None:
+
+    def _show(self, found: tuple[Result, np.ndarray, Objects] | None, table: dict[str, list]) -> None:
+        self._found, self._measured = found, None
+        self._measuring.cancel()
+        for widget in (self.save_table, self.save_labels, self.tools):
+            widget.setEnabled(found is not None)
+        if found is not None:
+            self.session.outputs.put("objects", Content(found[0].source, found[1]))
+            self.session.outputs.show("objects", True)
+            self.table.clearSelection()
+        if found is not None and (layer := self.session.outputs.layer("objects")) is not None:
             layer.show_selected_label = False
+            for signal in (layer.events.paint, layer.events.set_data):  # napari's own undo only redraws the layer
+                signal.connect(self._on_painted)
+            self._on_painted()  # equal objects leave the layer as the user has edited it
+        self._list(table)
 
     def _go_to(self, number: int) -> None:
         layer = self.session.outputs.layer("objects")
@@ -174,10 +305,9 @@ class ObjectsPanel(Panel):
         if self._found is None:
             return
         result, shown, edited = self._found[0], self.table.content.columns, self.session.outputs.edited("objects")
-        naming = result.source.table_unit, result.source.channel_names
 
         def write(path: Path) -> None:
-            write_csv(path, shown if edited is None else object_table(result.state, edited, *naming))
+            write_csv(path, shown if edited is None else _table_of(result, edited))
 
         save(self, result, "objects", TABLE_FORMATS, write)
 
@@ -189,13 +319,18 @@ class ObjectsPanel(Panel):
             save(self, result, "objects", LABEL_FORMATS, lambda path: write_labels(path, labels, calibration))
 
 
+def _table_of(result: Result, objects: np.ndarray) -> dict[str, list]:
+    state, names = result.source.measured(result.state)
+    return object_table(state, objects, result.source.table_unit, names)
+
+
 def _likeliest(result: Result) -> int:
     """The index of the brightest class, or of the darkest where the brightest is the background."""
-    last = result.state.n_classes - 1
+    indices = [label - 1 for label in specimen_labels(result.state.model)] or [0]
     if result.tiles is not None:
-        return last
-    pixels = np.bincount(result.state.labels.ravel()[::97], minlength=last + 2)[1:]
-    return 0 if pixels.argmax() == last else last
+        return indices[-1]
+    pixels = np.bincount(result.state.labels.ravel()[::97], minlength=result.state.n_classes + 1)[1:]
+    return indices[0 if pixels[indices].argmax() == len(indices) - 1 else -1]
 
 
 class _SizeBox(QDoubleSpinBox):

@@ -12,6 +12,7 @@ from napari_mmseg.gui.masks import strokes_on
 from napari_mmseg.gui.panels.inputs import InputsPanel
 from napari_mmseg.gui.panels.pointer import Pointer
 from napari_mmseg.gui.panels.settings import SettingsPanel
+from napari_mmseg.gui.recipes import source_like
 from napari_mmseg.gui.result import Result
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.source import Source
@@ -153,7 +154,8 @@ class StrokesPanel(Panel):
 
     def _take_brush(self, label: int) -> None:
         if self._is_elsewhere and (result := self.session.settled) is not None:
-            commands.carry(self.session, result, self._inputs.source(), self._settings.cluster.text().strip())
+            source = source_like(self._inputs, result.source, result.state.model)
+            commands.carry(self.session, result, source, self._settings.cluster.text().strip())
             self._wanted = label
             return
         layer = self._ready_sheet().layer

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -68,13 +68,27 @@ class Learning(Method):
         lookup = np.minimum(range(256), state.n_classes) + np.searchsorted(values, range(256), "right")
         paintings = [(image, relabel(own, lookup)) for image, own in paintings]
         blank = replace(model, settings=settings, classes=model.classes + model.spare_tags(len(values)))
-        # An image that the model was applied to goes on with the lesson of the image that taught it.
-        taught = (own for own in (state, *(other for other, _ in others)) if isinstance(own, TaughtState))
-        if source := next((own for own in taught if _lesson_of(own.fitted) is _lesson_of(model)), None):
+        if source := self.teacher_of(state, [other for other, _ in others]):
             lesson, homes = source.lesson, np.where(source.homes < 0, -1, model.owners[source.homes])
         else:
             lesson, homes = self._lesson(state, was_seen=True), np.arange(state.n_classes)
         return _taught(state, lesson, blank, homes, paintings, first)
+
+    @staticmethod
+    def teacher_of(state: State, others: Sequence[State]) -> TaughtState | None:
+        """An image that the model was applied to goes on with the lesson of the image that taught it."""
+        taught = (own for own in (state, *others) if isinstance(own, TaughtState))
+        return next((own for own in taught if _lesson_of(own.fitted) is _lesson_of(state.fitted)), None)
+
+    def reopened(self, state: State, image: Image, was_seen: bool, homes: np.ndarray) -> TaughtState:
+        """A state of a saved taught model, with its lesson, which was first given on `image`."""
+        start = state.fitted.feature_set().start
+        if homes.shape != (len(start.classes),) or not ((homes >= -1) & (homes < len(state.fitted.owners))).all():
+            raise ValueError("The saved lesson does not match its model.")
+        lesson = self._lesson(finish(self._method_of(start).apply(image, start)), was_seen)
+        return TaughtState(
+            **{each.name: getattr(state, each.name) for each in fields(State)}, lesson=lesson, homes=homes
+        )
 
     def apply(self, image: Image, model: Model) -> Iterator[State]:
         taught, history = model.feature_set(), History()

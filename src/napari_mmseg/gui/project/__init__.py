@@ -1,0 +1,1 @@
+"""A project file, which brings the window back."""
