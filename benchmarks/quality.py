@@ -2,6 +2,7 @@
 
 import argparse
 from contextlib import nullcontext
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -21,6 +22,11 @@ def nothing_rare(*_):
     return ()
 
 
+def unchanged(fit, *_):
+    yield from ()
+    return fit
+
+
 def ablations():
     return {
         "⟨u⟩": (nullcontext(), {"use_line_process": False}),
@@ -29,7 +35,12 @@ def ablations():
         "shading": (nullcontext(), {"correct_shading": False}),
         "rare classes": without("default.method.rare_classes", nothing_rare),
         "spread": without("default.method.split_by_spread", lambda *_: None),
-        "rims": without("default.method.rim_classes", lambda *_: np.zeros(1, bool)),
+        "rims": without("default.levels.rim_classes", lambda *_: np.zeros(1, bool)),
+        "staircases": without("default.levels.is_staircase", lambda *_: False),
+        "local means": without("default.method.follow_drift", unchanged),
+        "ratios": without("default.method.split_by_ratios", lambda _: None),
+        "soft edges": without("default.method.sharpen_soft_edges", unchanged),
+        "outliers": without("survey.find_outliers", lambda *_: []),
         "Lloyd's iteration": without("default.start.lloyd", lambda _, means: means),
         "own covariances": without("default.borders._SHRINKAGES", (1.0,)),
         "padding": without("survey.find_fill", lambda *_: None),
@@ -58,12 +69,12 @@ def measure(cases, **settings):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", help=FOLDER_HELP)
+    parser.add_argument("folders", nargs="+", help=FOLDER_HELP)
     parser.add_argument("--ablations", action="store_true")
     arguments = parser.parse_args()
     suites = {
         "phantoms": phantom_cases(FAMILIES, SEEDS),
-        "real": real_cases(arguments.folder),
+        **{Path(folder).name: real_cases(folder) for folder in arguments.folders},
         "flawed": phantom_cases(FLAWED, SEEDS),
     }
     whole = {}

@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import phantoms
 import tifffile
+from scipy import ndimage
 from sklearn.mixture import GaussianMixture
 
 from napari_mmseg import iterate, segment
@@ -21,12 +22,12 @@ from napari_mmseg import iterate, segment
 REPEATS = 5
 
 
-def median_time(work, repeats=REPEATS):
+def median_time(work, repeats=REPEATS, clock=time.perf_counter):
     times = []
     for _ in range(repeats + 1):
-        start = time.perf_counter()
+        start = clock()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return np.median(times[1:])
 
 
@@ -74,6 +75,24 @@ def whole_run(_):
     ours, peer = median_time(lambda: segment(image).labels), sklearn_iteration(image)
     print(f"default, 2048², {segment(image).n_classes} classes: {ours:.2f} s")
     print(f"  which is {ours / peer:.2f} GaussianMixture iterations with 12 components")
+
+
+def volume(_):
+    """In CPU time, since the peer has one thread. The three take turns."""
+    image = blobs((256, 256, 256))
+    works = (
+        lambda: ndimage.gaussian_filter(image, 1) > 0,
+        lambda: segment(image).labels,
+        lambda: np.asarray(segment(image, tiled=True).labels),
+    )
+    times = [[median_time(work, 1, time.process_time) for work in works] for _ in range(REPEATS)]
+    peer, whole, tiled = np.median(times, axis=0)
+    print(f"default, 256³: {whole:.2f} s of CPU, {whole / peer:.2f} times SciPy's Gaussian blur and a threshold")
+    print(f"  in tiles: {tiled:.2f} s, {tiled / peer:.2f} times")
+    tracemalloc.start()
+    segment(image).labels.max()
+    print(f"  {tracemalloc.get_traced_memory()[1] / image.size:.0f} bytes a voxel")
+    tracemalloc.stop()
 
 
 def atropos(arguments):
@@ -143,7 +162,7 @@ def first_state(arguments):
         print(f"512², {checkout}: {whole:.3f} s, ratio {whole / times[-1, 1]:.2f}, first state at {first / whole:.0%}")
 
 
-PARTS = {part.__name__: part for part in (iteration, first_state, whole_run, atropos, scaling, slider)}
+PARTS = {part.__name__: part for part in (iteration, first_state, whole_run, volume, atropos, scaling, slider)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -107,7 +107,7 @@ def test_the_iteration_limit_holds(preset, limit):
 )
 def test_any_small_image_gets_valid_labels(preset, image, n_classes):
     image.flat[0] = 1
-    result = segment(image, preset, n_classes=n_classes, max_iterations=20)
+    result = segment(image, preset, spacing=[1] * image.ndim, n_classes=n_classes, max_iterations=20)
     assert np.array_equal(result.labels > 0, np.isfinite(image))
     assert result.labels.max() <= result.n_classes <= (n_classes or 12)
     assert np.isfinite(result.posterior).all()

@@ -15,7 +15,7 @@ from napari_mmseg.core.image import sample_sites
 from napari_mmseg.core.limits import format_size, memory_limit, memory_needed
 from napari_mmseg.core.presets import MOST_SUGGESTIONS, PRESETS, SUGGESTED
 from napari_mmseg.core.settings import Settings
-from napari_mmseg.core.source import Source, open_source
+from napari_mmseg.core.source import Source, loaded, open_source
 from napari_mmseg.core.state import Progress, State
 from napari_mmseg.files.models import read_model, write_model
 from napari_mmseg.methods import method_for, method_of
@@ -40,7 +40,7 @@ class Model(core.Model):
         spacing: Sequence[float] | None = None,
     ) -> State:
         """Label another image with these classes, keeping their ids. Its scale and exposure are matched to theirs."""
-        return finish(run_model(self, image, channel_axis, time_axis, mask, spacing))
+        return finish(self.iterate(image, channel_axis, time_axis, mask, spacing))
 
     def iterate(
         self,
@@ -51,6 +51,7 @@ class Model(core.Model):
         spacing: Sequence[float] | None = None,
     ) -> Iterator[State]:
         """The states of `apply`."""
+        _check_colours(image, channel_axis, time_axis, spacing)
         return states_of(run_model(self, image, channel_axis, time_axis, mask, spacing))
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -80,7 +81,7 @@ def segment(
     ----------
     image : array
         NumPy, dask, Zarr or the like, of any real dtype. Every axis but `channel_axis` and `time_axis` is spatial,
-        and there are two or three of those.
+        and there are two or three of those. A last axis of 3 or 4 needs `channel_axis`, or `spacing` if it is spatial.
     preset : str
         The method; see `Settings`.
     channel_axis, time_axis : int, optional
@@ -113,6 +114,7 @@ def iterate(
     **settings: Any,
 ) -> Iterator[State]:
     """Like `segment`, with one state per iteration. The last is the result."""
+    _check_colours(image, channel_axis, time_axis, spacing)
     return states_of(run(image, preset, channel_axis, time_axis, mask, spacing, strokes, tiled=tiled, **settings))
 
 
@@ -133,6 +135,7 @@ def suggest(
     A result's name is its `settings.preset`, with which `segment` gives it again. Each takes those of `settings` that
     its preset has.
     """
+    _check_colours(image, channel_axis, time_axis, spacing)
     steps = run_suggestions(image, preset, channel_axis, time_axis, mask, spacing, strokes, tiled=tiled, **settings)
     return (state for state in steps if state is not None)
 
@@ -152,7 +155,7 @@ def run_suggestions(
     """Like `suggest`, with None after each step of the work, so that the caller can give up."""
     source = open_source(image, channel_axis, time_axis, mask, spacing)
     if not _needs_tiles(source, Settings(preset=preset, **settings), tiled):
-        image, mask = np.asanyarray(source.data), None if mask is None else np.asarray(source.mask)  # read once
+        image, mask = loaded(source.data), None if mask is None else np.asarray(source.mask)  # read once
     start = partial(run, image, channel_axis=channel_axis, time_axis=time_axis, mask=mask, spacing=spacing)
     first = start(preset, strokes=strokes, tiled=tiled, **settings)
 
@@ -235,6 +238,16 @@ def run_model(
         return map(_published, apply_tiled(source, model))
     checked = outcome(matched(source, model)).whole()
     return map(_published, method.apply(checked, outcome(method.adapt(checked, model))))
+
+
+def _check_colours(image: Any, channel_axis: int | None, time_axis: int | None, spacing: Any) -> None:
+    """An array does not say whether a short last axis holds colours or slices."""
+    shape = tuple(np.shape(image)) if not isinstance(image, Source) else ()
+    is_named = channel_axis is not None or spacing is not None or time_axis in (-1, len(shape) - 1)
+    if not is_named and len(shape) == 3 + (time_axis is not None) and shape[-1] in (3, 4) and min(shape[-3:-1]) > 4:
+        raise ValueError(
+            f"Shape {shape} looks like a colour image. Pass channel_axis=-1, or spacing=(1, 1, 1) if it is a volume."
+        )
 
 
 def _published(state: State | Progress) -> State | Progress:

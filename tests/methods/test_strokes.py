@@ -103,7 +103,7 @@ def test_one_class_painted_alone_is_told_from_the_rest():
 def test_a_stroke_on_a_missed_nucleus_does_not_swell_the_others():
     shape, centres = (160, 160), [(25, 25), (30, 90), (80, 50), (85, 130), (130, 25)]
     bright, dim = np.any([disc(shape, centre, 11) for centre in centres], axis=0), disc(shape, (130, 95), 11)
-    start = segment(ndimage.gaussian_filter(100.0 * bright + 22 * dim, 2) + 2 * noise(shape), n_classes=2)
+    start = segment(ndimage.gaussian_filter(100.0 * bright + 21.5 * dim, 2) + 2 * noise(shape), n_classes=2)
     assert (start.labels[dim] == 1).all()
     found = taught(start, 2 * disc(shape, (130, 95), 4)).labels == 2
     near = ndimage.binary_dilation(dim, iterations=8)

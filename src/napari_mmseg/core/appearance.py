@@ -6,6 +6,7 @@ from typing import Annotated
 import numpy as np
 
 from napari_mmseg.core.image import Image, at
+from napari_mmseg.core.moments import deviations
 
 _SAMPLE, _ROUNDS = 1 << 13, 12
 
@@ -22,15 +23,16 @@ class Appearance:
     def of(cls, image: Image, labels: np.ndarray) -> "Appearance":
         pixels = some_pixels(image.inside)
         values, groups = at(image.channels, pixels).T.astype(np.float64), labels[pixels]
+        scaled = (values - values[0]) / (np.ptp(values, axis=0).max() or 1)
         # Another image's pixels will go to the nearest mean, so these must too, or this one would not match itself.
         for _ in range(_ROUNDS):
-            means = np.array([values[groups == group].mean(axis=0) for group in np.unique(groups)]) - values[0]
-            groups = (np.square(means).sum(axis=1) - 2 * (values - values[0]) @ means.T).argmin(axis=1)
+            means = np.array([scaled[groups == group].mean(axis=0) for group in np.unique(groups)])
+            groups = (np.square(means).sum(axis=1) - 2 * scaled @ means.T).argmin(axis=1)
         parts = [values[groups == group] for group in np.unique(groups)]
         return cls(
             np.array([len(part) / len(values) for part in parts]),
             np.array([part.mean(axis=0) for part in parts]),
-            np.array([part.std(axis=0) for part in parts]),
+            np.array([deviations(part, axis=0) for part in parts]),
         )
 
 

@@ -7,7 +7,7 @@ process when napari runs one of its parallel kernels at the same time.
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from itertools import count
 from typing import Any, TypeVar
 
@@ -55,9 +55,15 @@ def map_on_threads(work: Callable[[T], R], items: Sequence[T], threads: int | No
         while (place := next(places)) < len(items):
             results[place] = work(items[place])
 
-    with ThreadPoolExecutor(threads - 1, thread_name_prefix="mmseg") as pool:
-        helpers = [pool.submit(work_through) for _ in range(threads - 1)]
-        work_through()
-        for helper in helpers:
+    helpers = [_pool(os.getpid()).submit(work_through) for _ in range(threads - 1)]
+    work_through()
+    for helper in helpers:
+        if not helper.cancel():  # on a busy machine it may not have started, and is then not waited for
             helper.result()
     return [results[place] for place in range(len(items))]
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One per process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(available_cores(), thread_name_prefix="kernels")

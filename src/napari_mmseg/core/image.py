@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -59,11 +59,30 @@ class Raster(ABC):
         lines = np.ix_(*((np.arange(size) + 0.5) * 2 / size - 1 for size in self.shape))
         return tuple(lines[axis] for axis in self.spatial_axes)
 
-    def positions_in(self, region: Region) -> tuple[np.ndarray, ...]:
-        return tuple(
-            along[*(part if size > 1 else slice(None) for part, size in zip(region, along.shape, strict=True))]
-            for along in self.positions
-        )
+    @cached_property
+    def frames(self) -> np.ndarray | None:
+        """Each pixel's frame in the whole image, if that is a time-lapse. It broadcasts to `shape`."""
+        return None if self.time_axis is None else np.ix_(*map(np.arange, self.shape))[self.time_axis]
+
+    @property
+    def corner(self) -> tuple[int, ...]:
+        """The index of its first pixel in the whole image."""
+        return (0,) * len(self.shape)
+
+    def place_of(self, region: Region) -> "Place":
+        def part(lines: np.ndarray) -> np.ndarray:
+            return lines[*(span if size > 1 else slice(None) for span, size in zip(region, lines.shape, strict=True))]
+
+        corner = tuple(at + (span.start or 0) for at, span in zip(self.corner, region, strict=True))
+        return Place(corner, tuple(map(part, self.positions)), None if self.frames is None else part(self.frames))
+
+
+class Place(NamedTuple):
+    """Where a part of an image lies in the whole."""
+
+    corner: tuple[int, ...]
+    positions: tuple[np.ndarray, ...]
+    frames: np.ndarray | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +93,7 @@ class Image(Raster):
     inside: np.ndarray  # shape; false outside the mask and at NaN or infinite values
     spacing: tuple[float, ...]
     time_axis: int | None = None
-    place: tuple[np.ndarray, ...] | None = None  # the `positions` of a part
+    place: Place | None = None  # of a part
     original: np.ndarray | None = None  # all the channels as they were recorded, where `channels` are not that
     gain: float = 1.0  # that `channels` were divided by, to suit a model
 
@@ -93,7 +112,15 @@ class Image(Raster):
 
     @cached_property
     def positions(self) -> tuple[np.ndarray, ...]:
-        return super().positions if self.place is None else self.place
+        return super().positions if self.place is None else self.place.positions
+
+    @cached_property
+    def frames(self) -> np.ndarray | None:
+        return super().frames if self.place is None else self.place.frames
+
+    @property
+    def corner(self) -> tuple[int, ...]:
+        return super().corner if self.place is None else self.place.corner
 
     @cached_property
     def intensity(self) -> np.ndarray:
@@ -103,10 +130,17 @@ class Image(Raster):
         with np.errstate(invalid="ignore", over="ignore"):
             return self.channels.mean(axis=0, dtype=np.float64)
 
+    def first_frame(self) -> "Image":
+        """With only the first frame that has any pixel left inside."""
+        if self.frames is None:
+            return self
+        first = np.broadcast_to(self.frames, self.shape).min(where=self.inside, initial=self.frames.max())
+        return replace(self, inside=self.inside & (self.frames == first))
+
     def read(self, region: Region) -> "Image":
         """Its slices may have steps, which leave `spacing` as it is."""
         inside = np.ascontiguousarray(self.inside[region])
-        original, place = None if self.original is None else self.original[:, *region], self.positions_in(region)
+        original, place = None if self.original is None else self.original[:, *region], self.place_of(region)
         return replace(self, channels=self.channels[:, *region], inside=inside, place=place, original=original)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 MAX_STRENGTH = 30.0  # e to the minus this is still a normal float32 after a product with ω
+MOST_SWEEPS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +75,7 @@ class Smoothing:
     strength: Annotated[float, Field(ge=0, le=MAX_STRENGTH)] = 0.0  # the log-odds that unanimous neighbours give
     edge_scale: Annotated[float, Field(ge=0)] = 0.0  # νβ² of the line process; at 0, ⟨u⟩ is the same everywhere
     temperature: Annotated[float, Field(ge=1, le=100)] = 1.0  # which calibrates the posterior into an uncertainty
+    sweeps: Annotated[int, Field(ge=1, le=MOST_SWEEPS)] = MOST_SWEEPS  # that label an image
 
     def scaled(self, smoothness: float) -> "Smoothing":
         """The blur's width, the strength, and the step that counts as an edge, each times `smoothness`."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import count
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from napari_mmseg.core.mixture import Mixture, Smoothing
 from napari_mmseg.core.palette import track_colour
 from napari_mmseg.core.settings import Settings
 
+SET_ASIDE = "Set aside"  # the name of the class for what is no specimen
 _MAX_TRACKS = 1 << 16
 
 
@@ -35,7 +37,12 @@ class ClassTag:
 
     @classmethod
     def of_tracks(cls, tracks: Iterable[int]) -> tuple["ClassTag", ...]:
-        return tuple(cls(int(track), track_colour(int(track))) for track in tracks)
+        return tuple(_fresh_tag(int(track)) for track in tracks)
+
+
+@cache
+def _fresh_tag(track: int) -> ClassTag:
+    return ClassTag(track, track_colour(track))
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,6 +38,12 @@ class LabelMoments:
         return columns
 
 
+def deviations(values: np.ndarray, axis: int) -> np.ndarray:
+    """Standard deviations, even of values whose squares are beyond the range of a float."""
+    units = np.abs(values).max(axis=axis, keepdims=True)
+    return (values / np.where(units > 0, units, 1)).std(axis=axis) * units.squeeze(axis)
+
+
 def label_moments(labels: np.ndarray, channels: np.ndarray, n_labels: int) -> LabelMoments:
     """Of (C, *shape) channels under labels from 1 to `n_labels`. Label 0 is left out."""
     if labels.min() < 0 or labels.max() > n_labels:

@@ -94,14 +94,14 @@ class Source(Raster):
             else:
                 given = _load(self.mask, region)
             inside &= (given != 0) & (given == given)
-        return self.reading.of(Image(channels, inside, self.spacing, time, self.positions_in(region)))
+        return self.reading.of(Image(channels, inside, self.spacing, time, self.place_of(region)))
 
     def whole(self) -> Image:
         """All of it in memory, and checked."""
         channel, time = self.layout.channel_axis, self.layout.time_axis
         spacing = [step for axis, step in enumerate(self.spacing) if axis != time]
         time = time if time is None or channel is None else time + (channel <= time)
-        return self.reading.of(check_image(self.data, channel, time, self.mask, spacing))
+        return self.reading.of(check_image(loaded(self.data), channel, time, self.mask, spacing))
 
     def blocks(self, unit: Sequence[int]) -> list[Region]:
         """They stretch along the chunks that the data is stored in."""
@@ -128,6 +128,11 @@ def open_source(
     layout = check_layout(tuple(map(int, data.shape)), np.dtype(data.dtype), channel_axis, time_axis, spacing)
     check_size(tuple(map(int, data.shape)), layout.channel_axis)
     return Source(data, layout, None if mask is None else _sliceable(mask))
+
+
+def loaded(array: Any) -> np.ndarray:
+    """In memory, with its mask if it has one, which converting a dask array would drop."""
+    return np.asanyarray(array.compute() if hasattr(array, "compute") else array)
 
 
 def _sliceable(array: Any) -> Any:

@@ -56,7 +56,8 @@ class State:
         """Its classes are in the order of the labels: by rising mean intensity, with any empty ones last."""
         fitted, owners = self.fitted, self.fitted.owners
         if self.stop_reason and fitted.features and not fitted.appearance and isinstance(self.image.inside, np.ndarray):
-            fitted = replace(fitted, appearance=Appearance.of(self.image, self.maps.components))
+            lit = self.image.first_frame() if getattr(fitted.features, "flicker", None) else self.image
+            fitted = replace(fitted, appearance=Appearance.of(lit, self.maps.components))
         if self.keeps_ids:
             return fitted
         sizes, sums = (np.bincount(owners, total) for total in self.maps.totals(self.image, len(owners)))

@@ -4,7 +4,8 @@ import numpy as np
 
 from napari_mmseg.core.compiled import exact_kernel
 
-_PIECE = 1 << 18
+_PIECE = 1 << 16
+_WAYS = 4  # sums per label, so that a run of one label does not wait on a single sum
 
 
 def relabel(labels: np.ndarray, lookup: np.ndarray) -> np.ndarray:
@@ -16,12 +17,12 @@ def relabel(labels: np.ndarray, lookup: np.ndarray) -> np.ndarray:
 
 def tally(labels: np.ndarray, values: np.ndarray, n_labels: int) -> tuple[np.ndarray, np.ndarray]:
     """Per label from 0: how many pixels it has, and the sum of their values."""
-    pixels, sums = np.zeros(n_labels), np.zeros(n_labels)
+    pixels, sums = np.zeros((2, _WAYS, n_labels))
     labels, values = labels.ravel(), values.ravel()
     for start in range(0, labels.size, _PIECE):
         piece = slice(start, start + _PIECE)
         _add_up(labels[piece], values[piece].astype(np.float64), pixels, sums)
-    return pixels, sums
+    return pixels.sum(axis=0), sums.sum(axis=0)
 
 
 @exact_kernel
@@ -33,5 +34,5 @@ def _look_up(labels: np.ndarray, lookup: np.ndarray, out: np.ndarray) -> None:
 @exact_kernel
 def _add_up(labels: np.ndarray, values: np.ndarray, pixels: np.ndarray, sums: np.ndarray) -> None:
     for n in range(labels.size):
-        pixels[labels[n]] += 1
-        sums[labels[n]] += values[n]
+        pixels[n % _WAYS, labels[n]] += 1
+        sums[n % _WAYS, labels[n]] += values[n]

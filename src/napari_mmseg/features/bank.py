@@ -11,6 +11,7 @@ from pydantic import Field
 from napari_mmseg.core.feature_set import FeatureSet
 from napari_mmseg.core.image import Image, at, sample_sites
 from napari_mmseg.core.limits import format_size, memory_limit
+from napari_mmseg.core.moments import deviations
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.features.projection import Projection, oriented, project_points
 from napari_mmseg.features.separable import TRUNCATE, gaussian
@@ -194,7 +195,7 @@ def _colour_axes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     values = _tamed(values)
     offset = values[:, 0] + (values - values[:, :1]).mean(axis=1)
     centred = values - offset[:, None]
-    spreads = centred.std(axis=1)
+    spreads = deviations(centred, axis=1)
     if not spreads.any():
         return np.full((1, len(values)), 1 / len(values)), offset
     scale = np.divide(1, spreads, out=np.zeros_like(spreads), where=spreads > 0)

@@ -60,9 +60,9 @@ def stripe_gain(grid: Grid, plane: np.ndarray, white_gain: float) -> float:
         for other in (other for other in grid.axes if other != axis and grid.shape[other] > _STRIPE_LAG):
             along = np.moveaxis(np.moveaxis(signs, 0, axis), other, 0)
             products = along[_STRIPE_LAG:] * along[:-_STRIPE_LAG]
-            count = max(np.count_nonzero(products), 1)
+            count = max(int(np.count_nonzero(products)), 1)
             if (agreement := float(products.sum(dtype=np.float64)) / count) > 4 / np.sqrt(count):
-                correlations.append(min(np.sin(np.pi / 2 * agreement), _MOST_STRIPED))
+                correlations.append(min(float(np.sin(np.pi / 2 * agreement)), _MOST_STRIPED))
         if correlations:
             share = np.mean(correlations)
             left = white_gain ** (1 - len(correlations) / len(grid.axes))
@@ -82,11 +82,11 @@ def _roughness(values: np.ndarray, inside: np.ndarray, axes: list[int], lag: int
     return float(np.partition(pooled, kept)[:kept].mean()) if kept else 0.0
 
 
-def rounding_variances(points: np.ndarray) -> np.ndarray:
-    """Per channel of (P, N) values: step²/12, the step being the least gap between its levels."""
+def rounding_errors(points: np.ndarray) -> np.ndarray:
+    """The deviation per channel of (P, N) values: step/√12, the step being the least gap between its levels."""
     gaps = np.diff(np.sort(points, axis=1), axis=1)
     steps = np.min(gaps, axis=1, where=gaps > 0, initial=np.inf)
-    return np.where(np.isfinite(steps), steps, 0) ** 2 / 12
+    return np.where(np.isfinite(steps), steps, 0) / np.sqrt(12)
 
 
 def white_noise(grid: Grid) -> np.ndarray:

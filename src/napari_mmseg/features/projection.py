@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from napari_mmseg.core.limits import MAX_FEATURES
+from napari_mmseg.core.moments import deviations
 from napari_mmseg.sites.grid import Grid
 
 _SHOWN_AXES = 3
-_PIECE = 1 << 18  # values converted at a time, which bounds the float64 copies
+_PIECE = 1 << 16  # values converted at a time, so that the copies stay in the cache
 _FAR = 1e6  # features are clipped here, so that their squares stay far from float32's limit
 _NULL = 1e-8  # a direction with less than this share of the largest variance is rounding error
 _FEW_FEATURES = 4
@@ -30,7 +32,7 @@ def standardising(values: np.ndarray) -> Projection:
     values = values.astype(np.float64)
     offset = values[:, 0] + (values - values[:, :1]).mean(axis=1)
     centred = values - offset[:, None]
-    spread = centred.std(axis=1)
+    spread = deviations(centred, axis=1)
     if not spread.any():
         return Projection(offset, np.full((1, len(values)), 1 / len(values)))
     scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
@@ -70,10 +72,10 @@ def leading_maps(name: str, features: np.ndarray) -> dict[str, np.ndarray]:
     return {f"{name} {number}": plane for number, plane in enumerate(features[:_SHOWN_AXES], 1)}
 
 
-def project_points(values: np.ndarray, projection: Projection) -> np.ndarray:
-    """(P, N) values to (F, N) features, in float64."""
-    centred = np.subtract(values, projection.offset[:, None], dtype=np.float64)
-    features = projection.matrix * centred if len(values) == 1 else projection.matrix @ centred
+def project_points(values: np.ndarray, projection: Projection, dtype: DTypeLike = np.float64) -> np.ndarray:
+    """(P, N) values to (F, N) features."""
+    centred, matrix = np.subtract(values, projection.offset[:, None], dtype=dtype), projection.matrix.astype(dtype)
+    features = matrix * centred if len(values) == 1 else matrix @ centred
     return np.clip(features, -_FAR, _FAR, out=features)
 
 
@@ -85,9 +87,10 @@ def project(planes: np.ndarray, projection: Projection, grid: Grid) -> np.ndarra
     shaped, inside = grid.shaped(features), grid.shaped(grid.inside).view(bool)
     axis = int(np.argmax(np.array(grid.shape) > 1))
     step = max(1, _PIECE * grid.shape[axis] // planes.size)
+    is_whole, dtype = grid.n_sites == inside.size, np.promote_types(planes.dtype, np.float32)
     for start in range(0, grid.shape[axis], step):
         piece: tuple[Any, ...] = (..., slice(start, start + step), *[slice(None)] * (len(grid.shape) - axis - 1))
         with np.errstate(invalid="ignore", over="ignore"):  # of the values that are left out
-            values = project_points(planes[piece].reshape(len(planes), -1), projection)
-        np.copyto(shaped[piece], values.reshape(shaped[piece].shape), where=inside[piece], casting="same_kind")
+            values = project_points(planes[piece].reshape(len(planes), -1), projection, dtype)
+        np.copyto(shaped[piece], values.reshape(shaped[piece].shape), "same_kind", is_whole or inside[piece])
     return features

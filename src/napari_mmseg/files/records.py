@@ -4,7 +4,7 @@ An array is annotated with the names of its axes, as in `Annotated[np.ndarray, "
 whole numbers. Axes with one name have one length throughout a record, and "D..." is any number of axes D.
 """
 
-from dataclasses import fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
@@ -31,7 +31,9 @@ def from_plain(kind: Any, stored: Any, lengths: dict[str, int], name: str = "") 
         return _array(stored, lengths, name, *get_args(kind)[1:])
     if isinstance(kind, type) and is_dataclass(kind):
         hints = get_type_hints(kind, include_extras=True)
-        return kind(*(from_plain(hints[field.name], stored[field.name], lengths, field.name) for field in fields(kind)))
+        # A field with a default is left out of the files that are older than it.
+        names = [field.name for field in fields(kind) if field.default is MISSING or field.name in stored]
+        return kind(**{name: from_plain(hints[name], stored[name], lengths, name) for name in names})
     try:
         return TypeAdapter(kind, config=ConfigDict(allow_inf_nan=False)).validate_python(stored)
     except ValidationError:

@@ -8,10 +8,11 @@ import numpy as np
 
 from napari_mmseg.core.history import History
 from napari_mmseg.core.maps import Maps
-from napari_mmseg.core.mixture import Mixture, Smoothing
+from napari_mmseg.core.mixture import MOST_SWEEPS, Mixture, Smoothing
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.state import Progress, State
-from napari_mmseg.methods.labelling import SWEEPS, AppliedMaps, Labeller
+from napari_mmseg.features.planes import GridFeatures
+from napari_mmseg.methods.labelling import AppliedMaps, Labeller
 from napari_mmseg.mm.line_process import edge_scale, weighted_grid
 from napari_mmseg.mm.mean_field import MeanField
 from napari_mmseg.mm.pooled import holding_counts, update_gaussians, update_weights
@@ -21,6 +22,7 @@ LIMIT_REACHED = "reached the iteration limit"
 POLISH_SWEEPS = 12
 SETTLED = 0.02  # a move of every mean, in standard deviations
 _POINTS = 2048
+_STILL = 0.0025  # of each class's sites
 
 
 @dataclass
@@ -40,7 +42,7 @@ class Log:
     @property
     def spare(self) -> int:
         """The iterations that are left beside those that label the image."""
-        return self.left - SWEEPS
+        return self.left - MOST_SWEEPS
 
     def limited(self, run: Iterable[State | Progress]) -> Iterator[State | Progress]:
         """The run, cut short when no iteration is left."""
@@ -65,6 +67,10 @@ class Fit:
         self.edge_scale = edge_scale(self.planes, floor) if self.settings.use_line_process else 0.0
         self._weighted = cache(partial(weighted_grid, self.planes))
         self._is_whole = sample.covers(labeller.measured)
+
+    def with_features(self, features: GridFeatures) -> "Fit":
+        """One that goes on with the same log and sample, once it is started."""
+        return Fit(self.log, self.labeller.with_features(features), self.sample, self.floor, self.template)
 
     def smoothing(self, blur_steps: int, strength: float) -> Smoothing:
         """With this sample's ⟨u⟩. The user's smoothness is left to apply, so that it cannot change the count."""
@@ -124,6 +130,19 @@ class Fit:
             yield self.state()
             if is_settled:
                 return
+
+    def labelling(self) -> Smoothing:
+        """The smoothing, with as many sweeps as it takes the sample's labels to come to rest."""
+        field, n_labels = self.new_field(self.mixture, self.field.smoothing), len(self.mixture) + 1
+        labels = field.maps().components
+        for done in range(1, MOST_SWEEPS):
+            field.sweep()
+            before, labels = labels, field.maps().components
+            moved = labels != before
+            changes = np.bincount(np.append(before[moved], labels[moved]), minlength=n_labels)
+            if (changes <= _STILL * np.bincount(labels.ravel(), minlength=n_labels)).all():
+                return replace(field.smoothing, sweeps=done)
+        return replace(field.smoothing, sweeps=MOST_SWEEPS)
 
     def trial(self, mixture: Mixture, smoothing: Smoothing, sweeps: int = POLISH_SWEEPS) -> MeanField:
         """A proposal, refitted on a field of its own to be judged. The fit stays where it is."""

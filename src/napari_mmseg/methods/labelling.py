@@ -19,7 +19,6 @@ from napari_mmseg.mm.mean_field import FieldMaps, MeanField
 from napari_mmseg.sites.grid import reaches
 from napari_mmseg.sites.sample import block_sums
 
-SWEEPS = 12  # With their count fixed, a label depends only on the pixels near it, and tiles agree with the whole.
 _SKETCH_SITES = 1 << 18
 _LIFTING_BLUR = Smoothing(blur_steps=3)  # a σ of one cell
 
@@ -38,14 +37,21 @@ class Labeller:
         self.image, self.features, self.settings, self._is_thinned = image, features, settings, is_thinned
         self.measured, self.cells = measured or features.measure(image, settings), features.cells(image)
 
+    def with_features(self, features: GridFeatures) -> "Labeller":
+        """Others that measure the same planes."""
+        return Labeller(self.image, features, self.settings, self.measured, self._is_thinned)
+
     @cached_property
     def planes(self) -> Planes:
         return self.features.project(self.measured, self.settings.threads, self._is_thinned)
 
     def sweeps(self, mixture: Mixture, smoothing: Smoothing) -> Iterator[FieldMaps]:
-        """The maps on the sites after each sweep."""
+        """The maps on the sites after each sweep.
+
+        With their count fixed, a label depends only on the pixels near it, and tiles agree with the whole.
+        """
         field = MeanField(self.planes, smoothing).start(mixture)
-        for _ in range(SWEEPS):
+        for _ in range(smoothing.sweeps):
             field.sweep()
             yield field.maps()
 

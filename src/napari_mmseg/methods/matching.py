@@ -10,6 +10,8 @@ from napari_mmseg.core.image import Image, at
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.source import Source
 from napari_mmseg.features.filters import Filters
+from napari_mmseg.features.flicker import estimate_flicker
+from napari_mmseg.features.values import Values
 from napari_mmseg.methods.base import Stage
 from napari_mmseg.methods.learning.taught import Taught
 from napari_mmseg.sites.overview import overview_of
@@ -42,6 +44,8 @@ def matched(source: Source, model: Model) -> Stage[Source]:
         return source
     image = source.whole() if isinstance(source.data, np.ndarray) else source
     image = (yield from overview_of(image, model.settings.threads)).image
+    if evens_frames(model) and estimate_flicker(image):
+        image = image.first_frame()  # to whose light the others will be brought
     exposure = match_exposure(model.appearance, image)
     # Classes that strokes taught by shape and texture can be found where no value is like theirs.
     goes_by_values = not (isinstance(model.features, Taught) and isinstance(model.features.bank, Filters))
@@ -56,12 +60,17 @@ def matched(source: Source, model: Model) -> Stage[Source]:
     return replace(source, reading=replace(exposure, channels=source.reading.channels))
 
 
+def evens_frames(model: Model) -> bool:
+    """Whether the frames of a time-lapse are brought under one light before the model labels them."""
+    return isinstance(model.features, Values) and model.settings.correct_shading and model.appearance is not None
+
+
 def match_exposure(appearance: Appearance, image: Image) -> Reading:
     """One gain and offset for all channels, if that brings the pixels far nearer to the classes' means.
 
     Each pixel counts for its nearest class, so an image that only has more or less of a class is left as it is.
     """
-    values, means, spreads = _compared(appearance, image)
+    values, means, spreads, unit = _compared(appearance, image)
     if len(means) < 2 or not values.var(axis=0).any() or not means.var(axis=0).any():
         return Reading()
     shares, dark = appearance.shares, float(means.mean(axis=1).min())
@@ -96,12 +105,12 @@ def match_exposure(appearance: Appearance, image: Image) -> Reading:
     starts = np.sqrt(variance / own_variance) * 2 ** np.array([0, -0.5, 0.5, -1.5, 1.5])
     scaled, shifted = (min(settle(start, shifts) for start in starts.tolist()) for shifts in (False, True))
     error, gain, offset = shifted if shifted[0] * _FAR_BETTER < scaled[0] else scaled
-    return Reading(None, gain, offset) if error * _FAR_BETTER < assign(1, 0)[0] else Reading()
+    return Reading(None, gain, offset * unit) if error * _FAR_BETTER < assign(1, 0)[0] else Reading()
 
 
 def stray_share(appearance: Appearance, image: Image) -> float:
     """Of the pixels that are far from every class, by its spread and by how far apart the classes are."""
-    values, means, spreads = _compared(appearance, image)
+    values, means, spreads, _ = _compared(appearance, image)
     if len(means) < 2:
         return 0.0
     gaps = np.sqrt(np.square((means - means[:, None]) / spreads[:, None]).mean(axis=2))
@@ -115,11 +124,12 @@ def _lead(variance: float, error: float, shares: np.ndarray) -> float:
     return float(np.log(variance / max(error, 1e-9 * variance)) / 2 + shares @ np.log(np.maximum(shares, 1e-9)))
 
 
-def _compared(appearance: Appearance, image: Image) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """(N, C) values, and the (G, C) means and spreads, in a few of the channels that vary."""
-    means, spreads = appearance.means, appearance.spreads
+def _compared(appearance: Appearance, image: Image) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """(N, C) values, and the (G, C) means and spreads, in a few of the channels that vary; and the unit of all."""
+    unit = float(np.abs(appearance.means).max()) or 1.0
+    means, spreads = appearance.means / unit, appearance.spreads / unit
     whole = np.sqrt(means.var(axis=0) + np.square(spreads).mean(axis=0))
     varying = np.flatnonzero(whole) if whole.any() else np.arange(1)
     kept = varying[:: -(-len(varying) // _MAX_CHANNELS)]
-    values = at(image.channels, some_pixels(image.inside, _SAMPLE))[kept].T.astype(np.float64)
-    return values, means[:, kept], np.maximum(spreads, _LEAST_SPREAD * np.where(whole, whole, 1))[:, kept]
+    values = at(image.channels, some_pixels(image.inside, _SAMPLE))[kept].T.astype(np.float64) / unit
+    return values, means[:, kept], np.maximum(spreads, _LEAST_SPREAD * np.where(whole, whole, 1))[:, kept], unit

@@ -15,7 +15,7 @@ from napari_mmseg.core.state import Hierarchy, Progress, State
 from napari_mmseg.methods.base import Method, Stage
 from napari_mmseg.methods.fitting import LIMIT_REACHED, Fit, Log
 from napari_mmseg.methods.hierarchy import with_result
-from napari_mmseg.methods.labelling import SWEEPS, Labeller
+from napari_mmseg.methods.labelling import Labeller
 from napari_mmseg.methods.splitting import split_component
 from napari_mmseg.methods.survey import survey
 
@@ -62,14 +62,17 @@ class MixtureMethod(Method):
         return of_rounding
 
     def apply(self, image: Image, model: Model) -> Iterator[State]:
-        labeller, log = Labeller(image, model.feature_set(), model.settings), Log(History(), SWEEPS, "labelling")
+        labeller = Labeller(image, model.feature_set(), model.settings)
+        log = Log(History(), model.smoothing.sweeps, "labelling")
         for maps in labeller.sweeps(model.mixture, model.smoothing):
             history, reason = log.record(np.nan, model), None if log.left else "applied the model"
             yield State(image, labeller.on_pixels(maps, not reason), model, history, reason, keeps_ids=True)
 
     def halo(self, raster: Raster, model: Model) -> tuple[int, ...]:
         blur, couplings = math.sqrt(_VARIANCE_PER_STEP * model.smoothing.blur_steps), np.array(raster.couplings)
-        n_sites = np.ceil(3 * blur * couplings + _NEIGHBOURLY).astype(int) * (couplings > 0)
+        n_sites = np.ceil(3 * blur * couplings + min(model.smoothing.sweeps + 2, _NEIGHBOURLY)).astype(int) * (
+            couplings > 0
+        )
         return tuple(model.feature_set().halo(raster.couplings, n_sites).tolist())
 
     def split(self, state: State, component: int) -> State:
@@ -95,9 +98,9 @@ def _held(labels: np.ndarray, owners: np.ndarray) -> np.ndarray:
 
 def _label(fit: Fit, hierarchy: Hierarchy | None, count: int | None, start: State | None = None) -> Iterator[State]:
     """Label the image with the fit's mixture. `start` is the state that it went on from, if any."""
-    labeller, log, smoothing = fit.labeller, fit.log, fit.field.smoothing
+    labeller, log, smoothing = fit.labeller, fit.log, fit.labelling()
     model = fit.model(fit.mixture, smoothing)
-    log.activity, n_sweeps = "labelling", max(min(SWEEPS, log.left), 1)
+    log.activity, n_sweeps = "labelling", max(min(smoothing.sweeps, log.left), 1)
     for left, maps in zip(range(n_sweeps, 0, -1), labeller.sweeps(model.mixture, smoothing), strict=False):
         if fit.is_of_sample:
             maps.intensities = fit.intensities(model.mixture)
@@ -109,7 +112,7 @@ def _label(fit: Fit, hierarchy: Hierarchy | None, count: int | None, start: Stat
     yield replace(
         state,
         history=log.record(np.nan, state.fitted),
-        stop_reason="finished" if n_sweeps == SWEEPS else LIMIT_REACHED,
+        stop_reason="finished" if n_sweeps == smoothing.sweeps else LIMIT_REACHED,
         hierarchy=hierarchy and with_result(hierarchy, state),
     )
 

@@ -89,13 +89,16 @@ class FieldMaps(Maps):
         return self.sites, gaussians, weights, pulls, np.unique(mixture.owners, return_inverse=True)[1], self.shares
 
     def compute_components(self) -> np.ndarray:
-        return self._read_out(0, 0)[0]
+        labels = self.grid.planes(1, np.uint8)[0]
+        arguments = *self.arguments(), labels
+        self.grid.over_bands(lambda start, stop: relaxation.likeliest(*arguments, start, stop))
+        return self.grid.shaped(labels)
 
     def posterior(self) -> np.ndarray:
-        return self._read_out(len(self.mixture), 0)[1]
+        return self._read_out(len(self.mixture), 0)[0]
 
     def local_weights(self) -> np.ndarray:
-        return self._read_out(0, len(self.mixture))[2]
+        return self._read_out(0, len(self.mixture))[1]
 
     def edge_strength(self) -> np.ndarray:
         return self.grid.shaped(edge_strength(self.grid))
@@ -108,7 +111,7 @@ class FieldMaps(Maps):
         return self.shares.nbytes
 
     def _read_out(self, n_posteriors: int, n_local: int) -> list[np.ndarray]:
-        outputs = self.grid.planes(1, np.uint8)[0], self.grid.planes(n_posteriors), self.grid.planes(n_local)
+        outputs = self.grid.planes(n_posteriors), self.grid.planes(n_local)
         arguments = *self.arguments(), *outputs
         self.grid.over_bands(lambda start, stop: relaxation.read_out(*arguments, start, stop))
         return [self.grid.shaped(output) for output in outputs]

@@ -14,13 +14,18 @@ _FEW_SITES = 10.0
 
 
 def update_gaussians(mixture: Mixture, moments: Moments, floor: np.ndarray) -> Mixture:
-    """μ and ⟨Λ⟩⁻¹, under a Wishart prior about the pooled covariance. The (F, F) `floor` is added to each."""
+    """μ and ⟨Λ⟩⁻¹, under a Wishart prior about the pooled covariance. The (F, F) `floor` is added to each.
+
+    A component that these sites hardly hold stays as it is.
+    """
     shifts, scatter = centred_scatter(moments)
     counts = moments.counts[:, None, None]
     pooled = scatter.sum(axis=0) / counts.sum()
     own = (scatter + _PRIOR_SITES * pooled) / (counts + _PRIOR_SITES)
     covariances = own + mixture.shrinkage * (pooled - own) + floor
-    return replace(mixture, means=mixture.means + shifts * _is_seen(moments.counts)[:, None], covariances=covariances)
+    is_seen = _is_seen(moments.counts)
+    covariances = np.where(is_seen[:, None, None], covariances, mixture.covariances)
+    return replace(mixture, means=mixture.means + shifts * is_seen[:, None], covariances=covariances)
 
 
 def update_weights(counts: np.ndarray, exposures: np.ndarray, prior_counts: np.ndarray) -> np.ndarray:

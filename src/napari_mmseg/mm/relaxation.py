@@ -136,7 +136,7 @@ def relax(
 
 
 @kernel
-def read_out(
+def likeliest(
     sites: Sites,
     gaussians: Gaussians,
     weights: np.ndarray,
@@ -144,25 +144,45 @@ def read_out(
     owners: np.ndarray,
     shares: np.ndarray,
     labels: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """Writes the component with the highest posterior in `relax`, from 1."""
+    supports, priors = scratch(len(shares)), np.log(np.maximum(weights, np.float32(TINY)))
+    for at in range(start, stop, WIDTH):
+        if not any_above(load(sites.inside, at), 0):
+            continue
+        _gather_support(sites, pulls, owners, shares, at, supports)
+        top, best = spread(LOWEST), spread(1)
+        for j in range(len(shares)):
+            score = load(supports, owners[j]) + steps.log_density(sites.features, gaussians, j, at) + priors[j]
+            top, best = maximum(top, score), if_above(score, top, j + 1, best)
+        store(labels, at, if_above(load(sites.pins, at), 0, load(sites.pins, at), best) * load(sites.inside, at))
+
+
+@kernel
+def read_out(
+    sites: Sites,
+    gaussians: Gaussians,
+    weights: np.ndarray,
+    pulls: np.ndarray,
+    owners: np.ndarray,
+    shares: np.ndarray,
     posterior: np.ndarray,
     local: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
-    """Writes the likeliest component, from 1, and the posterior and π of `relax` where those have any planes."""
+    """Writes the posterior and π of `relax`, where those have any planes."""
     z, supports, full_support = scratch(len(shares)), scratch(len(shares)), 2 * pulls.sum()
     for at in range(start, stop, WIDTH):
         if not any_above(load(sites.inside, at), 0):
             continue
         _gather_support(sites, pulls, owners, shares, at, supports)
         normaliser = _posterior(sites, gaussians, weights, owners, supports, at, z)
-        top, best, summed = spread(0), spread(0), spread(TINY)
-        for j in range(len(shares)):
-            share = load(z, j) * normaliser
-            top, best = maximum(top, share), if_above(share, top, j + 1, best)
-            if len(posterior):
-                store(posterior, (j, at), share)
-        store(labels, at, best)
+        for j in range(len(posterior)):
+            store(posterior, (j, at), load(z, j) * normaliser)
+        summed = spread(TINY)
         for j in range(len(local)):
             store(z, j, exp(load(supports, owners[j]) - full_support))
             summed += load(z, j)

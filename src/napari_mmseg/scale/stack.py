@@ -1,7 +1,6 @@
 """Many images as the frames of one, so that one fit sees them all. Only one is open at a time."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from napari_mmseg.core.image import Image, Raster
 from napari_mmseg.core.regions import Region, cover, shape_of
 from napari_mmseg.core.source import Source
 from napari_mmseg.features.values import Values
-from napari_mmseg.sites.artefacts import find_padding
 
 
 class Stack(Raster):
@@ -51,7 +49,7 @@ class Stack(Raster):
         for frame, (values, used) in enumerate(parts):
             corner: tuple[Any, ...] = (frame, *map(slice, used.shape))
             channels[:, *corner], inside[corner] = values, used
-        return Image(channels, inside, self.spacing, 0, self.positions_in(region))
+        return Image(channels, inside, self.spacing, 0, self.place_of(region))
 
     def _read_frame(self, index: int, frame: int, box: Region) -> tuple[np.ndarray, np.ndarray]:
         """The channels and the mask of as much of the box as the image has."""
@@ -69,13 +67,7 @@ class Stack(Raster):
 
 
 def evenly_lit(image: Image, light: Values | None) -> Image:
-    if light is None or light.shading is None:
-        return image
-    lit = image.inside if light.fill is None else image.inside & ~find_padding(image, light.fill)
-    image = replace(image, channels=image.channels.astype(np.promote_types(image.channels.dtype, np.float32)))
-    with np.errstate(invalid="ignore", over="ignore"):  # of the values that are left out
-        light.shading.remove(image.channels, light.shading.field(image.positions) * lit)
-    return image
+    return image if light is None else light.evenly_lit(image)
 
 
 def _least(n_axes: int) -> int:

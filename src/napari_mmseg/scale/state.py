@@ -142,7 +142,7 @@ def _labels(tiler: Tiler, lookup: np.ndarray, region: Region) -> np.ndarray:
 
 
 def _brightness(source: Source, shading: Shading, region: Region) -> np.ndarray:
-    return np.broadcast_to(shading.brightness(source.positions_in(region)), shape_of(region))
+    return np.broadcast_to(shading.brightness(source.place_of(region).positions), shape_of(region))
 
 
 def _float_map(tiler: Tiler, name: str, planes: int | None, region: Region) -> np.ndarray:

@@ -12,6 +12,7 @@ from napari_mmseg.core.regions import Region
 from napari_mmseg.core.state import Progress
 
 MAX_PIXELS, _MAX_VALUES = 2**21, 2**26
+_FRAMES_PER_PIXEL = 64  # along a side
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +60,9 @@ def _lattice(raster: Raster, corners: np.ndarray, anchor: np.ndarray) -> Region:
     """Within the box and through the anchor, with steps that are powers of two."""
     sizes, steps = corners[1] - corners[0] + 1, np.ones(len(anchor), int)
     while math.prod((-(-sizes // steps)).tolist()) > min(MAX_PIXELS, _MAX_VALUES // raster.n_channels):
-        steps[np.argmax(sizes / steps)] *= 2
+        # Frames are thinned last, since the light of each may differ.
+        lengths = sizes / steps / np.where(np.arange(len(sizes)) == raster.time_axis, _FRAMES_PER_PIXEL, 1)
+        steps[np.argmax(lengths)] *= 2
     starts = corners[0] + (anchor - corners[0]) % steps
     return tuple(map(slice, starts.tolist(), (corners[1] + 1).tolist(), steps.tolist()))
 
@@ -96,9 +99,7 @@ def _read(
     inside = np.zeros(shape, bool)
     for place, values, used in pieces:
         channels[:, *place], inside[place] = values, used
-    overview = Overview(
-        Image(channels, inside, raster.spacing, raster.time_axis, raster.positions_in(lattice)), lattice
-    )
+    overview = Overview(Image(channels, inside, raster.spacing, raster.time_axis, raster.place_of(lattice)), lattice)
     if not found:
         return overview, None
     firsts, lasts, anchors = np.swapaxes(found, 0, 1)

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from napari_mmseg.core.image import Image, Raster
+from napari_mmseg.core.image import Image, Place, Raster
 from napari_mmseg.core.regions import Region
 from napari_mmseg.sites.grid import reaches
 from napari_mmseg.sites.overview import Overview, bounding_box
@@ -111,7 +111,8 @@ def _read(
         own = axis + len(shape) - len(raster.shape)
         place.append(_stacked(lines, [size if a in (time, own) else 1 for a, size in enumerate(shape)], time))
     inside = _stacked([part.inside for part in parts], shape, time)
-    return Sample(Image(channels, inside, spacing, time, tuple(place)), tiles)
+    frames = None if raster.frames is None else np.concatenate([np.asarray(part.frames) for part in parts], time)
+    return Sample(Image(channels, inside, spacing, time, Place((0,) * len(shape), tuple(place), frames)), tiles)
 
 
 def _read_tile(raster: Raster, tile: Region) -> Image:

@@ -7,6 +7,8 @@ import numpy as np
 
 from napari_mmseg.core.mixture import Mixture
 from napari_mmseg.core.state import State
+from napari_mmseg.features.soft_edges import measure_soft_edges
+from napari_mmseg.methods.base import Stage
 from napari_mmseg.methods.fitting import Fit
 from napari_mmseg.methods.mixture import polish
 from napari_mmseg.sites.diffusion import diffuse
@@ -39,6 +41,18 @@ def place_borders(fit: Fit) -> Iterator[State]:
     if mixture is not fit.mixture:
         fit.start(mixture, smoothing, labels)
         fit.log.event = "back to the best borders"
+
+
+def sharpen_soft_edges(fit: Fit) -> Stage[Fit]:
+    """The fit, or where blurred edges would get a line of another class, one that goes on with them sharpened."""
+    labels, mixture = fit.field.labels(), fit.mixture
+    if fit.log.spare < 1 or (edges := measure_soft_edges(fit.planes, labels, mixture.means)) is None:
+        return fit
+    sharp = fit.with_features(replace(fit.template.feature_set(), soft_edges=edges))
+    sharp.start(mixture, fit.field.smoothing)
+    fit.log.event = "with soft edges sharpened"
+    yield from polish(sharp)
+    return sharp
 
 
 class Slopes:

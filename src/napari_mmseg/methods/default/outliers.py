@@ -117,5 +117,6 @@ def _uniform(indices: np.ndarray) -> np.ndarray:
 
 def _distances(planes: np.ndarray, whitening: np.ndarray) -> np.ndarray:
     """The squared length of each whitened column."""
-    white = whitening * planes if len(planes) == 1 else whitening @ planes
-    return np.einsum("fn,fn->n", white, white)
+    if len(planes) == 1:
+        return np.square(white := whitening[0] * planes[0], out=white)
+    return np.einsum("fn,fn->n", white := whitening @ planes, white)

@@ -1,0 +1,237 @@
+"""Images that anyone would get right, each with one everyday flaw or trait."""
+
+import dask.array as da
+import numpy as np
+import pytest
+from drawn import ari, dice, disc, noise, noisy, regions
+from scipy import ndimage
+from scipy.spatial import KDTree
+from skimage.filters import threshold_otsu
+
+from napari_mmseg import load_model, segment
+from napari_mmseg.analysis.classes import class_table
+
+PLANE, VOLUME = (192, 192), (56, 56, 56)
+shapes = pytest.mark.parametrize("shape", [PLANE, VOLUME], ids=["2-D", "3-D"])
+
+
+def check(image, truth, least=0.95, **options):
+    result = segment(image, **options)
+    assert result.n_classes == len(np.unique(truth))
+    assert ari(result.labels, truth) > least
+    return result
+
+
+def cell_radii(shape, pitch):
+    return np.linalg.norm(np.indices(shape) % pitch - pitch // 2, axis=0)
+
+
+def nuclei(shape):
+    """Blurred balls of 30 to 45 on a ground of 10."""
+    truth = cell_radii(shape, 28) < 7
+    levels = np.random.default_rng(0).uniform(20, 35, 64)[ndimage.label(truth)[0] % 64]
+    return 10 + ndimage.gaussian_filter(levels * truth, 0.7) + 1.5 * noise(shape), truth
+
+
+def nested(shape, count, size):
+    field = ndimage.gaussian_filter(noise(shape, 5), size)
+    return np.digitize(field, np.quantile(field, np.arange(1, count) / count))
+
+
+def soft_speck(image):
+    squares = sum((axis - 28) ** 2 for axis in np.indices(image.shape))
+    return image + 4000 * np.exp(-squares / 12), squares < 110
+
+
+def hard_speck(image):
+    return np.where(disc(image.shape, [28] * image.ndim, 3.5), 4095, image), disc(image.shape, [28] * image.ndim, 5)
+
+
+def scale_bar(image):
+    bar = np.zeros(image.shape, bool)
+    bar[..., -5:-2, -40:-10] = True
+    return np.where(bar, 255, image), bar
+
+
+@shapes
+@pytest.mark.parametrize("sign", [1, -1], ids=["bright", "dark"])
+@pytest.mark.parametrize("flaw", [soft_speck, hard_speck, scale_bar])
+def test_a_flaw_is_set_aside(flaw, sign, shape):
+    clean, truth = nuclei(shape)
+    image, flawed = flaw(clean)
+    result = segment(sign * image)
+    assert ari(result.labels[~flawed], truth[~flawed]) > 0.95
+    assert [tag.name for tag in result.model.classes][::sign] == ["", "", "Set aside"]
+    assert result.labels.flat[image.argmax()] == 2 + sign
+
+
+def test_a_few_coloured_pixels_change_nothing():
+    clean, truth = nuclei(PLANE)
+    image = np.repeat(clean.round().astype(np.uint8)[..., None], 3, axis=2)
+    image[28, 20:60] = 0, 255, 0
+    result, others = segment(image, channel_axis=-1), image[..., 0] > 0
+    assert result.n_classes <= 3
+    assert ari(result.labels[others], truth[others]) > 0.95
+
+
+def test_flaws_of_any_strength_share_one_class():
+    clean, truth = nuclei(PLANE)
+    speck, bar = disc(PLANE, (28, 28), 3.5), np.zeros(PLANE, bool)
+    bar[-12:, 20:140] = True  # 4% of the image
+    check(np.where(bar, 255, np.where(speck, 1e5, clean)), np.where(bar | speck, 2, truth))
+
+
+def test_a_lone_bright_object_is_the_specimen():
+    truth = disc(PLANE, (90, 70), 6)
+    assert not any(tag.name for tag in check(noisy(truth, 30), truth).model.classes)
+
+
+@shapes
+@pytest.mark.parametrize("thickness", [3, 6])
+@pytest.mark.parametrize("sigma", [0, 5])
+def test_a_sharp_shell_is_no_rim(sigma, thickness, shape):
+    radii = cell_radii(shape, 48)
+    truth = (radii < 12).astype(int) + (radii < 12 + thickness)
+    check(40 + 60 * truth + sigma * noise(shape), truth)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_layer_without_noise(axis):
+    truth = np.array([0, 1, 2, 1])[np.digitize(np.indices(PLANE)[axis] % 46, [20, 23, 43])]
+    check((40 + 60 * truth).astype(np.uint8), truth, 0.999)
+
+
+@shapes
+@pytest.mark.parametrize(("count", "size"), [(2, 1.4), (3, 4), (4, 8)])
+def test_nested_phases(count, size, shape):
+    truth = nested(shape, count, size)
+    check(noisy(truth, 10), truth)
+
+
+@shapes
+def test_fine_phases_as_booleans(shape):
+    truth = nested(shape, 2, 1.4) > 0
+    check(truth, truth, 0.999)
+
+
+@shapes
+def test_small_grains_in_eight_greys(shape):
+    seeds = np.random.default_rng(7).uniform(0, shape[0], (np.prod(shape) // 10 ** len(shape), len(shape)))
+    truth = KDTree(seeds).query(np.moveaxis(np.indices(shape), 0, -1))[1] % 8
+    check(noisy(truth, 12), truth)
+
+
+@shapes
+@pytest.mark.parametrize("count", [3, 4])
+def test_a_soft_edge_has_no_line_of_the_middle_class(count, shape):
+    truth = regions(count, shape, 24, seed=7)
+    labels = check(ndimage.gaussian_filter(60.0 * truth, 1.5) + 3 * noise(shape), truth, 0.9).labels
+    far_from_it = ndimage.distance_transform_edt(truth != 1) > 3
+    assert np.mean(labels[far_from_it] == 2) < 0.005
+
+
+@pytest.mark.parametrize(("shape", "lines"), [(PLANE, (192, 1)), (PLANE, (1, 192)), (VOLUME, (56, 56, 1))])
+def test_stripes_of_noise_are_one_class(shape, lines):
+    assert segment((100 + 3 * noise(shape) + 1.5 * noise(lines, 2)).round().astype(np.uint16)).n_classes == 1
+
+
+@shapes
+def test_dim_objects_beside_bright_ones_keep_their_size(shape):
+    truth = cell_radii(shape, 28) < 7
+    objects, count = ndimage.label(truth)
+    levels = np.append(0, np.random.default_rng(0).permutation(np.geomspace(35, 150, count)))
+    found = segment(10 + ndimage.gaussian_filter(levels[objects], 1) + 1.5 * noise(shape), n_classes=2).labels == 2
+    around = ndimage.maximum_filter(objects, 7)
+    assert np.allclose(np.bincount(around[found])[1:], np.bincount(objects.ravel())[1:], rtol=0.25)
+
+
+def test_a_stain_is_split_by_ratios():
+    """Nuclei against tissue and gaps, though on a linear scale the gaps stand out more."""
+    nucleus, gap = cell_radii(PLANE, 24) < 6, ndimage.gaussian_filter(noise(PLANE, 3), 5) > 0.03
+    texture = ndimage.gaussian_filter(noise(PLANE, 4), 1.5)
+    density = np.where(nucleus, 1.8, np.where(gap, 0.1, 0.75)) + 0.8 * texture
+    image = 250 * np.exp(-density) + noise(PLANE)
+    assert dice(image < threshold_otsu(image), nucleus) < 0.6
+    assert dice(segment(image, n_classes=2).labels == 1, nucleus) > 0.85
+
+
+def test_a_brain_is_not_taken_for_light():
+    radii = np.linalg.norm(np.indices(VOLUME) - 27.5, axis=0)
+    folds = 45 * ndimage.gaussian_filter(noise(VOLUME, 3), 1.5)
+    truth = np.digitize(-radii - folds, [-25, -18])
+    image = ndimage.gaussian_filter(np.array([40.0, 85, 110])[truth], 0.8) + 2 * noise(VOLUME)
+    result = segment(image, mask=radii < 27, n_classes=3)
+    assert result.shading is None
+    assert np.mean(result.labels[(truth == 2) & (radii < 12)] == 3) > 0.99
+
+
+LIGHTS = {"bleaching": np.geomspace(1, 0.5, 6), "flicker": np.array([1, 0.7, 1.3, 0.9, 1.2, 0.6])}
+
+
+def filmed(scenes, gains):
+    return np.array(
+        [
+            100 + gain * scene + 0.5 * noise(scene.shape, t)
+            for t, (scene, gain) in enumerate(zip(scenes, gains, strict=True))
+        ]
+    )
+
+
+@shapes
+@pytest.mark.parametrize("light", LIGHTS)
+@pytest.mark.parametrize("step", [0, 13], ids=["still", "moving"])
+def test_changing_light_changes_no_label(step, light, shape):
+    clean, truth = nuclei(shape)
+    scenes, truths = ([np.roll(x, step * t, axis=0) for t in range(6)] for x in (clean, truth))
+    labels = check(filmed(scenes, LIGHTS[light]), np.array(truths), time_axis=0).labels
+    assert np.allclose([np.mean(frame == 2) for frame in labels], truth.mean(), rtol=0.05)
+
+
+def test_a_class_that_grows_is_not_taken_for_light():
+    truth = np.array([cell_radii(PLANE, 32) < radius for radius in (4, 6, 8, 10, 12, 14)])
+    check(noisy(truth, 5), truth, time_axis=0)
+
+
+@pytest.mark.parametrize("fitted_on", ["a frame", "the film"])
+def test_a_model_follows_the_light(fitted_on, tmp_path):
+    clean, truth = nuclei(PLANE)
+    film, other = (filmed([clean] * 6, gains) for gains in LIGHTS.values())
+    (segment(film[0]) if fitted_on == "a frame" else segment(film, time_axis=0)).model.save(tmp_path / "model.json")
+    model = load_model(tmp_path / "model.json")
+    for frame in *model.apply(other, time_axis=0).labels, model.apply(film[0]).labels:
+        assert dice(frame == 2, truth) > 0.97
+
+
+def test_tiles_and_tables_of_a_bleaching_film():
+    film = filmed([nuclei(PLANE)[0]] * 6, LIGHTS["bleaching"])
+    result = segment(film, time_axis=0)
+    assert np.mean(np.asarray(segment(film, time_axis=0, tiled=True).labels) == result.labels) > 0.999
+    assert class_table(result)["mean"][1] == pytest.approx(film[result.labels == 2].mean())
+
+
+@pytest.mark.parametrize(("shape", "axes"), [((64, 64, 3), {}), ((64, 64, 4), {}), ((2, 64, 64, 3), {"time_axis": 0})])
+def test_colours_are_not_taken_for_slices(shape, axes):
+    image = noisy(np.indices(shape)[-2] > 30)
+    with pytest.raises(ValueError, match="channel_axis=-1"):
+        segment(image, **axes)
+    volume = segment(image, spacing=(1, 1, 1), **axes)
+    assert volume.labels.shape == shape
+    with pytest.raises(ValueError, match="channel_axis=-1"):
+        volume.model.apply(image, **axes)
+
+
+@pytest.mark.parametrize("tiled", [False, True])
+def test_the_mask_of_a_dask_array_counts(tiled):
+    truth, hidden = regions(), disc((128, 128), (60, 60), 30)
+    image = da.ma.masked_array(da.from_array(np.where(hidden, 99, noisy(truth)), 64), hidden)
+    result = segment(image, tiled=tiled)
+    assert result.n_classes == 3
+    assert np.array_equal(np.asarray(result.labels) == 0, hidden)
+
+
+@pytest.mark.parametrize("unit", [1e160, 1e300, 1e-200])
+def test_the_unit_changes_nothing(unit):
+    film = filmed([nuclei(PLANE)[0]] * 3, [1, 0.8, 0.6])
+    result = segment(film * unit, time_axis=0)
+    assert np.mean(result.labels == segment(film, time_axis=0).labels) > 0.9999
+    assert np.mean(result.model.apply(film[0] * unit).labels == result.labels[0]) > 0.999
