@@ -1,7 +1,7 @@
 """Objects with nothing set but their class, against reference objects.
 
-F1 counts an object as found at an intersection over union above 0.5. The miscount is |found − true| / true, and the area
-is the median size of the matched objects over their true size. Each is a mean over a set's images.
+F1 counts an object as found at an intersection over union above 0.5. The miscount is |found − true| / true, and
+the area is the median size of the matched objects over their true size. Each is a mean over a set's images.
 """
 
 import argparse
