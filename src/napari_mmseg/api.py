@@ -11,6 +11,7 @@ import numpy as np
 
 from napari_mmseg import scores
 from napari_mmseg.core import model as core
+from napari_mmseg.core.blas import serially
 from napari_mmseg.core.image import sample_sites
 from napari_mmseg.core.limits import format_size, memory_limit, memory_needed
 from napari_mmseg.core.presets import MOST_SUGGESTIONS, PRESETS, SUGGESTED
@@ -212,9 +213,9 @@ def run(
     if _needs_tiles(source, chosen, tiled):
         if strokes is not None:
             raise ValueError("Strokes need an image that fits in memory. Paint on a crop, and apply its model.")
-        return map(_published, fit_tiled(source, chosen))
+        return _published(fit_tiled(source, chosen))
     checked = source.whole()
-    return map(_published, Learning(method).fit(checked, chosen, method.checked_strokes(strokes, checked, chosen)))
+    return _published(Learning(method).fit(checked, chosen, method.checked_strokes(strokes, checked, chosen)))
 
 
 def run_model(
@@ -235,9 +236,9 @@ def run_model(
     if _needs_tiles(
         source, model.settings.changed(n_classes=len(model.owners)), tiled, model.feature_set().pixel_bytes
     ):
-        return map(_published, apply_tiled(source, model))
+        return _published(apply_tiled(source, model))
     checked = outcome(matched(source, model)).whole()
-    return map(_published, method.apply(checked, outcome(method.adapt(checked, model))))
+    return _published(method.apply(checked, outcome(method.adapt(checked, model))))
 
 
 def _check_colours(image: Any, channel_axis: int | None, time_axis: int | None, spacing: Any) -> None:
@@ -250,9 +251,10 @@ def _check_colours(image: Any, channel_axis: int | None, time_axis: int | None, 
         )
 
 
-def _published(state: State | Progress) -> State | Progress:
-    """With a model that users can apply and save. States that are made from this one keep its type."""
-    return state if isinstance(state, Progress) else replace(state, fitted=Model(**vars(state.fitted)))
+def _published(steps: Iterator[State | Progress]) -> Iterator[State | Progress]:
+    """With models that users can apply and save. States that are made from these keep their type."""
+    for step in serially(steps):
+        yield step if isinstance(step, Progress) else replace(step, fitted=Model(**vars(step.fitted)))
 
 
 def _memory(source: Source, settings: Settings) -> int:

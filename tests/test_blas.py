@@ -1,0 +1,16 @@
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from napari_mmseg.core.blas import serially
+
+
+def most_threads():
+    return max(pool["num_threads"] for pool in threadpool_info() if "numpy" in pool["filepath"])
+
+
+def test_blas_has_one_thread_only_within_steps():
+    def steps():
+        yield most_threads()
+        yield [*serially(most_threads() for _ in range(1)), most_threads()]
+
+    with threadpool_limits(2, "blas"):
+        assert [(step, most_threads()) for step in serially(steps())] == [(1, 2), ([1, 1], 2)]
