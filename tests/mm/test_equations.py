@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 from hypothesis import given
@@ -110,7 +111,7 @@ def test_a_mean_field_move(problem, scale):
     grid, owners = field.grid, np.minimum(np.arange(len(now)), 2)
     relaxing = MeanField(Planes(grid, field.sites.features), Smoothing(0, 4, scale))
     relaxing.start(replace(now.mixture, owners=owners))
-    z = at_sites(problem, grid.shaped(relaxing.shares)).astype(float)
+    z = at_sites(problem, grid.shaped(relaxing.shares)) / 255
     support, linked, weighted, weakest = np.zeros_like(z), np.zeros(len(z)), np.full(len(z), 1e-30), np.ones(len(z))
     u = link_weights(problem, scale) if scale else [np.ones(len(n)) for _, n, _, _ in problem.edges()]
     for (d, n, k, _), weight in zip(problem.edges(), u, strict=True):
@@ -127,9 +128,19 @@ def test_a_mean_field_move(problem, scale):
     assert_allclose(at_sites(problem, maps.posterior()), moved.posterior(), atol=tolerance)
     assert_allclose(maps.edge_strength()[problem.inside], 1 - weakest, atol=tolerance)
     moments, exposures = relaxing.gather()
-    assert_allclose(at_sites(problem, grid.shaped(relaxing.shares)), (z + moved.posterior()) / 2, atol=tolerance)
+    stored = at_sites(problem, grid.shaped(relaxing.shares)) / 255
+    assert_allclose(stored, (z + moved.posterior()) / 2, atol=tolerance + 0.501 / 255)
     assert_allclose(moments.counts, moved.posterior().sum(axis=0), rtol=1e-3)
     assert_allclose(exposures, (moved.pi / moved.y[:, None]).sum(axis=0), rtol=1e-3)
+
+
+@given(problems, st.integers(0, 3))
+def test_a_seed_does_not_depend_on_the_stretches(problem, steps):
+    field = problem.field()
+    relaxing = MeanField(Planes(field.grid, field.sites.features), Smoothing(steps, 4, 0.05))
+    whole = relaxing.seed(problem.parameters.mixture)
+    with patch.multiple("napari_mmseg.sites.grid", _STRETCH=32, _HALOS=1):
+        assert np.array_equal(relaxing.seed(problem.parameters.mixture), whole)
 
 
 @given(problems)

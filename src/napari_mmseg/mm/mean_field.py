@@ -1,6 +1,7 @@
 """The posterior ⟨z⟩ over a grid, moved by mean-field sweeps. J components."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -29,22 +30,27 @@ class MeanField:
 
     def start(self, mixture: Mixture, labels: np.ndarray | None = None) -> "MeanField":
         """From flat labels, or else from the component that the blurred evidence favours."""
-        self.mixture, self.shares, self._spare = mixture, *(self.grid.planes(len(mixture)) for _ in range(2))
-        if labels is not None:
-            self.shares[...] = labels == np.arange(1, len(mixture) + 1, dtype=np.uint8)[:, None]
-            return self
-        arguments = self.sites, gaussians_of(mixture.means, mixture.covariances), self.shares
-        self.grid.over_bands(lambda start, stop: relaxation.weigh_evidence(*arguments, start, stop))
-        evidence = diffuse(self.grid, self.shares, self.smoothing.blur_steps, self._spare)
-        self.shares, self._spare = evidence, self._spare if evidence is self.shares else self.shares
-        self.labels(harden=True)
+        self.mixture = mixture
+        self.shares, self._spare = (self.grid.planes(len(mixture), np.uint8) for _ in range(2))
+        self._assign(self.seed(mixture) if labels is None else labels)
         return self
+
+    def seed(self, mixture: Mixture) -> np.ndarray:
+        """Flat uint8: the component that the blurred evidence favours, from 1."""
+        labels, gaussians = self.grid.planes(1, np.uint8)[0], gaussians_of(mixture.means, mixture.covariances)
+        for part, wide, core in self.grid.stretches(self.smoothing.blur_steps):
+            features, pins = (np.ascontiguousarray(flat[..., wide]) for flat in (self.sites.features, self.sites.pins))
+            sites, evidence = Sites(features, part.inside, pins, part.links, part.strides), part.planes(len(mixture))
+            part.over_bands(partial(relaxation.weigh_evidence, sites, gaussians, evidence))
+            evidence = diffuse(part, evidence, self.smoothing.blur_steps, part.planes(len(mixture)))
+            labels[wide][core] = _highest(part, sites, evidence)[core]
+        return labels
 
     def labels(self, harden: bool = False) -> np.ndarray:
         """Flat uint8: the component with the largest share, from 1. With `harden`, it gets all of ⟨z⟩."""
-        labels = self.grid.planes(1, np.uint8)[0]
-        arguments = self.sites, self.shares, labels, harden
-        self.grid.over_bands(lambda start, stop: relaxation.harden(*arguments, start, stop))
+        labels = _highest(self.grid, self.sites, self.shares)
+        if harden:
+            self._assign(labels)
         return labels
 
     def sweep(self) -> None:
@@ -65,10 +71,19 @@ class MeanField:
         """They last until the next sweep."""
         return FieldMaps(self.grid, self.sites, self.mixture, self.smoothing.strength, self.shares)
 
+    def _assign(self, labels: np.ndarray) -> None:
+        self.grid.over_bands(partial(relaxation.assign, labels, self.shares))
+
     def _relax(self, gathers: bool) -> list[tuple[np.ndarray, np.ndarray]]:
         arguments = *self.maps().arguments(), self._spare, gathers
         self.shares, self._spare = self._spare, self.shares
         return self.grid.over_bands(lambda start, stop: relaxation.relax(*arguments, start, stop))
+
+
+def _highest(grid: Grid, sites: Sites, planes: np.ndarray) -> np.ndarray:
+    labels = grid.planes(1, np.uint8)[0]
+    grid.over_bands(partial(relaxation.highest, sites, planes, labels))
+    return labels
 
 
 @dataclass(eq=False)
@@ -79,7 +94,7 @@ class FieldMaps(Maps):
     sites: Sites
     mixture: Mixture
     strength: float
-    shares: np.ndarray  # (J, sites)
+    shares: np.ndarray  # (J, sites) bytes
 
     def arguments(self) -> tuple:
         """The first ones of the kernels."""

@@ -9,12 +9,14 @@ import numpy as np
 
 from napari_mmseg.core.compiled import inner_kernel, kernel
 from napari_mmseg.core.fast_math import exp, maximum, minimum
-from napari_mmseg.core.lanes import WIDTH, Lanes, any_above, if_above, load, prefetch, spread, store
+from napari_mmseg.core.lanes import WIDTH, Lanes, any_above, if_above, load, spread, store
 from napari_mmseg.mm import steps
-from napari_mmseg.mm.steps import AHEAD, LOWEST, RUN, TINY, Gaussians, Sites, add, drain, scratch
+from napari_mmseg.mm.steps import LOWEST, RUN, TINY, Gaussians, Sites, add, drain, scratch
 
 # In nats. No one pixel, however far out, has more say than this in its neighbours' starting class.
 _MOST_EVIDENCE = 12.0
+_ROUNDING = 0.499  # just under a half, so that a fading share reaches 0
+WHOLE = 255  # shares of ⟨z⟩ are stored as bytes, which is fine enough to set π by
 
 
 @inner_kernel
@@ -29,12 +31,11 @@ def _gather_support(
         ahead, behind = load(sites.links, (d, at)), load(sites.links, (d, at - sites.strides[d]))
         linked += pulls[d] * (minimum(ahead, 1) + minimum(behind, 1))
         weighted += pulls[d] * (ahead + behind)
-    scale = linked / weighted
+    scale = linked / (WHOLE * weighted)
     for d in range(len(sites.strides)):
         stride, pull = sites.strides[d], scale * pulls[d]
         ahead, behind = pull * load(sites.links, (d, at)), pull * load(sites.links, (d, at - stride))
         for j in range(len(shares)):
-            prefetch(shares, (j, at + stride + AHEAD))
             add(support, owners[j], ahead * load(shares, (j, at + stride)) + behind * load(shares, (j, at - stride)))
 
 
@@ -75,8 +76,8 @@ def weigh_evidence(sites: Sites, gaussians: Gaussians, evidence: np.ndarray, sta
 
 
 @kernel
-def harden(sites: Sites, planes: np.ndarray, labels: np.ndarray, in_place: bool, start: int, stop: int) -> None:
-    """Writes each site's highest plane to `labels`, from 1, and if asked makes the planes 1 there and 0 elsewhere."""
+def highest(sites: Sites, planes: np.ndarray, labels: np.ndarray, start: int, stop: int) -> None:
+    """Writes each site's highest plane to `labels`, from 1."""
     for at in range(start, stop, WIDTH):
         top, best = spread(LOWEST), spread(0)
         for j in range(len(planes)):
@@ -84,9 +85,15 @@ def harden(sites: Sites, planes: np.ndarray, labels: np.ndarray, in_place: bool,
             top, best = maximum(top, value), if_above(value, top, j + 1, best)
         best = if_above(load(sites.pins, at), 0, load(sites.pins, at), best) * load(sites.inside, at)
         store(labels, at, best)
-        for j in range(len(planes) if in_place else 0):
-            miss = best - (j + 1)
-            store(planes, (j, at), if_above(miss * miss, 0, 0, 1))
+
+
+@kernel
+def assign(labels: np.ndarray, shares: np.ndarray, start: int, stop: int) -> None:
+    """Gives each site wholly to the component of its label."""
+    for j in range(len(shares)):
+        for at in range(start, stop, WIDTH):
+            miss = load(labels, at) - (j + 1)
+            store(shares, (j, at), if_above(miss * miss, 0, 0, WHOLE))
 
 
 @kernel
@@ -119,8 +126,7 @@ def relax(
             _gather_support(sites, pulls, owners, shares, at, supports)
             normaliser, y = _posterior(sites, gaussians, weights, owners, supports, at, z), spread(TINY)
             for j in range(n_classes):
-                prefetch(next_shares, (j, at + AHEAD))
-                store(next_shares, (j, at), 0.5 * (load(z, j) * normaliser + load(shares, (j, at))))
+                store(next_shares, (j, at), 0.5 * (WHOLE * normaliser * load(z, j) + load(shares, (j, at))) + _ROUNDING)
             if not gathers:
                 continue
             for j in range(n_classes):

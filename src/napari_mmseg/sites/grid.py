@@ -2,7 +2,8 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -14,6 +15,7 @@ R = TypeVar("R")
 
 # Bands do not depend on the thread count, so neither do the sums over them.
 _BAND = 1 << 16
+_STRETCH, _HALOS = 1 << 20, 12  # its least length, in sites and in halos
 _CACHE_LINE = 16  # in float32
 _GOLDEN = 0.618034
 
@@ -46,7 +48,11 @@ class Grid:
         for link, axis, gap in zip(self.shaped(self.links), self.axes, gaps, strict=True):
             along = np.moveaxis(self.shaped(self.inside), axis, 0)
             np.bitwise_and(along[:-gap], along[gap:], out=np.moveaxis(link, axis, 0)[:-gap])
-        self.n_edges = np.array([np.count_nonzero(link) for link in self.links], float)
+
+    @cached_property
+    def n_edges(self) -> np.ndarray:
+        """Per direction."""
+        return np.array([np.count_nonzero(link) for link in self.links], float)
 
     def with_links(self, links: np.ndarray, full_link: int = 1) -> "Grid":
         """The same layout, with (directions, sites) uint8 links that weigh from 0 to `full_link`."""
@@ -60,6 +66,21 @@ class Grid:
         for link, stride in zip(links, self.strides, strict=True):
             link[:-stride] *= labels[:-stride] == labels[stride:]
         return self.with_links(links, self.full_link)
+
+    def stretches(self, margin: int) -> Iterator[tuple["Grid", slice, slice]]:
+        """Runs of the sites, each with `margin` links to either side, so that work on many planes stays in the cache.
+
+        With each come its place in flat planes, and the place in it of the run itself. It has no shape.
+        """
+        halo = _whole_lines(margin * int(self.strides.max(initial=0)))
+        length = max(_STRETCH, _HALOS * halo)
+        for start in range(self._start, self._stop, length):
+            stop, part = min(start + length, self._stop), copy.copy(self)
+            first, last = max(start - halo, self._start), min(stop + halo, self._stop)
+            wide = slice(first - self._start, min(_whole_lines(last + self._start + WIDTH) | _CACHE_LINE, self._length))
+            part._stop, part._length = last - wide.start, wide.stop - wide.start
+            part.inside, part.links = self.inside[wide], np.ascontiguousarray(self.links[:, wide])
+            yield part, wide, slice(start - wide.start, stop - wide.start)
 
     def planes(self, count: int, dtype: type = np.float32) -> np.ndarray:
         """(count, padded sites) zeros, starting on a cache line."""

@@ -97,7 +97,7 @@ def _in_block(raster: Raster, test: _Test, piece: tuple[int, ...], block: Region
 
 def _in_piece(image: Image, test: _Test, region: Region, shape: tuple[int, ...]) -> Outliers:
     planes = test.features.project(image, test.threads)
-    grid, labels = planes.grid, MeanField(planes, test.smoothing).start(test.mixture).labels()
+    grid, labels = planes.grid, MeanField(planes, test.smoothing).seed(test.mixture)
     residual = residual_planes(planes.values, labels, test.mixture.means)
     distances = _distances(diffuse(grid, residual, BLUR_STEPS, grid.planes(len(residual))), test.whitening)
     far = np.flatnonzero(distances > np.float32(test.limits.min()))
