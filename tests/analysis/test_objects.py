@@ -147,3 +147,11 @@ def test_what_is_painted_on_the_labels_counts_and_leaves_the_other_objects_as_th
     labels[:, 105:], labels[54:58, 53:57] = 1, 2
     after = find_objects(with_labels(result, labels), 2)
     assert np.bincount(after.ravel())[1:] == pytest.approx([np.sum(before == before[30, 30])] * 2 + [16], rel=0.03)
+
+
+@pytest.mark.parametrize(("core", "expected"), [(4, 613), (11, 613 - 377)])
+def test_a_small_bright_core_is_part_of_its_object_but_a_class_that_fills_a_shell_is_not(core, expected):
+    centres = [(30, 30), (30, 80)]
+    phases = balls((60, 110), centres, 14) + balls((60, 110), centres, core) - 1
+    result = segment(100.0 * phases + np.random.default_rng(0).normal(0, 4, phases.shape), n_classes=3)
+    assert np.count_nonzero(find_objects(result, 2)) == pytest.approx(2 * expected, rel=0.1)

@@ -6,11 +6,9 @@ from functools import reduce
 from operator import add
 
 from napari_mmseg.core.image import Image, Layout
-from napari_mmseg.core.model import Model
+from napari_mmseg.core.model import SET_ASIDE, Model
 from napari_mmseg.core.moments import LabelMoments
 from napari_mmseg.core.state import State
-
-_SET_ASIDE = "Set aside"
 
 
 def class_table(
@@ -79,7 +77,7 @@ def spectrum_table(state: State, channel_names: Sequence[str] | None = None) -> 
 
 def specimen_labels(model: Model) -> list[int]:
     """Those of the classes that are not padding, specks or marks."""
-    return [label for label, name in enumerate(model.names, 1) if name != _SET_ASIDE]
+    return [label for label, name in enumerate(model.names, 1) if name != SET_ASIDE]
 
 
 def measured_axes(layout: Image | Layout) -> list[int]:

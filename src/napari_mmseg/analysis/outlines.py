@@ -12,6 +12,7 @@ from scipy import ndimage
 _CLEAR = 10  # the ratio of contrast to noise to which the image is blurred
 _BLURS = (0.7, 1.0, 1.4, 2.0, 2.8, 4.0, 5.6)
 _DIMMEST = 0.25  # of the class's typical contrast
+_OFTEN = 0.25  # of a class's pixels
 _SURE = 6  # standard deviations of the background
 _STRAY_LIGHT = 0.05  # of the background, which keeps the optical density of black finite
 # A blurred object is steepest a little inside its outline, since it is also thickest in the middle.
@@ -45,9 +46,14 @@ def redrawn(labels: np.ndarray, label: int, channels: np.ndarray, steps: np.ndar
         return None
     is_background = labels == counts.argmax()
     signal = _signal(channels, inside, is_class, is_background)
-    beyond = np.isin(labels, [other for other in np.flatnonzero(counts) if np.median(signal[labels == other]) > 1])
-    is_class = is_class | enclosed(beyond, is_class)
-    usable = is_class | is_background  # any other class is a thing of its own
+    levels = {other: np.median(signal[labels == other]) for other in np.flatnonzero(counts)}
+    minor = [other for other, level in levels.items() if level > 1 and counts[other] < is_class.sum() / 2]
+    for beyond in (labels == other for other in minor):
+        cores = enclosed(beyond, labels == label)
+        # A class that often lies within these objects is their brightest part, and some of them are all of it.
+        is_class = is_class | (beyond if cores.sum() > _OFTEN * beyond.sum() else cores)
+    # Any class between this and the background is a thing of its own.
+    usable = is_class | np.isin(labels, [other for other, level in levels.items() if level < _DIMMEST])
     clarity, blur, smooth = _denoised(signal * usable, is_class, is_background, steps)
     if clarity < _CLEAR / 3:
         return None
