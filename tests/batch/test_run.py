@@ -185,6 +185,15 @@ def test_an_image_that_a_model_does_not_fit_fails():
     assert "does not fit" in outcome.message
 
 
+def test_an_image_whose_own_classes_all_fall_in_one_of_the_models_fails():
+    model = segment(stripes(levels=(10, 30), noise=2)[0], n_classes=2).model
+    image = np.random.default_rng(0).normal(30, 2, (90, 90))
+    assert (model.apply(image).labels == 2).all()
+    image[:30] += np.linspace(0, 200, 90)
+    with pytest.raises(ValueError, match="does not fit"):
+        model.apply(image)
+
+
 def test_a_shared_model_finds_two_classes_at_any_exposure_and_bit_depth():
     Path("exposed").mkdir()
     for seed, gain in enumerate((1, 0.7, 0.5, 257)):

@@ -49,7 +49,9 @@ def matched(source: Source, model: Model) -> Stage[Source]:
     exposure = match_exposure(model.appearance, image)
     # Classes that strokes taught by shape and texture can be found where no value is like theirs.
     goes_by_values = not (isinstance(model.features, Taught) and isinstance(model.features.bank, Filters))
-    if goes_by_values and (strays := stray_share(model.appearance, exposure.of(image))) > 0.5:
+    if goes_by_values and (strays := stray_share(model.appearance, exposure.of(image))) > _most_strays(
+        model.appearance, exposure.of(image)
+    ):
         low, high = np.percentile(image.channels[:, image.inside].astype(np.float64), (1, 99))
         means = model.appearance.means
         raise ValueError(
@@ -117,6 +119,13 @@ def stray_share(appearance: Appearance, image: Image) -> float:
     reach = np.maximum(_STRAY, np.sort(gaps, axis=1)[:, 1] * 0.4)
     distances = np.sqrt(np.square((values - means[:, None]) / spreads[:, None]).mean(axis=2))
     return float((distances > reach[:, None]).all(axis=0).mean())
+
+
+def _most_strays(appearance: Appearance, image: Image) -> float:
+    """An image may be all of one class, but must then look like it. Otherwise its own classes have been missed."""
+    values, means, *_ = _compared(appearance, image)
+    held = np.bincount(np.square(values - means[:, None]).mean(axis=2).argmin(axis=0)) / len(values)
+    return 0.5 if (held > _HELD).sum() > 1 else 0.05
 
 
 def _lead(variance: float, error: float, shares: np.ndarray) -> float:
