@@ -182,6 +182,9 @@ def test_a_column_is_plotted_and_colours_and_filters_the_objects(user, stains, t
     plot = user.dock.objects.plot
     user.choose(plot.which, "mean GFP")
     user.press("Colour by it")
+    user.press("Channels, axes and mask")
+    user.pause_for(0.05)
+    assert user.dock.verticalScrollBar().maximum() == 0
     table = user.dock.objects.table.content.columns
     greens = [user.layer("objects").get_color(table["object"][row])[1] for row in np.argsort(table["mean GFP"])]
     assert (np.diff(greens) > 0).all()

@@ -265,6 +265,7 @@ class BatchPanel(Panel):
         main.study.open_image(path, recipe)
         if origin is not None or result is None or main.inputs.picker.layer not in result.source.layers:
             main.study.run(recipe, origin, self._carry_on)
+        main.show_strokes()
         frame.show()
         frame.raise_()
 

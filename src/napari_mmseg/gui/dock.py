@@ -87,6 +87,7 @@ class SegmentDock(Dock):
         self.extras, self.suggestions = ExtraLayersPanel(session), SuggestionsPanel(session, self.settings)
         self.profiles, self.pixel_size = ProfilesPanel(session, self.densities), PixelSizePanel(self.inputs)
         self.inputs.layout().addWidget(self.pixel_size)
+        self.inputs.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
         self.study = Study(self.inputs, self.settings, self.objects, self.profiles)
         self.project = Project(self.study, self)
         self.save = SavePanel(self.study, self.project)

@@ -178,7 +178,10 @@ class InputsPanel(Panel):
             self.summary.setText("Open one, or try File > Open Sample.")
         else:
             masked = "" if self.mask.layer is None else ", masked"
-            self.summary.setText(describe_layout(grid_shape(layer), self.roles, len(self.channels)) + masked)
+            channels = self.channels
+            is_other = len(channels) == 1 and channels[0].layer is not layer  # than the picker names
+            layout = describe_layout(grid_shape(layer), self.roles, len(channels))
+            self.summary.setText(layout + (f" ({channels[0].name})" if is_other else "") + masked)
 
     def _announce(self) -> None:
         self._summarise()

@@ -32,7 +32,7 @@ class ObjectPlotPanel(Panel):
         self.which = narrowable(QComboBox(toolTip="The column to plot, colour by or filter by."))
         self.colour = tick("Colour by it", "From purple at the lowest value to yellow at the highest.")
         self.low, self.high = QLineEdit(placeholderText="any"), QLineEdit(placeholderText="any")
-        self.plot, self.note = _Histogram(session.viewer, 90), Note(faint=True)
+        self.plot, self.note = _Histogram(session.viewer, 60), Note(faint=True)
         keep = row(QLabel("Keep from"), self.low, QLabel("to"), self.high)
         column(row(self.which, self.colour), self.plot, keep, self.note, parent=self)
         self.ranges: dict[str, Range] = {}

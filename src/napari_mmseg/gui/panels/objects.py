@@ -1,6 +1,7 @@
 """A class as objects to count and measure."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -69,6 +70,9 @@ class ObjectsPanel(Panel):
         for box in (self.smallest, self.largest):
             sizes.setStretchFactor(box, 1)
         folded = {"Edit": self.tools, "Plot and filter": self.plot, "Look within": self.within}
+        self._folds = [Fold(title, panel) for title, panel in folded.items()]
+        folds = row(*self._folds, None)
+        folds.setSpacing(14)
         column(
             row(self.which, self.find),
             row(self.split, self.splitting),
@@ -76,7 +80,7 @@ class ObjectsPanel(Panel):
             sizes,
             self.summary,
             self.table,
-            row(*(Fold(title, panel) for title, panel in folded.items()), None),
+            folds,
             *folded.values(),
             row(self.save_table, self.save_labels),
             parent=self,
@@ -96,6 +100,8 @@ class ObjectsPanel(Panel):
             signal.connect(self.guarded(self._find_again))
         for option in (self.split, self.fill, self.border, self.exact):
             option.toggled.connect(self.guarded(self._find_again))
+        for fold in self._folds:
+            fold.toggled.connect(partial(self._on_fold, fold))
         self.table.clicked.connect(lambda index: self._go_to(index.row()))
         session.changed.connect(self._update)
 
@@ -166,6 +172,12 @@ class ObjectsPanel(Panel):
         layer = self.session.outputs.layer("objects")
         if self.isHidden() and layer is not None and layer.visible:
             self.session.outputs.show("labels", True)
+
+    def _on_fold(self, fold: Fold, is_open: bool) -> None:
+        """One at a time, and the plot in place of the table, so that the dock need not scroll."""
+        for other in self._folds if is_open else ():
+            other.setChecked(other is fold)
+        self.table.setVisible(self.plot.isHidden())
 
     def _update(self) -> None:
         result, listed = self.session.settled, self._listed

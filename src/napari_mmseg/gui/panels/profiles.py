@@ -35,14 +35,19 @@ class _Curves(Plot):
         labels, along, values = (
             np.array(table[name]) for name in ("label", heading, "mean" if is_spectrum else "pixels")
         )
-        self.plotItem.setLogMode(x=not is_spectrum)
+        octaves = (
+            ()
+            if is_spectrum or not len(along)
+            else range(*np.floor(np.log2([along.min(), 4 * along.max()])).astype(int))
+        )
+        self.plotItem.getAxis("bottom").setTicks([[(at, f"{2.0**at:.3g}") for at in octaves]] if octaves else None)
         self.name_axis("bottom", escape(heading.replace(" from", "")))
         self.name_axis("left", "mean" if is_spectrum else "share of class")
         for label, colour in enumerate(self.colours, 1):
             x, bins = np.unique(along[labels == label], return_inverse=True)
             y = np.bincount(bins, values[labels == label])  # over the frames
             if len(x) and np.isfinite(y).all():
-                x, y = (x, y) if is_spectrum else (x * 2**0.25, y / y.sum())
+                x, y = (x, y) if is_spectrum else (np.log2(x) + 0.25, y / y.sum())
                 dots = {"symbol": "o", "symbolSize": 4, "symbolBrush": colour, "symbolPen": None} if len(x) < 30 else {}
                 self.plotItem.plot(x, y, pen=pg.mkPen(colour, width=2), **dots)
         self.plotItem.enableAutoRange()
