@@ -3,7 +3,11 @@ import json
 import zipfile
 
 import numpy as np
+import pytest
 import tifffile
+from qtpy.QtWidgets import QApplication
+
+from napari_mmseg import api
 
 
 def save(user, path):
@@ -131,3 +135,30 @@ def test_a_damaged_newer_or_pickled_project_is_refused_and_closes_nothing(done, 
     reopen(done, tmp_path / "b.mmseg")
     assert "damaged" in done.status
     assert [layer.name for layer in done.viewer.layers] == ["rock", "rock labels"]
+
+
+@pytest.mark.parametrize("kind", ["photo", "texture", "preview", "tiles"])
+def test_other_kinds_of_result_come_back(user, image, tmp_path, monkeypatch, kind):
+    colours = np.clip(image[..., None] * [1, 0.7, 0.4], 0, 255).astype(np.uint8)
+    tifffile.imwrite(tmp_path / "rock.tif", colours)
+    user.open(tmp_path / "rock.tif")
+    if kind == "tiles":
+        monkeypatch.setattr(api, "_needs_tiles", lambda *_: True)
+    if kind == "preview":
+        user.viewer.scene.camera.zoom *= 2
+        user.pause_for(0.2)
+        user.press("Preview here")
+        assert user.session.result.source.is_part
+    else:
+        user.choose(user.dock.settings.preset.native, "default" if kind == "tiles" else kind)
+        user.run()
+    labels, model = np.asarray(user.state.labels), user.state.model
+    save(user, tmp_path / "a.mmseg")
+    reopen(user, tmp_path / "a.mmseg", "OK")
+    assert not user.dock.running.status.is_problem, user.status
+    assert np.array_equal(user.state.labels, labels)
+    assert user.state.model.colours == model.colours
+    user.press("Copy as Python")
+    if kind != "photo":
+        exec(QApplication.clipboard().text(), names := {})
+        assert np.array_equal(names["result"].labels, labels)

@@ -241,6 +241,41 @@ def test_a_recipe_and_a_result_take_their_mask_steps_to_the_next_image(user, sli
     )
 
 
+@pytest.mark.parametrize("kind", ["colour", "green", "unnamed", "volume", "slices", "frames"])
+def test_the_batch_and_a_reopened_project_give_the_windows_objects_for_any_kind_of_image(user, tmp_path, kind):
+    (folder := tmp_path / "in").mkdir()
+    planes = np.stack([stained(5)[0] // 3 + np.random.default_rng(n).integers(9, size=(128, 160)) for n in range(5)])
+    planes = planes.astype(np.uint8)
+    if kind in ("colour", "green"):
+        tifffile.imwrite(folder / "a.tif", np.stack([planes[0] // 2, planes[0], planes[0] // 3], axis=-1))
+    elif kind == "unnamed":
+        tifffile.imwrite(folder / "a.tif", stained(5), imagej=True, metadata={"axes": "CYX"})
+    else:
+        metadata = {"axes": "TYX" if kind == "frames" else "ZYX", "spacing": 3, "unit": "um"}
+        tifffile.imwrite(folder / "a.tif", planes, imagej=True, resolution=(2, 2), metadata=metadata)
+    user.open(folder / "a.tif")
+    user.press("Channels, axes and mask")
+    for channel in {"green": ("red", "blue"), "unnamed": ("channel 2",)}.get(kind, ()):
+        user.untick(channel)
+    if kind == "slices":
+        user.choose(user.dock.inputs.role_boxes[0], "Time, or slice by slice")
+        user.type_into(user.dock.pixel_size.field, "2 x 3 nm")
+    user.run()
+    user.open_tab("Objects")
+    user.press("Find objects")
+    objects = user.layer("objects").data.copy()
+    assert objects.max() == (25 if kind in ("slices", "frames") else 5)
+    user.press_and_name_file("Save table…", tmp_path / "window.csv")
+    user.open_tab("Save")
+    user.press_and_name_file("Save project…", tmp_path / "a.mmseg")
+    user.viewer.layers.clear()
+    user.open(tmp_path / "a.mmseg")
+    user.follow()
+    assert np.array_equal(user.layer("objects").data, objects), user.status
+    user.run_folder(folder, out := tmp_path / "out")
+    assert figures(rows_of(out / "a.objects.csv")) == figures(rows_of(tmp_path / "window.csv"))
+
+
 def test_a_saved_model_takes_its_channels_by_name(user, stains, tmp_path):
     user.open(stains / "a.ome.tif")
     user.run()

@@ -181,7 +181,9 @@ class InputsPanel(Panel):
             channels = self.channels
             is_other = len(channels) == 1 and channels[0].layer is not layer  # than the picker names
             layout = describe_layout(grid_shape(layer), self.roles, len(channels))
-            self.summary.setText(layout + (f" ({channels[0].name})" if is_other else "") + masked)
+            stem = origin.name if isinstance(origin := layer.metadata.get(ORIGIN), Origin) else ""
+            which = f" ({channels[0].name.removeprefix(stem).strip()})" if is_other else ""
+            self.summary.setText(layout + which + masked)
 
     def _announce(self) -> None:
         self._summarise()
