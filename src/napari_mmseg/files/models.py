@@ -107,7 +107,8 @@ def _taught(stored: dict[str, Any], lengths: dict[str, int]) -> Taught:
     classifier = from_plain(Classifier, stored["classifier"], lengths)
     peaks = from_plain(tuple[Peak, ...], stored["peaks"], lengths | {"L": 2 * len(bank.colours)})
     votes = from_plain(Votes, stored["votes"], lengths, "votes")
-    return Taught(bank, classifier, start, peaks, votes, bool(stored["keeps_borders"]))
+    doublings = from_plain(int, stored.get("doublings", 0), {}, "smoothing")
+    return Taught(bank, classifier, start, peaks, votes, bool(stored["keeps_borders"]), doublings)
 
 
 def _require(holds: Any, problem: str) -> None:

@@ -1,5 +1,6 @@
 """A sample of the unaided result's pixels, and what the strokes say about it. N anchors, B features."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -76,9 +77,10 @@ class Anchors:
         """Per painted row: should it be pinned and no more? `homes` are the classes that the result's stand for.
 
         That is so where the result is beyond doubt, and the paint either ran on from its own class or lies on pixels
-        that are in every way like the rest.
+        that are in every way like the rest. A second stroke of the latter kind shows that the first was meant.
         """
         is_slip, blurred = np.zeros(len(paint.classes), bool), self.levels[~self.is_sharp]
+        strays = defaultdict[tuple[int, int], list[_Part]](list)
         for part in self._parts(paint, homes):
             _, centre, spread = self.surveyed[part.start]
             gaps = (np.median(decoded(paint.codes[:, part.rows]), axis=1) - centre) / spread
@@ -89,22 +91,31 @@ class Anchors:
             ]
             if ways and min(ways) > _APART and np.linalg.norm(gaps[blurred]) < _SLIP * min(ways):
                 noise = 3 / np.sqrt(len(part.rows))
-                is_slip[part.rows] = part.is_attached or np.abs(gaps[self.fine]).max() < _ALIKE + noise
+                if part.is_attached:
+                    is_slip[part.rows] = True
+                    continue
+                is_slip[part.rows] = np.abs(gaps[self.fine]).max() < _ALIKE + noise
+                strays[part.start, part.painted].append(part)
+        for parts in strays.values():
+            if len(parts) > 1:
+                is_slip[np.concatenate([part.rows for part in parts])] = False
         return is_slip
 
     def peaks(self, paint: Paint, homes: np.ndarray) -> dict[Peak, int]:
-        """Those that strokes lie on, each with the class that it was painted as."""
+        """Those that strokes lie on, each with the class that it was painted as. One that has two is no class's."""
         peaks: dict[Peak, int] = {}
+        levels, shares = paint.codes[self.levels], paint.shares
         for part in self._parts(paint, homes):
-            codes = paint.codes[self.levels][:, part.rows]
+            codes = levels[:, part.rows]
             if len(homes) + len(peaks) == MAX_CLASSES or any(
                 peak.start == part.start and peak.holds(codes).mean() > 0.5 for peak in peaks
             ):
                 continue
-            if peak := Peak.under(
-                part.start, *_centre_and_spread(decoded(codes)), self.surveyed[part.start].levels, self.is_sharp
-            ):
-                peaks[peak] = part.painted
+            surveyed = self.surveyed[part.start].levels
+            if peak := Peak.under(part.start, *_centre_and_spread(decoded(codes)), surveyed, self.is_sharp):
+                is_against = (paint.starts == part.start) & (paint.classes != part.painted) & peak.holds(levels)
+                if np.bincount(paint.strokes, shares * is_against).max() < 0.5:
+                    peaks[peak] = part.painted
         return peaks
 
     def are_overruled(self, paint: Paint, classes: np.ndarray) -> np.ndarray:

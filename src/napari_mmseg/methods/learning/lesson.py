@@ -1,5 +1,6 @@
 """From an unaided result and strokes to a taught model."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
@@ -16,6 +17,7 @@ from napari_mmseg.features.filters import Filters
 from napari_mmseg.methods.learning.anchors import Anchors
 from napari_mmseg.methods.learning.classifier import Classifier
 from napari_mmseg.methods.learning.paint import Paint
+from napari_mmseg.methods.learning.pooling import MOST_DOUBLINGS
 from napari_mmseg.methods.learning.taught import Prepared, Taught, brightness_of
 from napari_mmseg.methods.learning.trust import Trust, corrected_classes, corrects_rims
 from napari_mmseg.mm.line_process import edge_scale
@@ -85,9 +87,9 @@ class Lesson:
         classifier = Classifier.fit(codes, classes, weights, n_classes, anchors.deviations, emphases, settings.seed)
         smoothing = replace(_SMOOTHING, edge_scale=ready.edge_scale).scaled(settings.effective_smoothness)
         mixture = Mixture.of_weights(np.maximum(np.bincount(classes, weights, n_classes), 1e-6))
-        taught = Taught(
-            ready.bank, classifier, self.start, tuple(peaks), votes, is_accepted and not corrects_rims(paint, all_homes)
-        )
+        keeps_borders = is_accepted and not corrects_rims(paint, all_homes)
+        doublings = 0 if keeps_borders else _doublings(ready.bank, settings.effective_smoothness)
+        taught = Taught(ready.bank, classifier, self.start, tuple(peaks), votes, keeps_borders, doublings)
         return replace(blank, mixture=mixture, features=taught, smoothing=smoothing), prepared[0]
 
     def _prepared(self, kind: str, images: list[Image], settings: Settings) -> tuple[_Ready, list[Prepared]]:
@@ -112,6 +114,13 @@ def prepare(image: Image, starts: np.ndarray, bank: Bank, scale: float, settings
     """`scale` is that of ⟨u⟩."""
     codes = bank.transform(image, settings)
     return Prepared.of(image, starts, codes, brightness_of(image, bank, settings.threads), scale)
+
+
+def _doublings(bank: Bank, smoothness: float) -> int:
+    """Evidence is pooled about as far as the features look, since within that distance they err together."""
+    if not isinstance(bank, Filters):
+        return 0
+    return min(int(math.log2(max(bank.scales[-1] * smoothness, 1))), MOST_DOUBLINGS)
 
 
 def _rows(paint: Paint, anchors: Anchors, classes: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:

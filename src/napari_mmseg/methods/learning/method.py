@@ -21,6 +21,7 @@ from napari_mmseg.methods.base import Method, Stage, finish, outcome
 from napari_mmseg.methods.learning.lesson import Lesson, Painting, prepare
 from napari_mmseg.methods.learning.paint import Paint
 from napari_mmseg.methods.learning.peaks import REACH
+from napari_mmseg.methods.learning.pooling import pooled_variance
 from napari_mmseg.methods.learning.taught import SWEEPS, Prepared, Taught
 from napari_mmseg.methods.learning.trust import match_classes, tally_strokes
 
@@ -184,4 +185,5 @@ def _labels_in(region: Region, prepared: Prepared, model: Model, pins: np.ndarra
 def _reach(raster: Raster, model: Model) -> np.ndarray:
     """Per axis, the pixels across which the blur of the evidence and the sweeps carry."""
     couplings = np.array(raster.couplings)
-    return np.ceil(3 * math.sqrt(0.4 * model.smoothing.blur_steps) * couplings + SWEEPS).astype(int) * (couplings > 0)
+    variance = 0.4 * model.smoothing.blur_steps + pooled_variance(model.feature_set().doublings)
+    return np.ceil(3 * math.sqrt(variance) * couplings + SWEEPS).astype(int) * (couplings > 0)

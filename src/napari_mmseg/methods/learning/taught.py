@@ -16,6 +16,7 @@ from napari_mmseg.features.bank import Bank, Codes
 from napari_mmseg.features.planes import Planes
 from napari_mmseg.methods.learning.classifier import Classifier
 from napari_mmseg.methods.learning.peaks import Peak, inner_pixels, with_peaks
+from napari_mmseg.methods.learning.pooling import MOST_DOUBLINGS, pool
 from napari_mmseg.mm.line_process import weighted_grid
 from napari_mmseg.mm.mean_field import FieldMaps, MeanField
 from napari_mmseg.sites.diffusion import diffuse
@@ -39,11 +40,14 @@ class Taught(FeatureSet):
     peaks: tuple[Peak, ...]
     votes: Votes  # what each of the start's classes, and then each peak, adds to the probabilities
     keeps_borders: bool  # the rim of one of the start's classes goes with the pixels behind it
+    doublings: int  # of the distance over which the probabilities are pooled
 
     def __post_init__(self) -> None:
         is_sound = ((self.votes >= 0) & (self.votes < 1e3)).all() and self.start.features is not None
         if not is_sound or not len(self.votes) == len(self.start.classes) + len(self.peaks) <= MAX_CLASSES:
             raise ValueError("its unaided classes do not match")
+        if not 0 <= self.doublings <= MOST_DOUBLINGS:
+            raise ValueError("its smoothing is not valid")
 
     @property
     def shading(self) -> Any:
@@ -111,7 +115,8 @@ class Prepared:
         if taught.keeps_borders:
             grid.shaped(found)[...] *= self.is_inner
             grid = grid.within(grid.flat(self.starts[None], np.uint8)[0])
-        evidence = diffuse(grid, found, steps, grid.planes(len(found)))
+        evidence = found = diffuse(grid, found, steps, grid.planes(len(found)))  # frees the other buffer
+        pool(grid, evidence, taught.doublings)
         if taught.keeps_borders:
             evidence /= evidence.sum(axis=0) + np.float32(1e-9)
         priors = np.maximum(model.mixture.weights, 1e-9).astype(np.float32)

@@ -16,7 +16,7 @@ _ANCHORED = 2.0  # the weight of all the anchors beside one stroke
 _ACCEPTED = 8  # agreeing strokes that a result counts for, if someone chose to paint on it
 _VOTE = 2.0  # of a result that agrees with every stroke; the classifier has 1
 _OUTVOTED = 0.6  # the most for a class that a stroke corrects, so that the classifier can win
-_CP, _VP, _FP = 1, 2, 6
+_VOTE_FALL, _ANCHOR_FALL = 2, 6  # powers of the share of a class that no stroke overrules
 _AGREES = 0.3  # the share of a painted class that one of the result's must hold to be its own
 _ON_RIM = 0.3  # of a stroke
 _CORRECTS = 0.2  # the share of a stroke that must differ from the result to be a correction, and not a slip
@@ -78,7 +78,7 @@ class Trust:
         if is_accepted:
             table, classes = np.eye(n_classes)[homes] * is_anchored[:, None], homes
             agreement = ((counts * table).sum() + _ACCEPTED) / (counts.sum() + _ACCEPTED)
-            most = _OUTVOTED * agreement**_CP
+            most = _OUTVOTED * agreement
         else:
             shares, is_anchored = counts / np.maximum(counts.sum(axis=0), 1e-9), np.zeros_like(is_anchored)
             n_painted = np.count_nonzero(counts.sum(axis=0))
@@ -102,6 +102,6 @@ class Trust:
         is_overruled, count = anchors.are_overruled(paint, self.classes[anchors.starts]), len(self.classes)
         sizes = np.maximum(np.bincount(anchors.starts, minlength=count), 1)
         standing = np.maximum(1 - np.bincount(anchors.starts, is_overruled, count) / sizes, 0.01)
-        totals = self.is_anchored * _ANCHORED * np.sqrt(max(paint.n_strokes, 1)) / count * standing**_FP
+        totals = self.is_anchored * _ANCHORED * np.sqrt(max(paint.n_strokes, 1)) / count * standing**_ANCHOR_FALL
         weights = (totals / sizes)[anchors.starts] * np.where(is_overruled, 0.02, 1)
-        return weights, self.votes * standing[:, None] ** _VP
+        return weights, self.votes * standing[:, None] ** _VOTE_FALL

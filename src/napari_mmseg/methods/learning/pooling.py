@@ -1,0 +1,81 @@
+"""Class probabilities, pooled over whole regions: diffusion whose neighbours lie ever further apart. K classes.
+
+It stops at an edge of the image, by ⟨u⟩, and where the probabilities differ much (Perona and Malik, 1990). So patches of
+weak evidence go with their region, and a thin line of strong evidence stays.
+"""
+
+import numpy as np
+
+from napari_mmseg.core.compiled import kernel
+from napari_mmseg.core.lanes import WIDTH, load, spread, store
+from napari_mmseg.sites.grid import Grid, reaches
+
+MOST_DOUBLINGS = 5
+_STEPS = 4  # at each distance
+_CONTRAST = 6.0  # the flow between two sites is a quarter once their squared difference is 1 over this
+
+
+def pooled_variance(doublings: int) -> float:
+    """Of the blur where nothing stops it, in pixels of the finest axis."""
+    return sum(0.4 * _STEPS * 4**count for count in range(1, doublings + 1))
+
+
+def pool(grid: Grid, planes: np.ndarray, doublings: int) -> None:
+    """In place, on (K, sites) flat planes. Neighbours are 2, 4, … 2 ** `doublings` pixels apart."""
+    if not doublings or not grid.axes:
+        return
+    # The grid's own padding covers only the next neighbour.
+    margin = int((_gaps(grid, doublings) * grid.strides).max())
+    padding = (0, 0), (margin, margin)
+    source, links, spans = np.pad(planes, padding), np.pad(grid.links, padding), np.ones(len(grid.axes), int)
+    target = np.zeros_like(source)
+
+    def step(strides: np.ndarray, rates: np.ndarray, source: np.ndarray, target: np.ndarray) -> None:
+        grid.over_bands(lambda start, stop: _flow(source, links, strides, rates, target, start + margin, stop + margin))
+
+    for count in range(1, doublings + 1):
+        gaps = _gaps(grid, count)
+        for link, stride, further in zip(links, grid.strides, gaps - spans, strict=True):
+            _lengthen(link, stride, further)
+        rates, spans = np.square(2**count * grid.couplings / gaps).clip(max=1), gaps
+        rates = (rates / (1 + 2 * rates.sum()) / grid.full_link).astype(np.float32)
+        for _ in range(_STEPS):
+            step(gaps * grid.strides, rates, source, target)
+            source, target = target, source
+    planes[...] = source[:, margin:-margin]
+
+
+def _gaps(grid: Grid, doublings: int) -> np.ndarray:
+    return reaches(2**doublings, grid.couplings)
+
+
+def _lengthen(links: np.ndarray, stride: int, further: int) -> None:
+    """In place, by `further` pixels. A long link is as weak as the weakest on its way."""
+    for _ in range(further):
+        links[:-stride] = np.minimum(links[:-stride], links[stride:])
+
+
+@kernel
+def _flow(
+    planes: np.ndarray,
+    links: np.ndarray,
+    strides: np.ndarray,
+    rates: np.ndarray,
+    out: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    for at in range(start, stop, WIDTH):
+        for k in range(len(planes)):
+            store(out, (k, at), load(planes, (k, at)))
+        for d in range(len(strides)):
+            for other in at - strides[d], at + strides[d]:
+                difference = spread(0)
+                for k in range(len(planes)):
+                    gap = load(planes, (k, other)) - load(planes, (k, at))
+                    difference += gap * gap
+                resistance = 1 + _CONTRAST * difference
+                weight = rates[d] * load(links, (d, min(at, other))) / (resistance * resistance)
+                for k in range(len(planes)):
+                    gap = load(planes, (k, other)) - load(planes, (k, at))
+                    store(out, (k, at), load(out, (k, at)) + weight * gap)
