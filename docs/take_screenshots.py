@@ -45,12 +45,23 @@ def main() -> None:
     save(user, "tutorial-timeline")
     user.drag(user.dock.history.timeline, user.dock.history.timeline.maximum())
 
+    user.open_tab("Paint")
+    user.paint(user.state.n_classes, (101, 249), (122, 251))
+    save(user, "tutorial-paint")
+
     user.open_tab("Objects")
     user.press("Find objects")
     print(user.dock.objects.summary.text())
     user.press("Drop at border")
     user.settle()
     save(user, "tutorial-objects")
+
+    viewer.layers.clear()
+    viewer.open_sample("napari-mmseg", "retina")
+    user.run()
+    user.open_tab("Pick")
+    user.pick("dark lines")
+    save(user, "tutorial-pick")
     viewer.close()
 
 

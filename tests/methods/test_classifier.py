@@ -17,17 +17,18 @@ def walked(forest, codes, n_classes):
         yield place
 
 
-@pytest.mark.parametrize("n_classes", [1, 2, 5])
-def test_the_kernels_give_the_average_of_the_three_learners(n_classes):
+@pytest.mark.parametrize(("n_classes", "n_painted", "share"), [(1, 0, 0.4), (2, 0, 0.4), (5, 0, 0.4), (3, 8000, 0.8)])
+def test_the_kernels_give_the_average_of_the_three_learners(n_classes, n_painted, share):
     rng = np.random.default_rng(0)
     codes = rng.integers(256, size=(13, 1111), dtype=np.uint8)
     classes = codes[0].astype(int) * n_classes // 256
-    fitted = Classifier.fit(codes[:, :300], classes[:300], np.full(300, 1 / 300), n_classes, *np.full((2, 13), 9.0), 0)
+    rows = codes[:, :300], classes[:300], np.full(300, 1 / 300)
+    fitted = Classifier.fit(*rows, n_classes, *np.full((2, 13), 9.0), 0, n_painted)
     votes = np.array([np.bincount(list(walked(fitted.forest, pixel, n_classes)), None, n_classes) for pixel in codes.T])
     linear = special.softmax(codes.T @ fitted.coefficients.T + fitted.intercepts, axis=1)
     logs = stats.t.logpdf(codes.T[:, None], classifier._FREEDOM, fitted.centres, np.sqrt(fitted.variances))
     bayes = special.softmax(classifier._INDEPENDENT * logs.mean(axis=2), axis=1)
-    expected = 0.4 * votes / len(fitted.forest.sizes) + 0.3 * linear + 0.3 * bayes
+    expected = share * votes / len(fitted.forest.sizes) + (1 - share) * (linear + bayes) / 2
     assert np.allclose(fitted.probabilities(codes), expected.T, atol=1e-3)
     assert np.mean(votes.argmax(axis=1) == classes) > 0.9
 

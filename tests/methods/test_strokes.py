@@ -111,6 +111,47 @@ def test_a_stroke_on_a_missed_nucleus_does_not_swell_the_others():
     assert np.count_nonzero(found & ~near) == pytest.approx(np.count_nonzero(start.labels == 2), rel=0.03)
 
 
+def test_one_stray_stroke_is_only_pinned_and_a_second_shows_that_it_was_meant():
+    centres = [(25, 25), (30, 90), (80, 50), (130, 25)]
+    grey, white = np.any([disc((160, 160), centre, 16) for centre in centres], axis=0), disc((160, 160), (120, 115), 24)
+    start = segment(30 * grey + 60 * white + noise(grey.shape), n_classes=3)
+    one, two, three = (disc(grey.shape, centre, 6) for centre in centres[:3])
+    unpainted = disc(grey.shape, centres[3], 12)
+    assert (taught(start, one).labels[unpainted] == 2).all()
+    meant = taught(start, one | two).labels
+    assert (meant[unpainted] == 1).all()
+    assert dice(meant == 3, white) > 0.95
+    assert np.mean(taught(start, (one | two) + 2 * three).labels[grey] == 2) > 0.2
+
+
+def test_a_shade_that_is_painted_as_two_classes_is_not_claimed_for_one():
+    bright, first, second = (disc((160, 160), centre, 24) for centre in [(40, 40), (120, 40), (80, 120)])
+    start = segment(100 * bright + 20 * (first | second) + noise(bright.shape), n_classes=2)
+    claim, denial = 2 * disc(bright.shape, (120, 40), 5), disc(bright.shape, (80, 120), 5)
+    assert taught(start, claim).model.features.peaks
+    assert not taught(start, claim + denial).model.features.peaks
+
+
+def test_much_paint_teaches_a_class_with_two_looks_on_either_side_of_the_other():
+    """No line parts them, and one bell fits the first class badly."""
+    shades = regions(5, (200, 200), 30)
+    truth, strokes = shades % 2, np.zeros(shades.shape, int)
+    strokes[::4] = truth[::4] + 1
+    image = 2 * shades + noise(shades.shape)
+    result = segment(image, strokes=strokes, n_classes=2, features="values")
+    assert result.model.features.classifier.forest_share > 0.75
+    assert ari(result.model.apply(2 * shades.T + noise(shades.shape, 5)).labels, truth.T) > 0.8
+
+
+def test_a_model_that_was_saved_without_pooling_opens_without_it(result, tmp_path):
+    result.model.save(path := tmp_path / "model.json")
+    stored = json.loads(path.read_text())
+    del stored["features"]["doublings"], stored["features"]["classifier"]["forest_share"]
+    path.write_text(json.dumps(stored))
+    features = load_model(path).features
+    assert (features.doublings, features.classifier.forest_share) == (0, 0.4)
+
+
 def test_strokes_on_several_frames_train_one_model():
     truth = np.array([TRUTH, TRUTH.T, TRUTH[::-1]])
     strokes = np.array([STROKES * (STROKES == 1), STROKES.T * (STROKES.T == 2), 0 * STROKES])
@@ -196,6 +237,7 @@ def test_a_model_of_shapes_is_not_refused_for_unfamiliar_colours():
         lambda stored: stored["bank"].update(n_axes=3),
         lambda stored: stored["bank"].update(name="values"),
         lambda stored: stored["votes"].pop(),
+        lambda stored: stored.update(doublings=40),
         lambda stored: stored["start"].update(features=None),
         lambda stored: stored.update(stored["bank"]),
     ],

@@ -104,7 +104,7 @@ def _taught(stored: dict[str, Any], lengths: dict[str, int]) -> Taught:
     _require(start.n_channels == lengths["C"] and lengths["F"] == 0, "its parts do not match")
     if not isinstance(bank, Bank) or bank.n_features != lengths["B"]:
         raise ValueError("its features do not match its channels")
-    classifier = from_plain(Classifier, stored["classifier"], lengths)
+    classifier = from_plain(Classifier, {"forest_share": Classifier.forest_share} | stored["classifier"], lengths)
     peaks = from_plain(tuple[Peak, ...], stored["peaks"], lengths | {"L": 2 * len(bank.colours)})
     votes = from_plain(Votes, stored["votes"], lengths, "votes")
     doublings = from_plain(int, stored.get("doublings", 0), {}, "smoothing")

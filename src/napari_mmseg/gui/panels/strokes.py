@@ -222,13 +222,22 @@ class StrokesPanel(Panel):
         is_painting = self.isVisible() and active is not None and active is self.layer
         if result is None or not is_painting or not self.see_through.isChecked():
             self._background = None
-        elif self._background is None or self._background[0] != (result.lineage, result.state.n_classes):
-            self._background = (result.lineage, result.state.n_classes), _largest(result)
+        else:
+            among, shares = (result.lineage, result.state.n_classes), _shares(result)
+            largest = max(shares, key=shares.__getitem__)
+            # Between classes of much the same size it stays, or it would change sides with every stroke.
+            if (
+                not self._background
+                or self._background[0] != among
+                or shares[largest] > 2 * shares.get(self._background[1], 0)
+            ):
+                self._background = among, largest
         self.session.show_through(self._background and self._background[1])
 
 
-def _largest(result: Result) -> int:
-    """The track of the class with most pixels."""
+def _shares(result: Result) -> dict[int, int]:
+    """By track, the count of each class in a sample of the pixels."""
     labels = result.state.labels.ravel()
     some = labels[np.random.default_rng(0).integers(labels.size, size=_SHARE_PIXELS)]
-    return result.state.model.classes[int(np.bincount(some, minlength=2)[1:].argmax())].track
+    classes = result.state.model.classes
+    return {tag.track: int(count) for tag, count in zip(classes, np.bincount(some, minlength=2)[1:], strict=False)}

@@ -19,6 +19,7 @@ _FINE = 1.5  # σ up to which a stroke holds many independent samples of a featu
 _APART = 6.0  # standard deviations between two classes that levels tell apart beyond doubt
 _ALIKE = 0.75  # standard deviations
 _SLIP = 0.25  # of the way to the painted class; a halo has less
+_MEANT = 50  # pixels of further strokes; fewer may be fragments of the first
 _MOST_PARTS = 64
 
 
@@ -73,14 +74,15 @@ class Anchors:
             chosen, classes, pixels, radii, deviations, scales, fine, levels, codes.scales[levels] < _FINE, surveyed
         )
 
-    def are_slips(self, paint: Paint, homes: np.ndarray) -> np.ndarray:
-        """Per painted row: should it be pinned and no more? `homes` are the classes that the result's stand for.
+    def sift(self, paint: Paint, homes: np.ndarray) -> tuple[Paint, np.ndarray]:
+        """The paint without its slips, which are pinned and no more, and the classes that the result's now stand for.
 
-        That is so where the result is beyond doubt, and the paint either ran on from its own class or lies on pixels
-        that are in every way like the rest. A second stroke of the latter kind shows that the first was meant.
+        A slip lies where the result is beyond doubt. It either ran on from its own class, or lies on pixels that are in
+        every way like the rest. A second stroke of the latter kind shows that the first was meant, and so gives the
+        whole class away, unless another stroke confirms it.
         """
         is_slip, blurred = np.zeros(len(paint.classes), bool), self.levels[~self.is_sharp]
-        strays = defaultdict[tuple[int, int], list[_Part]](list)
+        strays = defaultdict[tuple[int, int], list[np.ndarray]](list)
         for part in self._parts(paint, homes):
             _, centre, spread = self.surveyed[part.start]
             gaps = (np.median(decoded(paint.codes[:, part.rows]), axis=1) - centre) / spread
@@ -91,15 +93,16 @@ class Anchors:
             ]
             if ways and min(ways) > _APART and np.linalg.norm(gaps[blurred]) < _SLIP * min(ways):
                 noise = 3 / np.sqrt(len(part.rows))
-                if part.is_attached:
-                    is_slip[part.rows] = True
-                    continue
-                is_slip[part.rows] = np.abs(gaps[self.fine]).max() < _ALIKE + noise
-                strays[part.start, part.painted].append(part)
-        for parts in strays.values():
-            if len(parts) > 1:
-                is_slip[np.concatenate([part.rows for part in parts])] = False
-        return is_slip
+                is_slip[part.rows] = part.is_attached or np.abs(gaps[self.fine]).max() < _ALIKE + noise
+                strays[part.start, part.painted] += [part.rows] * (not part.is_attached)
+        homes = homes.copy()
+        for (start, painted), parts in strays.items():
+            if sum(sorted(map(len, parts))[:-1]) >= _MEANT:
+                rows = np.concatenate(parts)
+                if is_slip[rows].all() and not (paint.classes == homes[start]).any():
+                    homes[start] = painted
+                is_slip[rows] = False
+        return paint.without(is_slip), homes
 
     def peaks(self, paint: Paint, homes: np.ndarray) -> dict[Peak, int]:
         """Those that strokes lie on, each with the class that it was painted as. One that has two is no class's."""

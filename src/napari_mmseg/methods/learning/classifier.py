@@ -1,7 +1,8 @@
 """Three learners whose class probabilities are averaged. K classes, N rows, B features.
 
 The trees follow the strokes closely. Logistic regression does best with few strokes. Naive Bayes with heavy tails
-shrugs off the features that have shifted in another image.
+shrugs off the features that have shifted in another image. Neither can follow a class with several looks, so the more
+is painted, the more the trees count.
 """
 
 from dataclasses import dataclass
@@ -9,14 +10,16 @@ from typing import Annotated
 
 import numpy as np
 import scipy
+from pydantic import Field
 
 from napari_mmseg.core.compiled import inner_kernel, kernel, map_on_threads
 from napari_mmseg.core.fast_math import exp, log, maximum
 from napari_mmseg.core.lanes import WIDTH, load, spread, store
 from napari_mmseg.methods.learning.trees import Forest
 
-_TREES = 0.4  # their share of the average; the other two have half of the rest each
-_PENALTY = 1.0  # on the regression's squared coefficients, for standardised features of emphasis 1
+_TREES = 0.4  # their least share of the average; the other two have half of the rest each
+_PENALTY = 1.0  # at most, on the regression's squared coefficients, for standardised features of emphasis 1
+_AMPLE = 4000  # painted pixels at which the penalty, and the share of the other two, have halved
 _ITERATIONS = 30
 _FREEDOM = 3.0  # of the Student-t densities
 _FLOOR = 0.1  # on a class's variance, as a share of the image's
@@ -33,6 +36,7 @@ class Classifier:
     intercepts: Annotated[np.ndarray, "J"]
     centres: Annotated[np.ndarray, "J B"]  # of the Student-t densities
     variances: Annotated[np.ndarray, "J B"]
+    forest_share: Annotated[float, Field(ge=0, le=1)] = _TREES
 
     def __post_init__(self) -> None:
         is_bounded = all(np.abs(part).max(initial=0) < 1e6 for part in (self.coefficients, self.intercepts))
@@ -50,10 +54,12 @@ class Classifier:
         deviations: np.ndarray,
         emphases: np.ndarray,
         seed: int,
+        n_painted: float = 0,
     ) -> "Classifier":
         """From (B, N) uint8 codes, with a class from 0 and a weight per row. The weights add up to 1.
 
-        `deviations` are the (B,) standard deviations of the codes over the image, each at least 1.
+        `deviations` are the (B,) standard deviations of the codes over the image, each at least 1. `n_painted` counts the
+        pixels that the rows stand for.
         """
         values, members = codes.astype(np.float64), np.eye(n_classes)[:, classes]
         shares = members * weights + 1e-12 * weights  # a class may have no rows
@@ -62,10 +68,12 @@ class Classifier:
         variances = np.maximum(shares @ np.square(values).T - np.square(centres), 0)
         variances = (variances + variances.mean(axis=0)) / 2 + _FLOOR * np.square(deviations)
         origin, scales = values @ weights, emphases / deviations
-        slopes, intercepts = logistic_regression((values - origin[:, None]) * scales[:, None], members, weights)
+        standardised, caution = (values - origin[:, None]) * scales[:, None], 1 / (1 + n_painted / _AMPLE)
+        slopes, intercepts = logistic_regression(standardised, members, weights, _PENALTY * caution)
         variances[~members.any(axis=1)] = 1e12  # so that it is never likely
         forest = Forest.fit(codes, classes, weights, n_classes, seed)
-        return cls(forest, slopes * scales, intercepts - slopes * scales @ origin, centres, variances)
+        intercepts = intercepts - slopes * scales @ origin
+        return cls(forest, slopes * scales, intercepts, centres, variances, 1 - (1 - _TREES) * caution)
 
     def probabilities(self, codes: np.ndarray, threads: int | None = 1) -> np.ndarray:
         """(K, pixels) float32, for (B, pixels) uint8 codes."""
@@ -74,28 +82,30 @@ class Classifier:
         parts = self.coefficients, self.intercepts, self.centres, 1 / (_FREEDOM * self.variances), peaks
         arguments = [np.ascontiguousarray(part, np.float32) for part in parts]
         power = np.float32(_INDEPENDENT * (_FREEDOM + 1) / 2 / len(codes))
+        share = np.float32((1 - self.forest_share) / 2)
 
         def work(start: int) -> None:
             stop = min(start + _BAND, codes.shape[1])
-            _regression_and_bayes(codes, *arguments, power, out, start, stop)
-            self.forest.add_votes(codes, _TREES, out, start, stop)
+            _regression_and_bayes(codes, *arguments, power, share, out, start, stop)
+            self.forest.add_votes(codes, self.forest_share, out, start, stop)
 
         map_on_threads(work, range(0, codes.shape[1], _BAND), threads)
         return out
 
 
-def logistic_regression(values: np.ndarray, members: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def logistic_regression(
+    values: np.ndarray, members: np.ndarray, weights: np.ndarray, penalty: float = _PENALTY
+) -> tuple[np.ndarray, np.ndarray]:
     """(K, B) slopes and (K,) intercepts, for (B, N) values and (K, N) memberships, under a ridge penalty."""
     values = np.vstack([values, np.ones(values.shape[1])])
-    penalties = np.append(np.full(len(values) - 1, _PENALTY), 0)
+    penalties = np.append(np.full(len(values) - 1, penalty), 0)
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
         coefficients = flat.reshape(len(members), -1)
         logs = scipy.special.log_softmax(coefficients @ values, axis=0)
         gradient = (np.exp(logs) - members) * weights @ values.T + penalties * coefficients
-        return (penalties * np.square(coefficients)).sum() / 2 - (logs * members).sum(
-            axis=0
-        ) @ weights, gradient.ravel()
+        misfit = -(logs * members).sum(axis=0) @ weights
+        return misfit + (penalties * np.square(coefficients)).sum() / 2, gradient.ravel()
 
     start = np.zeros(len(members) * len(values))
     found = scipy.optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS})
@@ -125,6 +135,7 @@ def _regression_and_bayes(
     sharpnesses: np.ndarray,
     peaks: np.ndarray,
     power: float,
+    share: float,
     out: np.ndarray,
     start: int,
     stop: int,
@@ -152,8 +163,8 @@ def _regression_and_bayes(
                     misfit += log(product)
                 store(linear, k, score)
                 store(bayes, k, peaks[k] - power * misfit)
-            _softmax(linear, (1 - _TREES) / 2)
-            _softmax(bayes, (1 - _TREES) / 2)
+            _softmax(linear, share)
+            _softmax(bayes, share)
             for k in range(n_classes):
                 store(shares, (k, at), load(linear, k) + load(bayes, k))
         for k in range(n_classes):

@@ -74,7 +74,7 @@ class Lesson:
                 break
         anchors = ready.anchors
         if is_accepted:
-            paint = paint.without(anchors.are_slips(paint, all_homes))
+            paint, all_homes = anchors.sift(paint, all_homes)
         if peaks:
             first = (
                 ready.images[self.image].split(len(homes), tuple(peaks)) if images[0] is not self.image else prepared[0]
@@ -83,8 +83,8 @@ class Lesson:
         trust = Trust.of(paint, all_homes, n_classes, is_accepted)
         weights, votes = trust.weigh(anchors, paint)
         codes, classes, weights = _rows(paint, anchors, trust.classes[anchors.starts], weights)
-        emphases = prepared[0].codes.emphases
-        classifier = Classifier.fit(codes, classes, weights, n_classes, anchors.deviations, emphases, settings.seed)
+        scales = anchors.deviations, prepared[0].codes.emphases
+        classifier = Classifier.fit(codes, classes, weights, n_classes, *scales, settings.seed, paint.n_painted)
         smoothing = replace(_SMOOTHING, edge_scale=ready.edge_scale).scaled(settings.effective_smoothness)
         mixture = Mixture.of_weights(np.maximum(np.bincount(classes, weights, n_classes), 1e-6))
         keeps_borders = is_accepted and not corrects_rims(paint, all_homes)

@@ -106,7 +106,8 @@ class Learning(Method):
         return model if start is taught.start else replace(model, features=replace(taught, start=start))
 
     def halo(self, raster: Raster, model: Model) -> tuple[int, ...]:
-        taught, reach = model.feature_set(), _reach(raster, model)
+        taught = model.feature_set()
+        reach = _reach(raster, model, taught.bank.widest)
         of_start = np.add(
             self._method_of(taught.start).halo(raster, taught.start),
             (SWEEPS + REACH * bool(taught.peaks)) * (reach > 0),
@@ -182,8 +183,8 @@ def _labels_in(region: Region, prepared: Prepared, model: Model, pins: np.ndarra
     return maps.components[relative(region, wide)]
 
 
-def _reach(raster: Raster, model: Model) -> np.ndarray:
-    """Per axis, the pixels across which the blur of the evidence and the sweeps carry."""
+def _reach(raster: Raster, model: Model, beyond: float = 0) -> np.ndarray:
+    """Per axis, the pixels across which the smoothing of the evidence carries, beyond a blur of σ = `beyond`."""
     couplings = np.array(raster.couplings)
     variance = 0.4 * model.smoothing.blur_steps + pooled_variance(model.feature_set().doublings)
-    return np.ceil(3 * math.sqrt(variance) * couplings + SWEEPS).astype(int) * (couplings > 0)
+    return np.ceil(3 * (math.sqrt(variance + beyond**2) - beyond) * couplings + SWEEPS).astype(int) * (couplings > 0)

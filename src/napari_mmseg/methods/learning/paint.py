@@ -63,6 +63,11 @@ class Paint(NamedTuple):
         return int(self.strokes.max(initial=-1)) + 1
 
     @property
+    def n_painted(self) -> float:
+        """The pixels that the rows stand for."""
+        return float(np.square(np.bincount(self.strokes, self.weights)).sum())
+
+    @property
     def shares(self) -> np.ndarray:
         """(N,) each row's part of its stroke."""
         return 1 / np.bincount(self.strokes)[self.strokes]
