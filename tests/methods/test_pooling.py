@@ -7,9 +7,10 @@ from napari_mmseg.sites.grid import Grid
 
 
 def pooled(plane, couplings=None, inside=None, threads=1):
-    grid = Grid(np.ones(plane.shape, bool) if inside is None else inside, couplings or (1.0,) * plane.ndim, threads)
+    couplings = couplings or (1.0,) * plane.ndim
+    grid = Grid(np.ones(plane.shape, bool) if inside is None else inside, couplings, threads)
     planes = grid.flat(np.array([plane, 1 - plane]))
-    pool(grid, planes, 3)
+    pool(grid, planes, 3, np.array(couplings))
     return grid.shaped(planes)[0]
 
 

@@ -120,7 +120,7 @@ def _doublings(bank: Bank, smoothness: float) -> int:
     """Evidence is pooled about as far as the features look, since within that distance they err together."""
     if not isinstance(bank, Filters):
         return 0
-    return min(int(math.log2(max(bank.scales[-1] * smoothness, 1))), MOST_DOUBLINGS)
+    return min(int(math.log2(max(bank.widest * smoothness, 1))), MOST_DOUBLINGS)
 
 
 def _rows(paint: Paint, anchors: Anchors, classes: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -1,6 +1,5 @@
 """A preset's method, whose result strokes go on to teach."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -184,7 +183,9 @@ def _labels_in(region: Region, prepared: Prepared, model: Model, pins: np.ndarra
 
 
 def _reach(raster: Raster, model: Model, beyond: float = 0) -> np.ndarray:
-    """Per axis, the pixels across which the smoothing of the evidence carries, beyond a blur of σ = `beyond`."""
-    couplings = np.array(raster.couplings)
-    variance = 0.4 * model.smoothing.blur_steps + pooled_variance(model.feature_set().doublings)
-    return np.ceil(3 * (math.sqrt(variance + beyond**2) - beyond) * couplings + SWEEPS).astype(int) * (couplings > 0)
+    """Per axis, the pixels across which the smoothing of the evidence carries, past a filter of σ = `beyond`."""
+    taught, couplings = model.feature_set(), np.array(raster.couplings)
+    widths = taught.bank.widths(raster.couplings)
+    variances = 0.4 * model.smoothing.blur_steps * couplings**2 + pooled_variance(taught.doublings) * widths**2
+    sigmas = np.hypot(np.sqrt(variances), beyond * widths) - beyond * widths
+    return np.ceil(3 * sigmas + SWEEPS).astype(int) * (couplings > 0)

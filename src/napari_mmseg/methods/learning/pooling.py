@@ -20,12 +20,16 @@ def pooled_variance(doublings: int) -> float:
     return sum(0.4 * _STEPS * 4**count for count in range(1, doublings + 1))
 
 
-def pool(grid: Grid, planes: np.ndarray, doublings: int) -> None:
-    """In place, on (K, sites) flat planes. Neighbours are 2, 4, … 2 ** `doublings` pixels apart."""
+def pool(grid: Grid, planes: np.ndarray, doublings: int, widths: np.ndarray) -> None:
+    """In place, on (K, sites) flat planes. Neighbours are 2, 4, … 2 ** `doublings` pixels apart.
+
+    `widths` has, per axis of the image, the pixels that span one of the finest axis, or 0 to pool nothing along it.
+    """
     if not doublings or not grid.axes:
         return
     # The grid's own padding covers only the next neighbour.
-    margin = int((_gaps(grid, doublings) * grid.strides).max())
+    widths = widths[list(grid.axes)]
+    margin = int((reaches(2**doublings, widths) * grid.strides).max())
     padding = (0, 0), (margin, margin)
     source, links, spans = np.pad(planes, padding), np.pad(grid.links, padding), np.ones(len(grid.axes), int)
     target = np.zeros_like(source)
@@ -34,19 +38,15 @@ def pool(grid: Grid, planes: np.ndarray, doublings: int) -> None:
         grid.over_bands(lambda start, stop: _flow(source, links, strides, rates, target, start + margin, stop + margin))
 
     for count in range(1, doublings + 1):
-        gaps = _gaps(grid, count)
+        gaps = reaches(2**count, widths)
         for link, stride, further in zip(links, grid.strides, gaps - spans, strict=True):
             _lengthen(link, stride, further)
-        rates, spans = np.square(2**count * grid.couplings / gaps).clip(max=1), gaps
+        rates, spans = np.square(2**count * widths / gaps).clip(max=1), gaps
         rates = (rates / (1 + 2 * rates.sum()) / grid.full_link).astype(np.float32)
         for _ in range(_STEPS):
             step(gaps * grid.strides, rates, source, target)
             source, target = target, source
     planes[...] = source[:, margin:-margin]
-
-
-def _gaps(grid: Grid, doublings: int) -> np.ndarray:
-    return reaches(2**doublings, grid.couplings)
 
 
 def _lengthen(links: np.ndarray, stride: int, further: int) -> None:

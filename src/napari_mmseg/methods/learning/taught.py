@@ -116,7 +116,7 @@ class Prepared:
             grid.shaped(found)[...] *= self.is_inner
             grid = grid.within(grid.flat(self.starts[None], np.uint8)[0])
         evidence = found = diffuse(grid, found, steps, grid.planes(len(found)))  # frees the other buffer
-        pool(grid, evidence, taught.doublings)
+        pool(grid, evidence, taught.doublings, taught.bank.widths(self.image.couplings))
         if taught.keeps_borders:
             evidence /= evidence.sum(axis=0) + np.float32(1e-9)
         priors = np.maximum(model.mixture.weights, 1e-9).astype(np.float32)
