@@ -50,7 +50,13 @@ def result():
 def test_strokes_teach_what_values_cannot_tell(result):
     assert ari(result.labels, TRUTH) > 0.75
     assert ari(segment(IMAGE, n_classes=2).labels, TRUTH) < 0.1
-    assert ari(segment(IMAGE, strokes=STROKES, n_classes=2, features="values").labels, TRUTH) < 0.5
+
+
+def test_only_filters_tell_a_grain_that_has_a_direction():
+    even, combed = (ndimage.gaussian_filter(noise(TRUTH.shape, 3), sigmas) for sigmas in [(1.1, 1.1), (0.4, 5.0)])
+    image = np.where(TRUTH, combed / combed.std(), even / even.std())
+    assert ari(segment(image, strokes=STROKES, n_classes=2, features="filters").labels, TRUTH) > 0.75
+    assert ari(segment(image, strokes=STROKES, n_classes=2, features="values").labels, TRUTH) < 0.5
 
 
 def test_auto_takes_filters_only_once_the_strokes_call_for_them(result):
@@ -126,7 +132,7 @@ def test_one_stray_stroke_is_only_pinned_and_a_second_shows_that_it_was_meant():
 
 def test_a_shade_that_is_painted_as_two_classes_is_not_claimed_for_one():
     bright, first, second = (disc((160, 160), centre, 24) for centre in [(40, 40), (120, 40), (80, 120)])
-    start = segment(100 * bright + 20 * (first | second) + noise(bright.shape), n_classes=2)
+    start = segment(100 * bright + 8 * (first | second) + noise(bright.shape), n_classes=2)
     claim, denial = 2 * disc(bright.shape, (120, 40), 5), disc(bright.shape, (80, 120), 5)
     assert taught(start, claim).model.features.peaks
     assert not taught(start, claim + denial).model.features.peaks
@@ -252,12 +258,12 @@ def test_a_damaged_taught_model_is_refused(result, tmp_path, damage):
 
 @pytest.mark.parametrize("crop", [np.s_[4:20, :96, :96], np.s_[10, :96, :96]], ids=["volume", "slice"])
 def test_a_model_trained_on_a_crop_labels_a_volume_in_tiles_without_seams(crop, monkeypatch):
-    truth = regions(2, (24, 96, 600), 24)
+    truth = regions(2, (24, 96, 960), 24)
     volume, spacing = woven(truth), (2, 1, 1)
     strokes = scribbles(truth[crop], count=4)
     result = segment(volume[crop], strokes=strokes, n_classes=2, spacing=spacing[-strokes.ndim :])
     whole = result.model.apply(volume, spacing=spacing).labels
-    monkeypatch.setenv("MMSEG_MEMORY", "240MiB")
+    monkeypatch.setenv("MMSEG_MEMORY", "400MiB")
     tiled = result.model.apply(volume, spacing=spacing).labels
     assert tiled.npartitions > 1
     assert np.mean(np.asarray(tiled) != whole) < 1e-5

@@ -58,8 +58,8 @@ class Classifier:
     ) -> "Classifier":
         """From (B, N) uint8 codes, with a class from 0 and a weight per row. The weights add up to 1.
 
-        `deviations` are the (B,) standard deviations of the codes over the image, each at least 1. `n_painted` counts the
-        pixels that the rows stand for.
+        `deviations` are the (B,) standard deviations of the codes over the image, each at least 1. `n_painted` counts
+        the pixels that the rows stand for.
         """
         values, members = codes.astype(np.float64), np.eye(n_classes)[:, classes]
         shares = members * weights + 1e-12 * weights  # a class may have no rows

@@ -1,7 +1,7 @@
 """Class probabilities, pooled over whole regions: diffusion whose neighbours lie ever further apart. K classes.
 
-It stops at an edge of the image, by ⟨u⟩, and where the probabilities differ much (Perona and Malik, 1990). So patches of
-weak evidence go with their region, and a thin line of strong evidence stays.
+It stops at an edge of the image, by ⟨u⟩, and where the probabilities differ much (Perona and Malik, 1990). So patches
+of weak evidence go with their region, and a thin line of strong evidence stays.
 """
 
 import numpy as np
