@@ -33,8 +33,9 @@ def paintings(classes, count, seed=0):
 
 
 def timed(work):
-    start = time.perf_counter()
-    return work(), time.perf_counter() - start
+    """The outcome, and the seconds on the clock and on the processor."""
+    start = np.array([time.perf_counter(), time.process_time()])
+    return work(), np.array([time.perf_counter(), time.process_time()]) - start
 
 
 def main():
@@ -61,10 +62,11 @@ def main():
         painted, forest = np.flatnonzero(strokes), RandomForestClassifier(100, random_state=0, n_jobs=-1)
         ours.append(timed(lambda: finish(steering.refine(state, strokes)).labels)[1])  # noqa: B023
         theirs.append(timed(lambda: forest.fit(bank[painted], strokes.flat[painted]).predict(bank))[1])  # noqa: B023
-    print(f"first stroke, with the features  {ready:6.2f} s")
-    print(f"further stroke                   {np.median(ours):6.2f} s")
-    print(f"forest                           {np.median(theirs):6.2f} s")
-    print(f"ratio                            {np.median(theirs) / np.median(ours):6.1f}")
+    ours, theirs = np.median(ours, axis=0), np.median(theirs, axis=0)
+    rows = {"first stroke, with the features": ready, "further stroke": ours, "forest": theirs, "ratio": theirs / ours}
+    print(f"{'seconds':32}  clock    CPU")
+    for name, (clock, cpu) in rows.items():
+        print(f"{name:32} {clock:6.2f} {cpu:6.2f}")
     print(f"peak memory                      {peak:6.2f} GiB")
 
 
