@@ -62,7 +62,7 @@ def alone(work, *arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--images", type=int, default=30)
+    parser.add_argument("--images", type=int, default=12)
     count = parser.parse_args().images
     for name, is_shared in (("classes in each image", False), ("one shared model", True)):
         (few, low), (many, high) = (alone(batch, n, 8, 32, is_shared) for n in (count, 10 * count))

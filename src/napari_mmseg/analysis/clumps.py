@@ -31,9 +31,30 @@ def split_clumps(outlines: Outlines, steps: np.ndarray, readiness: float) -> np.
     dip = _NECK * 100 ** (0.5 - readiness)
     height = np.where(region, height - height[region].min() + 1 + dip, 0)
     faces = ndimage.generate_binary_structure(region.ndim, 1)
+    pieces, count = ndimage.label(region)
+    tops = np.bincount(pieces[height == ndimage.maximum_filter(height, footprint=faces)], minlength=count + 1)
+    # Piece by piece, since both steps sort their pixels, and most pieces have only one top.
+    for number, box in enumerate(ndimage.find_objects(pieces), 1):
+        if tops[number] > 1:
+            own = pieces[box] == number
+            parts = _basins(np.pad(height[box] * own, 1), dip, faces)[(slice(1, -1),) * region.ndim]
+            pieces[box][parts > 1] = parts[parts > 1] + count - 1
+            count += int(parts.max()) - 1
+    return _in_reading_order(pieces, count)
+
+
+def _basins(height: np.ndarray, dip: float, faces: np.ndarray) -> np.ndarray:
+    """From 1, about each summit that rises by more than `dip` over its saddles. The height is 0 outside."""
     levelled = skimage.morphology.reconstruction(height - dip, height, footprint=faces)
-    summits, _ = ndimage.label(skimage.morphology.local_maxima(levelled, faces) & region)
-    return skimage.segmentation.watershed(-height, summits, mask=region)
+    summits, _ = ndimage.label(skimage.morphology.local_maxima(levelled, faces) & (height > 0))
+    return skimage.segmentation.watershed(-height, summits, mask=height > 0)
+
+
+def _in_reading_order(pieces: np.ndarray, count: int) -> np.ndarray:
+    firsts, where = np.full(count + 1, pieces.size), np.flatnonzero(pieces)
+    np.minimum.at(firsts, pieces.flat[where], where)
+    firsts[0] = -1
+    return firsts.argsort().argsort().astype(np.int32)[pieces]
 
 
 def deleted(objects: np.ndarray, pixel: tuple[int, ...]) -> np.ndarray:
