@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from drawn import ari, noisy, regions
 
 from napari_mmseg import iterate, scores, segment
@@ -47,8 +48,14 @@ def test_a_copy_outlives_its_iteration():
     assert np.array_equal(kept.local_weights, weights)
 
 
-def test_no_surviving_weight_sinks_on_the_mondrian():
-    image, truth = mondrian()
+@pytest.mark.parametrize("count", [6, 10, 18])
+def test_the_final_count_does_not_depend_on_the_first(count):
+    assert segment(mondrian()[0], "mm-paper", max_classes=count, epsilon=10).n_classes == 5
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_surviving_weight_sinks_on_the_mondrian(seed):
+    image, truth = mondrian(seed=seed)
     result = segment(image, "mm-paper")
     assert result.stop_reason == "converged"
     assert result.global_weights.min() >= 0.01

@@ -16,6 +16,8 @@ _START_SCALE, _START_FREEDOM = 0.8, 1.0
 _BOUND_TOLERANCE = 1e-3  # per site
 _SIZE_TOLERANCE = 1e-3  # of a class's own size
 _CALM_ITERATIONS = 3
+_PATIENCE = 40  # iterations, for one of two classes that are alike to begin to fade
+_ALIKE = 3.5  # standard deviations; the halves of one Gaussian are 2.7 apart
 _HORIZON = 100  # iterations within which a shrinking class must be due for pruning, to count as fading
 
 
@@ -64,25 +66,28 @@ def ascend(
 ) -> Iterator[Iteration]:
     """Iterate until the bound settles and no class is still fading. With `frozen`, the classes and ω stay as they are.
 
-    The Dirichlet term rises without limit as ω shrinks and π makes up for it. So the bound is judged without it, and
-    the prior is lifted once it has no more classes to prune.
+    The Dirichlet term rises without limit as ω shrinks and π makes up for it. So the bound is judged without it. Once
+    no class is fading, the prior bears only on the smaller of two that are alike, and after a while on none.
     """
-    last_fit, last_sizes, calm, safe = -np.inf, np.zeros(0), 0, 0
+    last_fit, last_sizes, calm, safe, full, is_eased = -np.inf, np.zeros(0), 0, 0, prior, False
     for count in range(1, settings.max_iterations + 1):
         totals = field.sweep(parameters)
+        sizes = totals.moments.counts
+        if is_eased:
+            is_pressed = _lesser_twins(parameters, sizes) & (safe < _PATIENCE)
+            prior = replace(full, concentration=np.where(is_pressed, full.concentration, 1.0))
         bound = updates.lower_bound(parameters, totals, prior) / field.n_sites
         fit = bound - updates.dirichlet_term(parameters, prior) / field.n_sites
-        sizes = totals.moments.counts
         parameters = updates.update_line_process(parameters, totals)
         if not frozen:
             parameters = updates.update_classes(parameters, totals.moments, prior)
         if not frozen and settings.use_global_weights:
             parameters = _reweigh(field, parameters, totals, prior)
-        steady = len(parameters) == len(last_sizes) and np.allclose(sizes, last_sizes, _SIZE_TOLERANCE, 1e-3)
-        calm = calm + 1 if steady and fit - last_fit < _BOUND_TOLERANCE else 0
-        safe = 0 if len(parameters) != len(last_sizes) or _is_fading(sizes, last_sizes, prior) else safe + 1
-        if safe == _CALM_ITERATIONS and prior.concentration < 1:
-            prior, calm = replace(prior, concentration=1.0), 0
+        is_same = len(parameters) == len(sizes) == len(last_sizes)
+        steady = is_same and np.allclose(sizes, last_sizes, _SIZE_TOLERANCE, 1e-3)
+        calm = calm + 1 if steady and fit - last_fit < _BOUND_TOLERANCE and np.all(prior.concentration >= 1) else 0
+        safe = safe + 1 if is_same and not _is_fading(sizes, last_sizes, prior) else 0
+        is_eased |= safe == _CALM_ITERATIONS
         last_fit, last_sizes = fit, sizes
         step = Iteration(parameters, bound, None)
         if calm == _CALM_ITERATIONS:
@@ -93,13 +98,26 @@ def ascend(
 
 def _is_fading(sizes: np.ndarray, last_sizes: np.ndarray, prior: Prior) -> bool:
     """Whether some class, at the rate that it is shrinking, will fall under the prior's negative count."""
-    return bool((sizes - _HORIZON * np.maximum(last_sizes - sizes, 0) < 1 - prior.concentration).any())
+    return bool(
+        (sizes - _HORIZON * np.maximum(last_sizes - sizes, 0) < 1 - prior.concentration).any(
+            where=prior.concentration < 1
+        )
+    )
+
+
+def _lesser_twins(mixture: Mixture, sizes: np.ndarray) -> np.ndarray:
+    """(K,) true for a class that is like a larger one."""
+    gaps = mixture.means[:, None] - mixture.means
+    spreads = (mixture.covariances[:, None] + mixture.covariances) / 2
+    are_alike = (gaps * np.linalg.solve(spreads, gaps[..., None])[..., 0]).sum(axis=2) < _ALIKE**2
+    return (are_alike & (sizes[:, None] < sizes)).any(axis=1)
 
 
 def _reweigh(field: Field, parameters: Parameters, totals: Totals, prior: Prior) -> Parameters:
     kept = updates.surviving_classes(totals.moments.counts, prior)
     if len(kept) < len(parameters):
         field.keep(kept)
+    prior = replace(prior, concentration=np.broadcast_to(prior.concentration, len(parameters))[kept])
     return updates.update_global_weights(
         parameters.subset(kept), totals.moments.counts[kept], totals.exposures[kept], prior
     )

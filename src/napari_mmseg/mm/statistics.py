@@ -25,7 +25,7 @@ class Prior:
 
     scatter: np.ndarray  # (F, F) W₀⁻¹
     freedom: float  # η₀
-    concentration: float = 1.0  # α₀; 1 prunes nothing
+    concentration: float | np.ndarray = 1.0  # α₀, for all or per class; 1 prunes nothing
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,9 +46,8 @@ def update_line_process(parameters: Parameters, totals: Totals) -> Parameters:
 
 def surviving_classes(counts: np.ndarray, prior: Prior) -> np.ndarray:
     """Indices of the classes whose ω stays positive. The largest always does."""
-    if prior.concentration >= 1:
-        return np.arange(len(counts))
-    return np.flatnonzero((counts + prior.concentration - 1 > 0) | (np.arange(len(counts)) == counts.argmax()))
+    stays = (counts + prior.concentration - 1 > 0) | (prior.concentration >= 1)
+    return np.flatnonzero(stays | (np.arange(len(counts)) == counts.argmax()))
 
 
 def update_global_weights(
@@ -69,7 +68,7 @@ def update_global_weights(
 
 
 def dirichlet_term(parameters: Parameters, prior: Prior) -> float:
-    return float((prior.concentration - 1) * np.log(parameters.weights).sum())
+    return float(((prior.concentration - 1) * np.log(parameters.weights)).sum())
 
 
 def lower_bound(parameters: Parameters, totals: Totals, prior: Prior) -> float:
