@@ -1,6 +1,7 @@
 """Images that anyone would get right, each with one everyday flaw or trait."""
 
 import dask.array as da
+import imageio.v3 as imageio
 import numpy as np
 import pytest
 from drawn import ari, dice, disc, noise, noisy, regions
@@ -79,6 +80,14 @@ def test_flaws_of_any_strength_share_one_class():
     speck, bar = disc(PLANE, (28, 28), 3.5), np.zeros(PLANE, bool)
     bar[-12:, 20:140] = True  # 4% of the image
     check(np.where(bar, 255, np.where(speck, 1e5, clean)), np.where(bar | speck, 2, truth))
+
+
+def test_the_colour_blocks_of_a_jpeg_are_no_class():
+    truth = nested(PLANE, 2, 4)
+    tint = np.linspace(0, 3, PLANE[1])[:, None] * np.array([1, 0, -1])
+    image = (100 + 20 * truth + 7 * noise(PLANE))[..., None] * np.array([1, 0.97, 0.9]) + tint
+    saved = imageio.imwrite("<bytes>", image.astype(np.uint8), extension=".jpg", quality=75)
+    check(imageio.imread(saved), truth, 0.8, channel_axis=-1)
 
 
 def test_a_lone_bright_object_is_the_specimen():

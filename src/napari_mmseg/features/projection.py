@@ -41,10 +41,11 @@ def standardising(values: np.ndarray) -> Projection:
     return Projection(offset, oriented(axes[:, variances > _NULL * variances[-1]].T[::-1]) * scale)
 
 
-def balancing(values: np.ndarray, differences: np.ndarray) -> Projection:
+def balancing(values: np.ndarray, differences: np.ndarray, errors: np.ndarray) -> Projection:
     """The main axes of (P, N) values, scaled by how much neighbours differ along them, to a total variance of 1.
 
-    So a channel counts by the structure that it shows, whatever its units, and a noisy one counts little.
+    So a channel counts by the structure that it shows, whatever its units, and a noisy one counts little. A minor
+    axis is dropped if no value strays along it by more than the (P,) `errors`.
     """
     standard = standardising(values)
     matrix, points = standard.matrix, project_points(values, standard)
@@ -54,6 +55,7 @@ def balancing(values: np.ndarray, differences: np.ndarray) -> Projection:
     steps = matrix @ differences
     structure = np.maximum(variances - np.square(steps).sum(axis=1) / max(2 * steps.shape[1], 1), 0)[:MAX_FEATURES]
     kept = (structure > _MINOR * structure.sum()) | (np.arange(len(structure)) < _FEW_FEATURES)
+    kept[1:] &= (np.abs(points).max(axis=1) > np.linalg.norm(matrix * errors, axis=1))[1:MAX_FEATURES]
     matrix, points, steps = (rows[:MAX_FEATURES][kept] for rows in (matrix, points, steps))
     covariance = points @ points.T / points.shape[1]
     noise = steps @ steps.T / max(2 * steps.shape[1], 1) + _CLEANEST * covariance

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_mmseg.core.image import Image, Raster
+from napari_mmseg.core.moments import deviations
 from napari_mmseg.core.state import Progress
 from napari_mmseg.features.flicker import Flicker, estimate_flicker
 from napari_mmseg.features.noise import noise_reach, rounding_errors
@@ -20,6 +21,7 @@ from napari_mmseg.sites.sample import Sample, draw_sample
 
 _POINTS = 1 << 14
 _OUTLIER_ROUNDS = 3
+_BLOCK_ERROR = 5 * 12**0.5  # five levels, in deviations of rounding
 _MIN_VARIANCE = 1e-6  # features have a total variance of 1
 
 
@@ -126,4 +128,7 @@ def rounding_floor(grid: Grid, values: np.ndarray, features: GridFeatures) -> np
 
 
 def balanced(grid: Grid, values: np.ndarray) -> Projection:
-    return balancing(_points(grid, values), grid.differences(values, _POINTS))
+    """JPEG leaves whole blocks a few levels off in colour, which would pass for structure without any noise."""
+    points = _points(grid, values)
+    errors = np.minimum(_BLOCK_ERROR * rounding_errors(points), deviations(points, axis=1) / 2)
+    return balancing(points, grid.differences(values, _POINTS), errors)
