@@ -164,6 +164,13 @@ def test_a_stain_is_split_by_ratios():
     assert dice(segment(image, n_classes=2).labels == 1, nucleus) > 0.85
 
 
+def test_a_small_phase_outlasts_the_halves_of_a_large_one():
+    truth = np.digitize(regions(20, (256, 256), 10), [2, 3, 19])
+    mottle = ndimage.gaussian_filter(noise(truth.shape, 2), 2)
+    image = np.array([35, 80, 125, 240])[truth] + 11 * mottle / mottle.std() + 3 * noise(truth.shape)
+    assert dice(segment(image).with_classes(4).labels == 2, truth == 1) > 0.8
+
+
 def test_a_brain_is_not_taken_for_light():
     radii = np.linalg.norm(np.indices(VOLUME) - 27.5, axis=0)
     folds = 45 * ndimage.gaussian_filter(noise(VOLUME, 3), 1.5)

@@ -71,9 +71,13 @@ def ward_merges(means: np.ndarray, sizes: np.ndarray) -> list[tuple[int, int]]:
     return merges
 
 
-def cheapest_merge(means: np.ndarray, sizes: np.ndarray) -> tuple[int, int]:
-    """The larger and the smaller of the two clusters whose union adds least variance (Ward's rule)."""
-    costs = ((means[:, None] - means) ** 2).sum(axis=2) * np.outer(sizes, sizes) / np.add.outer(sizes, sizes)
+def cheapest_merge(means: np.ndarray, sizes: np.ndarray, power: float = 1) -> tuple[int, int]:
+    """The larger and the smaller of the two clusters whose union adds least variance (Ward's rule).
+
+    With a `power` under 1, their sizes count less and their distance more.
+    """
+    weights = (np.outer(sizes, sizes) / np.add.outer(sizes, sizes)) ** power
+    costs = ((means[:, None] - means) ** 2).sum(axis=2) * weights
     np.fill_diagonal(costs, np.inf)
     first, second = divmod(int(costs.argmin()), len(sizes))
     return (first, second) if sizes[first] >= sizes[second] else (second, first)

@@ -18,6 +18,9 @@ from napari_mmseg.features.planes import Planes
 from napari_mmseg.sites.diffusion import diffuse
 
 BLUR_STEPS = 10  # σ = 2 pixels
+# With one feature, so that a small, distinct class outlasts the halves of a large one. With several, it would keep the
+# small steps of a curved ramp.
+_SIZE_POWER = 0.5
 _MIXED = 0.5  # the share of two classes' difference that the blur must leave, if they lie apart
 _WHITE_TEMPERATURE, _WARMING, _MOST_EXCESS = 1.2, 0.55, 1000
 _SECOND_CLASS = 0.35  # its price: one class stays while its excess is under WHITE
@@ -90,7 +93,7 @@ class ResidualCriterion:
         sizes, sums = label_sums(self._blurred, labels, len(mixture) + 1)
         sizes = sizes[1:] + 1e-9
         blurred_means = sums[1:] / sizes[:, None]
-        kept, gone = cheapest_merge(blurred_means, sizes)
+        kept, gone = cheapest_merge(blurred_means, sizes, _SIZE_POWER if len(self.features) == 1 else 1)
         if 4 * sizes[gone] > sizes[kept]:  # Either can go. The first numbers stay, whose colours differ most.
             kept, gone = sorted((kept, gone), key=lambda j: mixture.owners[j])
         blurred_gap, gap = (np.linalg.norm(means[kept] - means[gone]) for means in (blurred_means, mixture.means))

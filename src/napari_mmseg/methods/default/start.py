@@ -12,6 +12,7 @@ from napari_mmseg.methods.descent import by_lifetime
 from napari_mmseg.methods.residual import Residual
 
 _POINTS = 8192
+_FEW = 3  # classes
 _SMEARED = 5.0  # times the median move
 
 
@@ -31,12 +32,14 @@ class Denoised:
     def hand_over(self, mixture: Mixture, residual: Residual) -> Mixture:
         """Without the pruned class, whose nearest takes the mean of the two.
 
-        Unless the two were parts of one class, Lloyd's iteration then moves all the means to share out the points.
+        Unless the two were parts of one class, Lloyd's iteration then moves all the means to share out the points. On a
+        line with many means it would only space them evenly, and draw those of small classes into the large ones.
         """
         pair, means = [residual.nearest, residual.redundant], mixture.means.copy()
         means[residual.nearest] = np.average(means[pair], axis=0, weights=residual.sizes[pair])
         left = replace(mixture, means=means).subset(np.flatnonzero(mixture.weights))
-        return left if residual.are_mixed else replace(left, means=lloyd(self.points, left.means))
+        is_crowded = means.shape[1] == 1 and len(left) > _FEW
+        return left if residual.are_mixed or is_crowded else replace(left, means=lloyd(self.points, left.means))
 
     def start(self, count: int, floor: np.ndarray, seed: int) -> Mixture:
         """`count` classes with one covariance, or as many as there are different values."""
