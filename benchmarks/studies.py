@@ -65,12 +65,13 @@ def count_nuclei(data, work):
     user.press("Find objects")
     user.press_and_name_file("Save table…", work / "nuclei.csv")
     for number, classes in enumerate(("Find them in each image", "Those of the current result")):
-        user.run_folder(folder, out := work / f"nuclei-{number}", classes)
+        batch = user.run_folder(folder, out := work / f"nuclei-{number}", classes, may_fail=True)
+        done = {each.name: counts[each.name] for each in batch.outcomes if each.status == "done"}
         rows = rows_of(out / "objects.csv")
-        found = [sum(row["result"] == name for row in rows) for name in counts]
+        found = [sum(row["result"] == name for row in rows) for name in done]
         print(
-            f"{classes}: {len(rows)} of {sum(counts.values())} nuclei in {len(counts)} images;",
-            f"median miscount {np.median(np.abs(np.divide(found, list(counts.values())) - 1)):.2f};",
+            f"{classes}: {len(rows)} of {sum(done.values())} nuclei in {len(done)} of {len(counts)} images;",
+            f"median miscount {np.median(np.abs(np.divide(found, list(done.values())) - 1)):.2f};",
             f"median mark {np.median([float(row['mean mark']) for row in rows]):.0f};",
             f"equal to the window: {same_figures(out / f'{first}.objects.csv', work / 'nuclei.csv')}",
         )

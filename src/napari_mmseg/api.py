@@ -22,7 +22,7 @@ from napari_mmseg.files.models import read_model, write_model
 from napari_mmseg.methods import method_for, method_of
 from napari_mmseg.methods.base import finish, outcome, states_of
 from napari_mmseg.methods.learning.method import Learning
-from napari_mmseg.methods.matching import matched
+from napari_mmseg.methods.matching import checked_state, matched
 from napari_mmseg.scale.route import apply_tiled, fit_tiled
 
 _ALIKE = 0.95  # the adjusted Rand index above which a suggestion repeats another
@@ -238,7 +238,7 @@ def run_model(
     ):
         return _published(apply_tiled(source, model))
     checked = outcome(matched(source, model)).whole()
-    return _published(method.apply(checked, outcome(method.adapt(checked, model))))
+    return _published(map(checked_state, method.apply(checked, outcome(method.adapt(checked, model)))))
 
 
 def _check_colours(image: Any, channel_axis: int | None, time_axis: int | None, spacing: Any) -> None:

@@ -211,7 +211,7 @@ class User:
         (row,) = (n for n in range(box.count()) if box.item(n).text().endswith(channel))
         self.click_cell(box, row, x=10)
 
-    def run_folder(self, images, results, classes=None):
+    def run_folder(self, images, results, classes=None, may_fail=False):
         """Returns the Batch dock's panel."""
         self.open_tab("Save")
         self.press("A whole folder…")
@@ -221,7 +221,7 @@ class User:
         self.choose(dock.panel.classes, classes or dock.panel.classes.currentText())
         self.press("Run batch", within=dock)
         self.wait_until(lambda: not dock.session.busy, 600)
-        assert not dock.panel.status.is_problem, [dock.panel.status.text(), *dock.panel.outcomes]
+        assert may_fail or not dock.panel.status.is_problem, [dock.panel.status.text(), *dock.panel.outcomes]
         return dock.panel
 
     @property

@@ -9,6 +9,7 @@ from napari_mmseg.core.appearance import Appearance, Reading, some_pixels
 from napari_mmseg.core.image import Image, at
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.source import Source
+from napari_mmseg.core.state import State
 from napari_mmseg.features.filters import Filters
 from napari_mmseg.features.flicker import estimate_flicker
 from napari_mmseg.features.values import Values
@@ -23,6 +24,7 @@ _FAR_BETTER = 1.5  # times less squared error
 # whose zero may lie anywhere. Between them, dust on an empty field would pass for the classes at a short exposure.
 _EXPOSURES, _UNITS = 3, 15
 _HELD = 0.002  # the share of the pixels from which a class is present
+_FEW_STRAYS = 0.05
 _STRAY = 4  # standard deviations
 
 
@@ -47,11 +49,24 @@ def matched(source: Source, model: Model) -> Stage[Source]:
     if evens_frames(model) and estimate_flicker(image):
         image = image.first_frame()  # to whose light the others will be brought
     exposure = match_exposure(model.appearance, image)
+    _require_fit(model, exposure.of(image), image, 0.5)
+    return replace(source, reading=replace(exposure, channels=source.reading.channels))
+
+
+def checked_state(state: State) -> State:
+    """An image may be all of one class, but must then look like it. Otherwise its own classes have been missed."""
+    if state.stop_reason and state.fitted.appearance is not None:
+        held = np.bincount(state.labels[some_pixels(state.image.inside, _SAMPLE)])
+        if (held > _HELD * held.sum()).sum() == 1:
+            _require_fit(state.fitted, state.image, state.image, _FEW_STRAYS)
+    return state
+
+
+def _require_fit(model: Model, exposed: Image, image: Image, most_strays: float) -> None:
     # Classes that strokes taught by shape and texture can be found where no value is like theirs.
-    goes_by_values = not (isinstance(model.features, Taught) and isinstance(model.features.bank, Filters))
-    if goes_by_values and (strays := stray_share(model.appearance, exposure.of(image))) > _most_strays(
-        model.appearance, exposure.of(image)
-    ):
+    if model.appearance is None or (isinstance(model.features, Taught) and isinstance(model.features.bank, Filters)):
+        return
+    if (strays := stray_share(model.appearance, exposed)) > most_strays:
         low, high = np.percentile(image.channels[:, image.inside].astype(np.float64), (1, 99))
         means = model.appearance.means
         raise ValueError(
@@ -59,7 +74,6 @@ def matched(source: Source, model: Model) -> Stage[Source]:
             f"classes. Those lie from {means.min():.3g} to {means.max():.3g}, and the image from {low:.3g} to "
             f"{high:.3g}. Check the channels and the mask, or find classes in this image."
         )
-    return replace(source, reading=replace(exposure, channels=source.reading.channels))
 
 
 def evens_frames(model: Model) -> bool:
@@ -119,13 +133,6 @@ def stray_share(appearance: Appearance, image: Image) -> float:
     reach = np.maximum(_STRAY, np.sort(gaps, axis=1)[:, 1] * 0.4)
     distances = np.sqrt(np.square((values - means[:, None]) / spreads[:, None]).mean(axis=2))
     return float((distances > reach[:, None]).all(axis=0).mean())
-
-
-def _most_strays(appearance: Appearance, image: Image) -> float:
-    """An image may be all of one class, but must then look like it. Otherwise its own classes have been missed."""
-    values, means, *_ = _compared(appearance, image)
-    held = np.bincount(np.square(values - means[:, None]).mean(axis=2).argmin(axis=0)) / len(values)
-    return 0.5 if (held > _HELD).sum() > 1 else 0.05
 
 
 def _lead(variance: float, error: float, shares: np.ndarray) -> float:
