@@ -46,8 +46,9 @@ def main() -> None:
     user.drag(user.dock.history.timeline, user.dock.history.timeline.maximum())
 
     user.open_tab("Paint")
-    user.paint(user.state.n_classes, (101, 249), (122, 251))
+    user.paint(user.state.n_classes + 1, (122, 472), (136, 468))
     save(user, "tutorial-paint")
+    user.press("Undo")
 
     user.open_tab("Objects")
     user.press("Find objects")
