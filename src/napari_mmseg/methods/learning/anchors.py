@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +52,7 @@ class Anchors:
     levels: np.ndarray  # the indices of the colour axes themselves, lightly blurred
     is_sharp: np.ndarray  # per level: is it the less blurred of its axis?
     surveyed: dict[int, _Survey]  # per class of the result
+    _peaks: dict[tuple[int, bytes], Peak | None] = field(default_factory=dict)  # under the earlier strokes
 
     @classmethod
     def of(cls, codes: Codes, starts: np.ndarray, couplings: tuple[float, ...], seed: int) -> "Anchors":
@@ -114,8 +115,10 @@ class Anchors:
                 peak.start == part.start and peak.holds(codes).mean() > 0.5 for peak in peaks
             ):
                 continue
-            surveyed = self.surveyed[part.start].levels
-            if peak := Peak.under(part.start, *_centre_and_spread(decoded(codes)), surveyed, self.is_sharp):
+            if (key := (part.start, codes.tobytes())) not in self._peaks:
+                surveyed = self.surveyed[part.start].levels
+                self._peaks[key] = Peak.under(part.start, *_centre_and_spread(decoded(codes)), surveyed, self.is_sharp)
+            if peak := self._peaks[key]:
                 is_against = (paint.starts == part.start) & (paint.classes != part.painted) & peak.holds(levels)
                 if np.bincount(paint.strokes, shares * is_against).max() < 0.5:
                     peaks[peak] = part.painted

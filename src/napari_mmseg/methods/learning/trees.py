@@ -12,7 +12,7 @@ _MOST_SPLITS = 255  # per tree
 _TRIES = 5  # random splits per node, of which the best is kept
 _LEAF = 3  # rows at least
 _PURE = 0.98
-_RUN = 1024  # pixels at a time
+_RUN = 512  # pixels at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,26 +120,48 @@ def _best_split(
     return chosen
 
 
+@exact_kernel
+def _steps(splits: np.ndarray, sizes: np.ndarray, n_classes: int) -> np.ndarray:
+    """(splits, 5): the feature, the threshold, and the rows for below, above and the choice. Rows are used again."""
+    steps, first = np.zeros((len(splits), 5), np.int64), 0
+    steps[:, :4] = splits
+    for size in sizes:
+        is_taken = np.zeros(size + 1, np.bool_)
+        for row in range(first + size - 1, first - 1, -1):
+            free = is_taken.argmin()
+            steps[row, 4], is_taken[free] = n_classes + free, True
+            for side in 2, 3:
+                if splits[row, side] >= n_classes:
+                    steps[row, side] = steps[first + splits[row, side] - n_classes, 4]
+                    is_taken[steps[row, side] - n_classes] = False
+        first += size
+    return steps
+
+
 @kernel
 def _vote(
     codes: np.ndarray, splits: np.ndarray, sizes: np.ndarray, weight: float, out: np.ndarray, start: int, stop: int
 ) -> None:
     """No pixel walks down a tree. From the leaves up, every split selects for a whole run of pixels, as vectors."""
-    n_classes = len(out)
-    places, votes = np.empty((n_classes + sizes.max(), _RUN), np.uint8), np.empty((n_classes, _RUN), np.uint8)
+    n_classes, steps = len(out), _steps(splits, sizes, len(out))
+    places, votes = np.empty((steps[:, 2:].max() + 1, _RUN), np.uint8), np.empty((n_classes, _RUN), np.uint8)
+    near = np.empty((len(codes), _RUN + 64), np.uint8)  # the planes themselves lie too far apart for the cache
     for k in range(n_classes):
         places[k] = k
     for run in range(start, stop, _RUN):
         length, first, votes[:] = min(_RUN, stop - run), 0, 0
+        for f in range(len(codes)):
+            source, copy = codes[f, run : run + length], near[f]
+            for n in range(length):
+                copy[n] = source[n]
         for size in sizes:
-            for number in range(size - 1, -1, -1):
-                split = splits[first + number]
-                values, threshold = codes[split[0], run : run + length], np.uint8(split[1])
-                below, above, chosen = places[split[2]], places[split[3]], places[n_classes + number]
-                for n in range(length):
-                    low, high = below[n], above[n]
-                    chosen[n] = high if values[n] > threshold else low
-            first, root = first + size, places[n_classes]
+            for row in range(first + size - 1, first - 1, -1):
+                feature, threshold = np.uint64(steps[row, 0]), np.uint8(steps[row, 1])
+                below, above, chosen = np.uint64(steps[row, 2]), np.uint64(steps[row, 3]), np.uint64(steps[row, 4])
+                for at in range(np.uint64(_RUN)):
+                    low, high = places[below, at], places[above, at]
+                    places[chosen, at] = high if near[feature, at] > threshold else low
+            first, root = first + size, places[steps[first, 4]]
             for k in range(n_classes):
                 own, label = votes[k], np.uint8(k)
                 for n in range(length):
