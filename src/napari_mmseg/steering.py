@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_mmseg.core.blas import serially
 from napari_mmseg.core.regions import Region, shape_of
 from napari_mmseg.core.settings import MAX_CLASSES
 from napari_mmseg.core.state import State
@@ -75,7 +76,7 @@ def refine(
     """
     _require_memory(state, "Refining")
     if strokes is None and not others:
-        return states_of(method_of(state.fitted).resume(state))
+        return serially(states_of(method_of(state.fitted).resume(state)))
     settings, method = state.settings.changed(features=features or state.settings.features), method_for(state.settings)
 
     def checked(own: State, painted: Any) -> np.ndarray:
@@ -87,7 +88,7 @@ def refine(
         return np.zeros(own.image.shape, np.uint8) if found is None else found
 
     paintings = [(other, checked(other, painted)) for other, painted in others]
-    return Learning(method).teach(state, checked(state, strokes), settings, paintings, _region(state, first))
+    return serially(Learning(method).teach(state, checked(state, strokes), settings, paintings, _region(state, first)))
 
 
 def next_stroke(state: State, within: Region | None = None) -> tuple[int, ...] | None:

@@ -86,7 +86,8 @@ class HistoryPlot(Plot):
             self.plotItem.removeItem(self.events.pop(event))
         for number, (index, text) in enumerate(events):
             if (index, text) not in self.events:
-                caption = {"position": 0.92 - 0.16 * (number % 4), "color": self.ink, "anchors": [(1, 0.5)] * 2}
+                anchors = [(int(index > 0), 0.5)] * 2  # there is no room to the left of the start
+                caption = {"position": 0.92 - 0.16 * (number % 4), "color": self.ink, "anchors": anchors}
                 pen = pg.mkPen(self.ink, style=Qt.PenStyle.DotLine)
                 self.events[index, text] = pg.InfiniteLine(index + 0.5, pen=pen, label=text, labelOpts=caption)
                 self.plotItem.addItem(self.events[index, text], ignoreBounds=True)

@@ -67,6 +67,6 @@ def set_aside(fit: Fit, asides: list[Aside]) -> Iterator[State]:
     *tags, last = fit.template.spare_tags(owner + 1)
     fit.template = replace(fit.template, classes=(*tags, replace(last, name=SET_ASIDE)))
     fit.start(mixture, smoothing, labels)
-    fit.log.event = "setting aside what is no specimen"
+    fit.log.event = "setting outliers aside"
     fit.sweep()
     yield fit.state()

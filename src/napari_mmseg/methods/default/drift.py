@@ -36,7 +36,7 @@ def follow_drift(fit: Fit, split: np.ndarray | None) -> Stage[Fit]:
     drifting = fit.with_features(replace(fit.template.feature_set(), local_means=local))
     tied = np.tile(pooled, (len(means), 1, 1))
     drifting.start(replace(mixture, means=means, covariances=tied, weights=weights, shrinkage=1.0), fit.field.smoothing)
-    fit.log.event = "with the means following the image" + ", from a split by ratios" * (split is not None)
+    fit.log.event = "with local means" + ", by ratios" * (split is not None)
     drifting.sweep()
     yield drifting.state()
     return drifting

@@ -44,7 +44,7 @@ class Default(MixtureMethod):
         surveyor = yield from Surveyor.of(raster, settings.threads)
         flicker = surveyor.flicker() if settings.correct_shading else None
         seen = surveyor.survey(None, flicker)
-        notes = {"with the light of the frames evened out": flicker, "without the outliers": seen.outliers}
+        notes = {"with even frames": flicker, "without outliers": seen.outliers}
         log.event = ", ".join(note for note, holds in notes.items() if holds)
         descent, light = yield from _descend_in_best_light(raster, seen, settings, log)
         if seen.outliers and not descent.shows_classes and log.spare > len(descent.levels):

@@ -14,8 +14,9 @@ from pydantic import Field
 
 from napari_mmseg.core.compiled import inner_kernel, kernel, map_on_threads
 from napari_mmseg.core.fast_math import exp, log, maximum
-from napari_mmseg.core.lanes import WIDTH, load, spread, store
+from napari_mmseg.core.lanes import WIDTH, binary_exponent, load, spread, store, times_power_of_two
 from napari_mmseg.methods.learning.trees import Forest
+from napari_mmseg.mm.steps import scratch
 
 _TREES = 0.4  # their least share of the average; the other two have half of the rest each
 _PENALTY = 1.0  # at most, on the regression's squared coefficients, for standardised features of emphasis 1
@@ -24,7 +25,7 @@ _ITERATIONS = 30
 _FREEDOM = 3.0  # of the Student-t densities
 _FLOOR = 0.1  # on a class's variance, as a share of the image's
 _INDEPENDENT = 12.0  # how many independent features the bank is worth to naive Bayes
-_GROUP = 6  # factors that are multiplied before a logarithm is taken; more could overflow
+_GROUP = 6  # factors that are multiplied before their power of two is taken out; more could overflow
 _BAND = 1 << 15
 _RUN = 512
 
@@ -102,8 +103,11 @@ def logistic_regression(
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
         coefficients = flat.reshape(len(members), -1)
-        logs = scipy.special.log_softmax(coefficients @ values, axis=0)
-        gradient = (np.exp(logs) - members) * weights @ values.T + penalties * coefficients
+        logs = coefficients @ values
+        logs -= logs.max(axis=0)
+        odds = np.exp(logs)
+        logs -= np.log(total := odds.sum(axis=0))
+        gradient = (odds / total - members) * weights @ values.T + penalties * coefficients
         misfit = -(logs * members).sum(axis=0) @ weights
         return misfit + (penalties * np.square(coefficients)).sum() / 2, gradient.ravel()
 
@@ -144,6 +148,7 @@ def _regression_and_bayes(
     linear, bayes = np.empty((n_classes, WIDTH), np.float32), np.empty((n_classes, WIDTH), np.float32)
     # Copies of a run: the planes lie too far apart for the cache, and the last vector would overrun them.
     near, shares = np.zeros((n_features, _RUN + 64), np.uint8), np.empty((n_classes, _RUN), np.float32)
+    values = scratch(n_features)
     for run in range(start, stop, _RUN):
         length = min(_RUN, stop - run)
         for f in range(n_features):
@@ -151,16 +156,20 @@ def _regression_and_bayes(
             for n in range(length):
                 copy[n] = source[n]
         for at in range(0, length, WIDTH):
+            for f in range(n_features):
+                store(values, f, load(near, (f, at)))
             for k in range(n_classes):
-                score, misfit = spread(intercepts[k]), spread(0)
+                score, exponent, product = spread(intercepts[k]), spread(0), spread(1)
                 for group in range(0, n_features, _GROUP):
-                    product = spread(1)
+                    factor = spread(1)
                     for f in range(group, min(group + _GROUP, n_features)):
-                        value = load(near, (f, at))
+                        value = load(values, f)
                         gap = value - centres[k, f]
                         score += coefficients[k, f] * value
-                        product *= 1 + gap * gap * sharpnesses[k, f]
-                    misfit += log(product)
+                        factor *= 1 + gap * gap * sharpnesses[k, f]
+                    whole = binary_exponent(product * factor)
+                    exponent, product = exponent + whole, times_power_of_two(product * factor, 0 - whole)
+                misfit = log(product) + np.log(2) * exponent
                 store(linear, k, score)
                 store(bayes, k, peaks[k] - power * misfit)
             _softmax(linear, share)

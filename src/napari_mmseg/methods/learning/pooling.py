@@ -8,6 +8,7 @@ import numpy as np
 
 from napari_mmseg.core.compiled import kernel
 from napari_mmseg.core.lanes import WIDTH, load, spread, store
+from napari_mmseg.mm.steps import scratch
 from napari_mmseg.sites.grid import Grid, reaches
 
 MOST_DOUBLINGS = 5
@@ -65,17 +66,24 @@ def _flow(
     start: int,
     stop: int,
 ) -> None:
+    weights = scratch(2 * len(strides))
     for at in range(start, stop, WIDTH):
+        kept = spread(1)
+        for d, stride in enumerate(strides):
+            ahead, behind = spread(0), spread(0)
+            for k in range(len(planes)):
+                here = load(planes, (k, at))
+                forth, back = load(planes, (k, at + stride)) - here, load(planes, (k, at - stride)) - here
+                ahead, behind = ahead + forth * forth, behind + back * back
+            ahead, behind = 1 + _CONTRAST * ahead, 1 + _CONTRAST * behind
+            ahead = rates[d] * load(links, (d, at)) / (ahead * ahead)
+            behind = rates[d] * load(links, (d, at - stride)) / (behind * behind)
+            store(weights, 2 * d, ahead)
+            store(weights, 2 * d + 1, behind)
+            kept -= ahead + behind
         for k in range(len(planes)):
-            store(out, (k, at), load(planes, (k, at)))
-        for d in range(len(strides)):
-            for other in at - strides[d], at + strides[d]:
-                difference = spread(0)
-                for k in range(len(planes)):
-                    gap = load(planes, (k, other)) - load(planes, (k, at))
-                    difference += gap * gap
-                resistance = 1 + _CONTRAST * difference
-                weight = rates[d] * load(links, (d, min(at, other))) / (resistance * resistance)
-                for k in range(len(planes)):
-                    gap = load(planes, (k, other)) - load(planes, (k, at))
-                    store(out, (k, at), load(out, (k, at)) + weight * gap)
+            mixed = kept * load(planes, (k, at))
+            for d, stride in enumerate(strides):
+                mixed += load(weights, 2 * d) * load(planes, (k, at + stride))
+                mixed += load(weights, 2 * d + 1) * load(planes, (k, at - stride))
+            store(out, (k, at), mixed)

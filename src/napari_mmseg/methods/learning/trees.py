@@ -12,7 +12,7 @@ _MOST_SPLITS = 255  # per tree
 _TRIES = 5  # random splits per node, of which the best is kept
 _LEAF = 3  # rows at least
 _PURE = 0.98
-_RUN = 512  # pixels at a time
+_RUN = 1024  # pixels at a time
 
 
 @dataclass(frozen=True, eq=False)
