@@ -104,6 +104,13 @@ def test_a_sharp_shell_is_no_rim(sigma, thickness, shape):
     check(40 + 60 * truth + sigma * noise(shape), truth)
 
 
+@shapes
+@pytest.mark.parametrize("blur", [0.5, 0.7, 1, 1.5])
+def test_the_edge_of_a_clear_object_is_no_shell(blur, shape):
+    truth = cell_radii(shape, 32) < 11
+    check(np.random.default_rng(0).poisson(ndimage.gaussian_filter(50.0 + 400 * truth, blur)), truth)
+
+
 @pytest.mark.parametrize("axis", [0, 1])
 def test_a_layer_without_noise(axis):
     truth = np.array([0, 1, 2, 1])[np.digitize(np.indices(PLANE)[axis] % 46, [20, 23, 43])]

@@ -9,12 +9,13 @@ _POINTS = 1 << 15
 _STEEPER = 2.5
 _ON_THE_WAY = 0.25  # how far from the line between two classes a rim's mean may lie, in lengths of that line
 _PEAKED = 0.5  # of a class's values, in the middle third of its range
+_THIN = 1.2  # sites across
 _CONTACT = 0.2  # the least share of its border that a rim has on each of its two sides
 _STEPS, _IN_ORDER = 3, 0.75  # of a staircase, and the share of a step's border that is with the next two
 
 
 def rim_classes(planes: Planes, blurred: np.ndarray, labels: np.ndarray, means: np.ndarray) -> np.ndarray:
-    """(K,) true for a class between two others, in value and in space, on a far steeper slope and with no peak."""
+    """(K,) true for a class between two others, in value and in space, on a far steeper slope, and with no peak."""
     grid = planes.grid
     rims = np.zeros(len(means), bool)
     if len(means) < 3 or not len(grid.axes):
@@ -30,7 +31,9 @@ def rim_classes(planes: Planes, blurred: np.ndarray, labels: np.ndarray, means: 
             between = 0 < places[j] < 1 and aside < _ON_THE_WAY * np.linalg.norm(way)
             if between and min(sides) > _CONTACT * sum(sides) and not rims[j]:
                 values = (planes.values[:, grid.some(labels == j + 1, _POINTS)].T - means[a]) @ way / (way @ way)
-                rims[j] = not _has_peak(values, places, places[j])
+                # The pixels along a sharp edge take only a few values, so a peak says nothing of so thin a class.
+                is_thin = touches[j].sum() < _THIN * len(grid.axes) * sum(sides)
+                rims[j] = is_thin or not _has_peak(values, places, places[j])
     return rims
 
 
