@@ -2,6 +2,7 @@ from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from mm_reference import Problem, onto_simplex
@@ -13,6 +14,7 @@ from napari_mmseg.features.planes import Planes
 from napari_mmseg.mm import updates
 from napari_mmseg.mm.mean_field import MeanField
 from napari_mmseg.sites.diffusion import diffuse
+from napari_mmseg.sites.grid import Grid
 
 problems = st.builds(
     Problem.random,
@@ -135,12 +137,33 @@ def test_a_mean_field_move(problem, scale):
 
 
 @given(problems, st.integers(0, 3))
-def test_a_seed_does_not_depend_on_the_stretches(problem, steps):
-    field = problem.field()
-    relaxing = MeanField(Planes(field.grid, field.sites.features), Smoothing(steps, 4, 0.05))
-    whole = relaxing.seed(problem.parameters.mixture)
+def test_links_and_seeds_do_not_depend_on_the_stretches(problem, steps):
+    field, mixture = problem.field(), problem.parameters.mixture
+    arguments = Planes(field.grid, field.sites.features), Smoothing(steps, 4, 0.05)
+    whole = MeanField(*arguments)
+    seed = whole.seed(mixture)
     with patch.multiple("napari_mmseg.sites.grid", _STRETCH=32, _HALOS=1):
-        assert np.array_equal(relaxing.seed(problem.parameters.mixture), whole)
+        stretched = MeanField(*arguments)
+        assert np.array_equal(stretched.grid.links, whole.grid.links)
+        assert np.array_equal(stretched.seed(mixture), seed)
+
+
+@pytest.mark.parametrize("shape", [(150, 200), (101, 64), (20, 37, 90)])
+def test_sweeps_pass_over_what_is_at_rest_and_give_the_same_shares(shape):
+    grid, rng = Grid(np.ones(shape, bool), (1,) * len(shape)), np.random.default_rng(0)
+    values = np.zeros(shape)
+    patch_of_doubt = tuple(slice(size // 2, size // 2 + 8) for size in shape)
+    values[patch_of_doubt] = rng.uniform(2, 5, values[patch_of_doubt].shape)
+    values[..., :3] = 3.4  # which gives way slowly
+    mixture = Mixture.tied(np.array([[0.0], [6.0]]), np.eye(1))
+    lazy, busy = (MeanField(Planes(grid, grid.flat(values[None])), Smoothing(0, 6)).start(mixture) for _ in range(2))
+    for count in range(24):
+        if count == 12:
+            assert lazy._moved.mean() < 0.5
+            lazy.mixture = busy.mixture = replace(mixture, means=np.array([[-3.0], [3.0]]))
+        lazy.sweep()
+        busy.gather()
+        assert np.array_equal(lazy.shares, busy.shares)
 
 
 @given(problems)

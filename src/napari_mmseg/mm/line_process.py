@@ -1,5 +1,7 @@
 """⟨u⟩ for the mean field: the Student-t weight of each link, from the step that the features take across it."""
 
+from functools import partial
+
 import numpy as np
 
 from napari_mmseg.core.compiled import kernel
@@ -27,9 +29,12 @@ def weighted_grid(planes: Planes, scale: float) -> Grid:
     grid = planes.grid
     if not scale:
         return grid
-    blurred, links = diffuse(grid, planes.values, BLUR_STEPS), grid.planes(len(grid.axes), np.uint8)
-    sharpness = np.float32(1 / scale)
-    grid.over_bands(lambda start, stop: _weigh(blurred, grid.links, grid.strides, sharpness, links, start, stop))
+    links = grid.planes(len(grid.axes), np.uint8)
+    for part, wide, core, (values, spare) in grid.stretches(BLUR_STEPS + 1, len(planes.values)):
+        values[...], weights = planes.values[:, wide], part.planes(len(links), np.uint8)
+        blurred = diffuse(part, values, BLUR_STEPS, spare)
+        part.over_bands(partial(_weigh, blurred, part.links, part.strides, np.float32(1 / scale), weights))
+        links[:, wide][:, core] = weights[:, core]
     return grid.with_links(links, FULL_LINK)
 
 

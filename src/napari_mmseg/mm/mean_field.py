@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from napari_mmseg.core.lanes import WIDTH
 from napari_mmseg.core.maps import Maps
 from napari_mmseg.core.mixture import Mixture, Smoothing
 from napari_mmseg.features.planes import Planes
@@ -38,11 +39,11 @@ class MeanField:
     def seed(self, mixture: Mixture) -> np.ndarray:
         """Flat uint8: the component that the blurred evidence favours, from 1."""
         labels, gaussians = self.grid.planes(1, np.uint8)[0], gaussians_of(mixture.means, mixture.covariances)
-        for part, wide, core in self.grid.stretches(self.smoothing.blur_steps):
+        for part, wide, core, (evidence, spare) in self.grid.stretches(self.smoothing.blur_steps, len(mixture)):
             features, pins = (np.ascontiguousarray(flat[..., wide]) for flat in (self.sites.features, self.sites.pins))
-            sites, evidence = Sites(features, part.inside, pins, part.links, part.strides), part.planes(len(mixture))
+            sites = Sites(features, part.inside, pins, part.links, part.strides)
             part.over_bands(partial(relaxation.weigh_evidence, sites, gaussians, evidence))
-            evidence = diffuse(part, evidence, self.smoothing.blur_steps, part.planes(len(mixture)))
+            evidence = diffuse(part, evidence, self.smoothing.blur_steps, spare)
             labels[wide][core] = _highest(part, sites, evidence)[core]
         return labels
 
@@ -73,10 +74,14 @@ class MeanField:
 
     def _assign(self, labels: np.ndarray) -> None:
         self.grid.over_bands(partial(relaxation.assign, labels, self.shares))
+        self._held: Mixture | None = None  # the mixture of the last sweep
 
     def _relax(self, gathers: bool) -> list[tuple[np.ndarray, np.ndarray]]:
-        arguments = *self.maps().arguments(), self._spare, gathers
-        self.shares, self._spare = self._spare, self.shares
+        moved = np.zeros(len(self.grid.inside) // WIDTH + 3, bool)
+        if gathers or self._held is not self.mixture:
+            self._moved = ~moved
+        arguments = *self.maps().arguments(), self._spare, self._moved, moved, gathers
+        self.shares, self._spare, self._moved, self._held = self._spare, self.shares, moved, self.mixture
         return self.grid.over_bands(lambda start, stop: relaxation.relax(*arguments, start, stop))
 
 

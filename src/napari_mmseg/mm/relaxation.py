@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_mmseg.core.compiled import inner_kernel, kernel
 from napari_mmseg.core.fast_math import exp, maximum, minimum
-from napari_mmseg.core.lanes import WIDTH, Lanes, any_above, if_above, load, spread, store
+from napari_mmseg.core.lanes import WIDTH, Lanes, any_above, if_above, load, spread, store, truncate
 from napari_mmseg.mm import steps
 from napari_mmseg.mm.steps import LOWEST, RUN, TINY, Gaussians, Sites, add, drain, scratch
 
@@ -62,6 +62,15 @@ def _posterior(
     return steps.pin(sites.pins, at, z, load(sites.inside, at) / evidence)
 
 
+@inner_kernel
+def _is_stirred(moved: np.ndarray, vector: int, strides: np.ndarray) -> bool:
+    is_stirred = moved[vector]
+    for d in range(len(strides)):
+        near, far = strides[d] // WIDTH, (strides[d] + WIDTH - 1) // WIDTH
+        is_stirred |= moved[vector - far] | moved[vector - near] | moved[vector + near] | moved[vector + far]
+    return is_stirred
+
+
 @kernel
 def weigh_evidence(sites: Sites, gaussians: Gaussians, evidence: np.ndarray, start: int, stop: int) -> None:
     """Writes how far each component's log density falls short of the best."""
@@ -105,6 +114,8 @@ def relax(
     owners: np.ndarray,
     shares: np.ndarray,
     next_shares: np.ndarray,
+    moved: np.ndarray,
+    next_moved: np.ndarray,
     gathers: bool,
     start: int,
     stop: int,
@@ -112,6 +123,8 @@ def relax(
     """Moves ⟨z⟩ in `shares` halfway to the posterior under the re-seeded π. A whole step would oscillate.
 
     `pulls` is the strength per neighbour along each direction. If it `gathers`, returns the sums of moments and Σπ/y.
+    `moved` says for each vector of sites, from 1, whether the last sweep changed it. Where nothing near did, this one
+    cannot either, and `next_shares` is left as it is.
     """
     n_classes, n_features = gaussians.means.shape
     n_moments = n_classes * steps.n_moments(n_features)
@@ -120,13 +133,19 @@ def relax(
     supports, full_support = scratch(n_classes), 2 * pulls.sum()
     for run in range(start, stop, RUN):
         for at in range(run, min(run + RUN, stop), WIDTH):
-            inside = load(sites.inside, at)
-            if not any_above(inside, 0):
+            inside, vector = load(sites.inside, at), at // WIDTH + 1
+            next_moved[vector] = False
+            if not (any_above(inside, 0) and _is_stirred(moved, vector, sites.strides)):
                 continue
             _gather_support(sites, pulls, owners, shares, at, supports)
             normaliser, y = _posterior(sites, gaussians, weights, owners, supports, at, z), spread(TINY)
+            change = spread(0)
             for j in range(n_classes):
-                store(next_shares, (j, at), 0.5 * (WHOLE * normaliser * load(z, j) + load(shares, (j, at))) + _ROUNDING)
+                before = load(shares, (j, at))
+                after = truncate(0.5 * (WHOLE * normaliser * load(z, j) + before) + _ROUNDING)
+                store(next_shares, (j, at), after)
+                change += (after - before) * (after - before)
+            next_moved[vector] = any_above(change, 0)
             if not gathers:
                 continue
             for j in range(n_classes):

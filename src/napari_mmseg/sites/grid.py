@@ -15,7 +15,7 @@ R = TypeVar("R")
 
 # Bands do not depend on the thread count, so neither do the sums over them.
 _BAND = 1 << 16
-_STRETCH, _HALOS = 1 << 20, 12  # its least length, in sites and in halos
+_STRETCH, _HALOS = 1 << 18, 12  # its least length, in sites and in halos
 _CACHE_LINE = 16  # in float32
 _GOLDEN = 0.618034
 
@@ -67,27 +67,28 @@ class Grid:
             link[:-stride] *= labels[:-stride] == labels[stride:]
         return self.with_links(links, self.full_link)
 
-    def stretches(self, margin: int) -> Iterator[tuple["Grid", slice, slice]]:
+    def stretches(self, margin: int, count: int) -> Iterator[tuple["Grid", slice, slice, np.ndarray]]:
         """Runs of the sites, each with `margin` links to either side, so that work on many planes stays in the cache.
 
-        With each come its place in flat planes, and the place in it of the run itself. It has no shape.
+        With each come its place in flat planes, and the place in it of the run itself. It has no shape. Last come
+        (2, count, sites) planes to work in, which still hold the work of the run before: fresh memory is slow.
         """
         halo = _whole_lines(margin * int(self.strides.max(initial=0)))
         length = max(_STRETCH, _HALOS * halo)
+        longest = min(length + 2 * (halo + self._start + _CACHE_LINE) + WIDTH, self._length)
+        work = _aligned_zeros(2 * count * longest, np.float32)
         for start in range(self._start, self._stop, length):
             stop, part = min(start + length, self._stop), copy.copy(self)
             first, last = max(start - halo, self._start), min(stop + halo, self._stop)
             wide = slice(first - self._start, min(_whole_lines(last + self._start + WIDTH) | _CACHE_LINE, self._length))
             part._stop, part._length = last - wide.start, wide.stop - wide.start
             part.inside, part.links = self.inside[wide], np.ascontiguousarray(self.links[:, wide])
-            yield part, wide, slice(start - wide.start, stop - wide.start)
+            planes = work[: 2 * count * part._length].reshape(2, count, -1)
+            yield part, wide, slice(start - wide.start, stop - wide.start), planes
 
     def planes(self, count: int, dtype: type = np.float32) -> np.ndarray:
         """(count, padded sites) zeros, starting on a cache line."""
-        size = count * self._length * np.dtype(dtype).itemsize
-        raw = np.zeros(size + 64, np.uint8)
-        skip = -raw.ctypes.data % 64
-        return raw[skip : skip + size].view(dtype).reshape(count, self._length)
+        return _aligned_zeros(count * self._length, dtype).reshape(count, self._length)
 
     def shaped(self, flat: np.ndarray) -> np.ndarray:
         """An image-shaped view of the last axis."""
@@ -136,6 +137,13 @@ def _scattered(count: int, length: int) -> np.ndarray:
     """One index from each of `count` equal stretches, off any lattice that could match a pattern in the image."""
     numbers = np.arange(count)
     return ((numbers + numbers * _GOLDEN % 1) * length / count).astype(np.int64)
+
+
+def _aligned_zeros(count: int, dtype: type) -> np.ndarray:
+    size = count * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    skip = -raw.ctypes.data % 64
+    return raw[skip : skip + size].view(dtype)
 
 
 def _whole_lines(length: int) -> int:
