@@ -8,7 +8,7 @@ from napari_mmseg.sites.grid import Grid
 
 _BORDER_SHARE = 0.1  # of the image's border, that a fill value must cover
 _FLAT_RADIUS = 2
-_MOST_ENTRIES = 1.5
+_GAPS = 0.1  # of the padding or of the rest, whichever is less
 _EXTREME_SHARE = 0.05  # no more of the pixels than this can be hot, or a mark
 _SPECK_SHARE, _MUCH = 0.01, 0.1  # of the sites, and of the variance
 _FAR_HIGHER = 2.5
@@ -128,13 +128,11 @@ def _grown(mask: np.ndarray, axes: tuple[int, ...], radius: int = _FLAT_RADIUS) 
 
 
 def _is_convex(region: np.ndarray, axes: tuple[int, ...]) -> bool:
-    """Nearly: a line enters a field of view once, while a background that is clipped to black has a ragged shore."""
-    entries = lines = 0
-    for axis in axes:
-        along = np.moveaxis(region, axis, 0)
-        entries += int(np.count_nonzero(along[1:] > along[:-1]) + np.count_nonzero(along[0]))
-        lines += int(np.count_nonzero(along.any(axis=0)))
-    return entries <= _MOST_ENTRIES * lines
+    """Nearly, however ragged its shore. Padding lies around a field of view, and a black ground between the objects."""
+    spans = (region.shape[axis] - region.argmax(axis) - np.flip(region, axis).argmax(axis) for axis in axes)
+    spanned = np.mean([span.sum(where=region.any(axis)) for span, axis in zip(spans, axes, strict=True)])
+    size = np.count_nonzero(region)
+    return bool(spanned - size <= _GAPS * min(size, region.size - size))
 
 
 def _is_noisy(planes: np.ndarray, where: np.ndarray, axis: int) -> bool:
