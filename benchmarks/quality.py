@@ -40,7 +40,7 @@ def ablations():
         "local means": without("default.method.follow_drift", unchanged),
         "ratios": without("default.method.split_by_ratios", lambda _: None),
         "soft edges": without("default.method.sharpen_soft_edges", unchanged),
-        "outliers": without("survey.find_outliers", lambda *_: []),
+        "outliers": without("survey.find_flaws", lambda *_: []),
         "Lloyd's iteration": without("default.start.lloyd", lambda _, means: means),
         "own covariances": without("default.borders._SHRINKAGES", (1.0,)),
         "padding": without("survey.find_fill", lambda *_: None),

@@ -82,6 +82,54 @@ def test_flaws_of_any_strength_share_one_class():
     check(np.where(bar, 255, np.where(speck, 1e5, clean)), np.where(bar | speck, 2, truth))
 
 
+@pytest.mark.parametrize("flaw", [soft_speck, hard_speck])
+@pytest.mark.parametrize("is_faint", [True, False], ids=["faint", "a continuum"])
+def test_a_speck_hides_no_specimen_that_fills_the_field(is_faint, flaw):
+    field = ndimage.gaussian_filter(noise(PLANE, 5), 4)
+    clean = noisy(regions(2, PLANE, 30), 1.5) if is_faint else 10 * field / field.std() + noise(PLANE)
+    image, flawed = flaw(clean)
+    assert ari(segment(image).labels[~flawed], segment(clean).labels[~flawed]) > 0.9
+
+
+@pytest.mark.parametrize(("paper", "ink"), [(255, 0), (0, 255)])
+@pytest.mark.parametrize("side", [192, 512], ids=["whole", "sampled"])
+def test_a_data_bar_hides_nothing(side, paper, ink):
+    clean, truth = nuclei((side, side))
+    letters = np.zeros((side // 5, side))
+    letters[6:20, 10:150] = ndimage.uniform_filter(1.0 * (np.indices((14, 140)).sum(axis=0) % 7 < 2), 2)
+    image = np.vstack([clean + 60, paper + (ink - paper) * letters]).round().astype(np.uint8)
+    assert ari(segment(image).labels[:side], truth) > 0.95
+
+
+def test_a_fibre_hides_nothing():
+    clean, truth = nuclei((320, 320))
+    offsets = np.abs(np.hypot(*np.indices(clean.shape)) - 200)
+    labels = segment(clean + 1500 * np.exp(-(offsets**2) / 4)).labels
+    assert ari(labels[offsets > 7], truth[offsets > 7]) > 0.95
+
+
+@shapes
+@pytest.mark.parametrize("ground", ["a halo", "mottle"])
+def test_a_lone_cell_on_an_uneven_ground_is_the_specimen(ground, shape):
+    truth = disc(shape, [30] * len(shape), 6)
+    glow = ndimage.gaussian_filter(1.0 * truth if ground == "a halo" else noise(shape, 3), 8)
+    glow = np.exp(glow / glow.std() / 2) if ground == "mottle" else 12 * glow / glow.max()
+    result = segment(ndimage.gaussian_filter(80.0 * truth, 0.7) + glow + noise(shape))
+    assert not any(tag.name for tag in result.model.classes)
+    assert dice(result.labels == result.n_classes, truth) > 0.85
+
+
+def test_a_black_surround_with_a_ragged_shore_takes_no_class():
+    """As a rock in its holder, where the air is clipped to 0. The fourth class is the weak one, and not the air."""
+    radii, phases = np.linalg.norm(np.indices((400, 400)) - 200, axis=0), regions(20, (400, 400), 10)
+    truth = np.where(radii < 160, np.digitize(phases, [3, 4, 19]), 0)
+    mottle = ndimage.gaussian_filter(noise(truth.shape, 2), 1.2)
+    image = np.array([30.0, 80, 125, 240])[truth] * (radii < 178) - 0.8 * np.maximum(radii - 178, 0)
+    image = np.maximum(image + 11 * mottle / mottle.std() * np.clip((200 - radii) / 15, 0, 1), 0)
+    for result in segment(image).with_classes(4), segment(image, n_classes=4):
+        assert dice(result.labels == 2, truth == 1) > 0.8
+
+
 def test_the_colour_blocks_of_a_jpeg_are_no_class():
     truth = nested(PLANE, 2, 4)
     tint = np.linspace(0, 3, PLANE[1])[:, None] * np.array([1, 0, -1])

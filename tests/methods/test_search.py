@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from drawn import disc, noise, noisy, regions
+from drawn import dice, disc, noise, noisy, regions
 from scipy import ndimage
 
 from napari_mmseg import segment
@@ -14,7 +14,8 @@ from napari_mmseg.features.noise import best_blur, noise_reach
 from napari_mmseg.features.planes import Planes
 from napari_mmseg.methods.residual import ResidualCriterion, class_means
 from napari_mmseg.methods.rims import is_staircase, rim_classes
-from napari_mmseg.sites.artefacts import find_hot_pixels, find_outliers, is_drawing
+from napari_mmseg.sites.artefacts import find_hot_pixels, is_drawing
+from napari_mmseg.sites.flaws import find_flaws
 from napari_mmseg.sites.grid import Grid
 
 SHAPE = (128, 128)
@@ -77,11 +78,28 @@ def test_noisier_images_are_blurred_more():
     assert faint > clear == 1
 
 
-def test_outliers_are_few_and_far():
-    image, speck = noisy(TRUTH), disc(SHAPE, (40, 40), 4)
-    assert not find_outliers(GRID, planes(image).values)
-    (found,) = find_outliers(GRID, planes(np.where(speck, -300, image)).values)
-    assert np.array_equal(GRID.shaped(found), speck)
+def flaws(image):
+    return find_flaws(GRID, planes(image).values, np.zeros(1))
+
+
+def test_a_speck_is_sure_only_beside_other_edges():
+    speck = disc(SHAPE, (40, 40), 4)
+    assert not flaws(noisy(TRUTH))
+    for rest, is_sure in (noisy(TRUTH), True), (noise(SHAPE) + np.arange(128) / 20, False):
+        (flaw,) = flaws(rest - 300 * speck)
+        assert dice(GRID.shaped(flaw.sites), speck) > 0.95
+        assert flaw.is_sure == is_sure
+
+
+def test_a_mark_is_told_from_saturation_of_the_same_value():
+    bar = np.zeros(SHAPE, bool)
+    bar[-20:] = True
+    (flaw,) = flaws(np.where(bar, 50, np.minimum(200 * np.exp(-(RADII**2) / 100) + noise(SHAPE), 50)))
+    assert np.array_equal(GRID.shaped(flaw.sites), bar)
+
+
+def test_a_hot_pixel_is_alone():
+    image = noisy(TRUTH)
     image[7, 9] = 90
     assert np.argwhere(GRID.shaped(find_hot_pixels(GRID, planes(image).values))).tolist() == [[7, 9]]
 

@@ -10,7 +10,7 @@ from napari_mmseg.sites.grid import Grid
 BLUR_STEPS = (1, 2, 3, 5, 8, 12, 18, 27)
 LONGEST_REACH = 4
 _TRIMMED_BEND = 1.37  # the roughness of white noise, in its standard deviations
-_NOISE_ENTROPY = 1.75  # Gaussian noise has 2.1 in bins of half its deviation
+_NOISE_ENTROPY = 1.9  # Gaussian noise has 2.1 in bins of half its deviation
 _MOST_BINS = 1 << 14
 _STRIPE_LAG, _MOST_STRIPED = 8, 0.8
 _PLATEAU, _LEVEL = 1.25, 1.05  # growth from a lag to its double: nearly none, and none

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -14,14 +14,18 @@ from napari_mmseg.features.noise import noise_reach, rounding_errors
 from napari_mmseg.features.planes import GridFeatures
 from napari_mmseg.features.projection import Projection, balancing, project
 from napari_mmseg.features.values import Values
-from napari_mmseg.sites.artefacts import find_fill, find_hot_pixels, find_outliers, find_padding, is_drawing
+from napari_mmseg.sites.artefacts import find_fill, find_hot_pixels, find_padding, is_drawing
+from napari_mmseg.sites.flaws import Flaw, find_flaws
 from napari_mmseg.sites.grid import Grid
 from napari_mmseg.sites.overview import Overview, overview_of
 from napari_mmseg.sites.sample import Sample, draw_sample
 
+Flaws = Literal["all", "sure", "none"]
+
 _POINTS = 1 << 14
-_OUTLIER_ROUNDS = 3
+_FLAW_ROUNDS = 4
 _BLOCK_ERROR = 5 * 12**0.5  # five levels, in deviations of rounding
+_GRAIN = 2 * 12**0.5  # two levels: JPEG smooths the noise away, but leaves steps between its blocks
 _MIN_VARIANCE = 1e-6  # features have a total variance of 1
 
 
@@ -29,17 +33,18 @@ _MIN_VARIANCE = 1e-6  # features have a total variance of 1
 class Survey:
     overview: Image  # without the padding
     fill: np.ndarray | None  # (C,) the value of the padding
-    sample: Sample  # without padding, hot pixels or outliers
+    sample: Sample  # without padding, hot pixels or flaws
     features: GridFeatures
     floor: np.ndarray  # (F, F) the covariance that rounding adds, below which no class can shrink
-    outliers: tuple[np.ndarray, ...] = ()  # (C, N) values of each group that was left out of the sample
+    flaws: tuple[np.ndarray, ...]  # (C, N) values of each that was left out of the sample
+    n_doubtful: int  # of their sites, that may be the specimen
 
 
 def survey(
     raster: Raster, threads: int | None, features: GridFeatures | None = None
 ) -> Generator[Progress, None, Survey]:
-    """Of the pixels as they are, outliers included. Unless features are given, they are the channels, balanced."""
-    return (yield from Surveyor.of(raster, threads)).survey(features, keeps_outliers=True)
+    """Of the pixels as they are, flaws included. Unless features are given, they are the channels, balanced."""
+    return (yield from Surveyor.of(raster, threads)).survey(features, without="none")
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,25 +68,23 @@ class Surveyor:
     def flicker(self) -> Flicker | None:
         return estimate_flicker(replace(self.overview.image, inside=self.content))
 
-    def survey(
-        self, features: GridFeatures | None, flicker: Flicker | None = None, keeps_outliers: bool = False
-    ) -> Survey:
+    def survey(self, features: GridFeatures | None, flicker: Flicker | None = None, without: Flaws = "all") -> Survey:
         """With these features, or else with the channels under steady light, balanced."""
         flicker = getattr(features, "flicker", flicker)
-        look = self._look(1 if features is None else features.neighbour_distance, flicker, features, keeps_outliers)
+        look = self._look(1 if features is None else features.neighbour_distance, flicker, features, without)
         if features is None:
             first = Projection(look.projection.offset, look.projection.matrix[:1])
             if (reach := noise_reach(look.grid, project(look.grid.shaped(look.values), first, look.grid)[0])) > 1:
-                look = self._look(reach, flicker, None, keeps_outliers)
+                look = self._look(reach, flicker, None, without)
             features = Values(look.projection, reach, None, self.fill, flicker)
         floor = rounding_floor(look.grid, look.values, features)
         overview = replace(self.overview.image, inside=self.content)
         overview = features.steadied(overview) if isinstance(features, Values) else overview
-        return Survey(overview, self.fill, look.sample, features, floor, look.outliers)
+        flaws = tuple(look.values[:, flaw.sites] for flaw in look.flaws)
+        n_doubtful = sum(int(flaw.sites.sum()) for flaw in look.flaws if not flaw.is_sure)
+        return Survey(overview, self.fill, look.sample, features, floor, flaws, n_doubtful)
 
-    def _look(
-        self, reach: int, flicker: Flicker | None, features: GridFeatures | None, keeps_outliers: bool
-    ) -> "_Look":
+    def _look(self, reach: int, flicker: Flicker | None, features: GridFeatures | None, without: Flaws) -> "_Look":
         sample = draw_sample(self.raster, self.overview, self.content, reach, self.threads)
         image, dtype = sample.image, np.result_type(sample.image.channels.dtype.newbyteorder("="), np.float32).type
         channels = flicker.removed(image.channels, image.frames) if flicker else image.channels
@@ -98,14 +101,16 @@ class Surveyor:
             leave_out(find_padding(image, self.fill))
         leave_out(grid.shaped(find_hot_pixels(grid, values)))
         projection = balanced(grid, values) if features is None else features.projection
-        groups: list[np.ndarray] = []
-        for _ in range(0 if keeps_outliers else _OUTLIER_ROUNDS):  # a strong one hides the weaker
-            if not (found := find_outliers(grid, project(channels, projection, grid))):
+        flaws = list[Flaw]()
+        for _ in range(0 if without == "none" else _FLAW_ROUNDS):  # a strong one hides the weaker
+            floors = _GRAIN * np.linalg.norm(projection.matrix * rounding_errors(_points(grid, values)), axis=1)
+            found = find_flaws(grid, project(channels, projection, grid), floors)
+            if not (found := [flaw for flaw in found if flaw.is_sure or without == "all"]):
                 break
-            groups += found
-            leave_out(grid.shaped(np.any(found, axis=0)))
+            flaws += found
+            leave_out(grid.shaped(np.any([flaw.extent for flaw in found], axis=0)))
             projection = balanced(grid, values) if features is None else projection
-        return _Look(sample, grid, values, projection, tuple(values[:, group] for group in groups))
+        return _Look(sample, grid, values, projection, flaws)
 
 
 class _Look(NamedTuple):
@@ -113,7 +118,7 @@ class _Look(NamedTuple):
     grid: Grid
     values: np.ndarray  # (C, sites) flat channels
     projection: Projection
-    outliers: tuple[np.ndarray, ...]
+    flaws: list[Flaw]
 
 
 def _points(grid: Grid, values: np.ndarray) -> np.ndarray:

@@ -1,7 +1,6 @@
-"""Pixels that say nothing about the classes: padding, hot pixels, and specks or marks far beyond the rest."""
+"""Pixels that say nothing about the classes: padding and hot pixels."""
 
 import numpy as np
-import scipy
 
 from napari_mmseg.core.image import Image
 from napari_mmseg.sites.grid import Grid
@@ -9,12 +8,8 @@ from napari_mmseg.sites.grid import Grid
 _BORDER_SHARE = 0.1  # of the image's border, that a fill value must cover
 _FLAT_RADIUS = 2
 _GAPS = 0.1  # of the padding or of the rest, whichever is less
-_EXTREME_SHARE = 0.05  # no more of the pixels than this can be hot, or a mark
-_SPECK_SHARE, _MUCH = 0.01, 0.1  # of the sites, and of the variance
-_FAR_HIGHER = 2.5
-_LEAST_MARK = 8  # sites
+_EXTREME_SHARE = 0.05  # no more of the pixels than this can be hot
 _LONE_SHARE = 0.1  # of the runs of one value
-_ROUNDING = 1e-3  # features have a total variance of 1
 
 
 def find_fill(image: Image) -> np.ndarray | None:
@@ -42,7 +37,7 @@ def find_padding(image: Image, fill: np.ndarray) -> np.ndarray:
         filled &= plane == value
     padding = np.zeros_like(filled)
     for axis in image.spatial_axes:
-        padding |= _grown(~_grown(~filled, (axis,)), (axis,))
+        padding |= grown(~grown(~filled, (axis,)), (axis,))
     return padding
 
 
@@ -66,46 +61,6 @@ def find_hot_pixels(grid: Grid, values: np.ndarray) -> np.ndarray:
     return beyond
 
 
-def find_outliers(grid: Grid, features: np.ndarray) -> list[np.ndarray]:
-    """Flat masks of specks, scale bars and the like: a few sites that hold much of the variance of some feature."""
-    inside, groups = grid.inside.view(bool), list[np.ndarray]()
-    sites = grid.some(inside, 8192)
-    for plane in features:
-        heights = (plane - np.median(plane[sites])) * inside
-        much = _MUCH * np.square(heights).sum(dtype=float)
-        for signed in heights, -heights:
-            found = _mark(grid, signed)
-            if found is None:
-                usual = float(np.quantile(signed[sites], 1 - _SPECK_SHARE)) + _ROUNDING
-                found = _specks(grid, signed, usual) if np.square(signed[signed > usual]).sum() > much else None
-            if found is not None and np.square(signed[found]).sum(dtype=float) > much:
-                groups.append(found)
-    return groups
-
-
-def _mark(grid: Grid, heights: np.ndarray) -> np.ndarray | None:
-    """Flat: the highest sites, if they were drawn on. A mark is flat up to its edge, and saturation has flanks."""
-    peak = heights.max()
-    top = heights > peak - _ROUNDING
-    if not _LEAST_MARK <= np.count_nonzero(top) <= _EXTREME_SHARE * grid.n_sites:
-        return None
-    around = _grown(grid.shaped(top), grid.axes, 1) & ~grid.shaped(top) & grid.shaped(grid.inside).view(bool)
-    return top if around.any() and np.median(grid.shaped(heights)[around]) < peak / _FAR_HIGHER else None
-
-
-def _specks(grid: Grid, heights: np.ndarray, usual: float) -> np.ndarray | None:
-    """Flat: the pieces above the usual height that are far higher than all the others."""
-    pieces, shaped = np.zeros(len(heights), np.int32), grid.shaped(heights)
-    structure = np.zeros((3,) * shaped.ndim, bool)
-    structure[*(slice(None) if axis in grid.axes else 1 for axis in range(shaped.ndim))] = True
-    grid.shaped(pieces)[...], count = scipy.ndimage.label(shaped > usual, structure)
-    sites, peaks = np.flatnonzero(pieces), np.full(count + 1, usual)
-    np.maximum.at(peaks, pieces[sites], heights[sites])
-    falling = np.sort(peaks)[::-1]
-    gaps = np.flatnonzero(falling[:-1] > _FAR_HIGHER * falling[1:])
-    return peaks[pieces] >= falling[gaps[0]] if len(gaps) else None
-
-
 def is_drawing(grid: Grid, values: np.ndarray) -> bool:
     """Whether (P, sites) values are in flat areas. Noise that was rounded to a few levels leaves many lone sites."""
     n_runs = n_lone = 0
@@ -117,14 +72,14 @@ def is_drawing(grid: Grid, values: np.ndarray) -> bool:
     return n_lone < _LONE_SHARE * n_runs
 
 
-def _grown(mask: np.ndarray, axes: tuple[int, ...], radius: int = _FLAT_RADIUS) -> np.ndarray:
-    grown = mask.copy()
+def grown(mask: np.ndarray, axes: tuple[int, ...], radius: int = _FLAT_RADIUS) -> np.ndarray:
+    wider = mask.copy()
     for axis in axes:
-        along = np.moveaxis(grown, axis, 0)
+        along = np.moveaxis(wider, axis, 0)
         for _ in range(radius):
             along[1:] |= along[:-1]
             along[:-1] |= along[1:]
-    return grown
+    return wider
 
 
 def _is_convex(region: np.ndarray, axes: tuple[int, ...]) -> bool:

@@ -36,7 +36,7 @@ class Aside:
 
 def outlying(seen: Survey) -> list[Aside]:
     """Each group of outliers, at the mean of its farthest quarter."""
-    groups = (project_points(values, seen.features.projection) for values in seen.outliers)
+    groups = (project_points(values, seen.features.projection) for values in seen.flaws)
     found = []
     for points in groups:
         distances = np.square(points).sum(axis=0)

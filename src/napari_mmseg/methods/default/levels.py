@@ -16,7 +16,6 @@ from napari_mmseg.methods.rims import is_staircase, rim_classes
 _SETTLING_SWEEPS = 3
 _SEARCH_STRENGTH = 5.0
 _LEAST_STRENGTH = 3.0  # it doubles where the residual is all noise
-_CLEAR = 1.7  # margins
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +33,6 @@ class Descent:
         levels = [level for level in self.levels if len(level) <= most]
         levels.sort(key=lambda level: -level.assessment.score)
         return next(filter(self._is_sound, levels), self.levels[-1])
-
-    @property
-    def shows_classes(self) -> bool:
-        """The best level explains more than cutting a smooth, random field in two would."""
-        gain = self.best().assessment.score - self.levels[-1].assessment.score
-        return gain > _CLEAR * self.criterion.margin or len(self.levels[-1]) > 1
 
     def smoothing(self, level: Level[Residual]) -> Smoothing:
         """Neighbours are trusted more as more of the residual is white noise, and less of it detail."""

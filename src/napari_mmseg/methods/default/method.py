@@ -31,9 +31,11 @@ from napari_mmseg.methods.labelling import Labeller
 from napari_mmseg.methods.matching import evens_frames
 from napari_mmseg.methods.mixture import MixtureMethod
 from napari_mmseg.methods.residual import Residual, ResidualCriterion
-from napari_mmseg.methods.survey import Survey, Surveyor
+from napari_mmseg.methods.survey import Flaws, Survey, Surveyor
 from napari_mmseg.mm.mean_field import MeanField
 
+_RETRIES: tuple[Flaws, ...] = "sure", "none"
+_DOUBTFUL = 0.02  # the most that a doubtful flaw can cover, beside the faint classes that are found without it
 _HEADROOM = 4  # classes above a given count, since the descent is surer to find them on its way down from more
 
 
@@ -44,13 +46,15 @@ class Default(MixtureMethod):
         surveyor = yield from Surveyor.of(raster, settings.threads)
         flicker = surveyor.flicker() if settings.correct_shading else None
         seen = surveyor.survey(None, flicker)
-        notes = {"with even frames": flicker, "without outliers": seen.outliers}
+        notes = {"with even frames": flicker, "without outliers": seen.flaws}
         log.event = ", ".join(note for note, holds in notes.items() if holds)
         descent, light = yield from _descend_in_best_light(raster, seen, settings, log)
-        if seen.outliers and not descent.shows_classes and log.spare > len(descent.levels):
-            # The outliers are all that there is to see.
-            seen, log.event = surveyor.survey(None, flicker, keeps_outliers=True), "again with the outliers"
-            descent, light = yield from _descend_in_best_light(raster, seen, settings, log)
+        for without in _RETRIES:
+            # The outliers may be all that there is to see: first the doubtful ones, and then the others too.
+            is_left = seen.n_doubtful if without == "sure" else seen.flaws
+            if is_left and not _shows_specimen(descent.best(), seen) and log.spare > len(descent.levels):
+                seen, log.event = surveyor.survey(None, flicker, without), "again with the outliers"
+                descent, light = yield from _descend_in_best_light(raster, seen, settings, log)
         fit, level = descent.fit, descent.best()
         smoothing = descent.smoothing(level)
         most = settings.n_classes or settings.max_classes
@@ -94,6 +98,12 @@ class Default(MixtureMethod):
             if misfit < lowest - margin:
                 best, lowest = features, misfit
         return replace(model, features=best)
+
+
+def _shows_specimen(level: Level[Residual], seen: Survey) -> bool:
+    sizes = level.assessment.sizes
+    is_faint = level.assessment.is_white and seen.n_doubtful < _DOUBTFUL * (sizes.sum() - sizes.max())
+    return len(level) > 1 and (is_faint or not seen.n_doubtful)
 
 
 def _descend_in_best_light(raster: Raster, seen: Survey, settings: Settings, log: Log) -> Stage[tuple[Descent, str]]:
