@@ -119,6 +119,17 @@ def test_a_lone_cell_on_an_uneven_ground_is_the_specimen(ground, shape):
     assert dice(result.labels == result.n_classes, truth) > 0.85
 
 
+@pytest.mark.parametrize(("height", "mottle"), [(700, 3), (140, 8)], ids=["saturated", "on a strong glow"])
+def test_beads_are_neither_marks_nor_lost_in_the_glow(height, mottle):
+    truth = (cell_radii((256, 256), 85) < 3.2).astype(int)
+    field = ndimage.gaussian_filter(noise(truth.shape, 3), 10)
+    ground = 20 + mottle * np.exp(field / field.std() / 2) + 2 * noise(truth.shape)
+    result = segment(np.minimum(ground + ndimage.gaussian_filter(1.0 * height * truth, 0.7), 255))
+    is_plain = ndimage.maximum_filter(truth, 7) == truth
+    assert ari(result.labels[is_plain], truth[is_plain]) > 0.95
+    assert not any(tag.name for tag in result.model.classes)
+
+
 def test_a_black_surround_with_a_ragged_shore_takes_no_class():
     """As a rock in its holder, where the air is clipped to 0. The fourth class is the weak one, and not the air."""
     radii, phases = np.linalg.norm(np.indices((400, 400)) - 200, axis=0), regions(20, (400, 400), 10)
@@ -178,11 +189,18 @@ def test_fine_phases_as_booleans(shape):
     check(truth, truth, 0.999)
 
 
+def test_finer_phases_with_noise_are_not_taken_for_smooth_noise():
+    truth = nested((256, 256), 2, 1)
+    check(noisy(truth, 6), truth)
+
+
 @shapes
-def test_small_grains_in_eight_greys(shape):
+@pytest.mark.parametrize(("blur", "sigma"), [(0, 1), (0, 0), (0.6, 1)], ids=["sharp", "no noise", "soft"])
+def test_small_grains_in_eight_greys(blur, sigma, shape):
     seeds = np.random.default_rng(7).uniform(0, shape[0], (np.prod(shape) // 10 ** len(shape), len(shape)))
     truth = KDTree(seeds).query(np.moveaxis(np.indices(shape), 0, -1))[1] % 8
-    check(noisy(truth, 12), truth)
+    image = ndimage.gaussian_filter(12.0 * truth, blur) + sigma * noise(shape)
+    assert not any(tag.name for tag in check(image, truth, 0.9 if blur else 0.95).model.classes)
 
 
 @shapes
@@ -192,6 +210,13 @@ def test_a_soft_edge_has_no_line_of_the_middle_class(count, shape):
     labels = check(ndimage.gaussian_filter(60.0 * truth, 1.5) + 3 * noise(shape), truth, 0.9).labels
     far_from_it = ndimage.distance_transform_edt(truth != 1) > 3
     assert np.mean(labels[far_from_it] == 2) < 0.005
+
+
+def test_a_soft_edge_in_colour_has_no_line_either():
+    truth, colours = regions(3, PLANE, 24, seed=7), np.array([[30, 20, 40.0], [110, 100, 90], [200, 190, 160]])
+    image = ndimage.gaussian_filter(colours[truth], (1.5, 1.5, 0)) + 3 * noise((*PLANE, 3))
+    labels = check(image, truth, channel_axis=-1).labels
+    assert np.mean(labels[ndimage.distance_transform_edt(truth != 1) > 3] == 2) < 0.005
 
 
 @pytest.mark.parametrize(("shape", "lines"), [(PLANE, (192, 1)), (PLANE, (1, 192)), (VOLUME, (56, 56, 1))])

@@ -13,8 +13,9 @@ from napari_mmseg.core.compiled import kernel
 from napari_mmseg.features.planes import Planes
 
 _BORDERS = 1 << 13  # per direction
-_SOFT = 2.6  # a step's height over its slope. It is 2 for a sharp one, by central differences.
+_SOFT = 0.8  # the share of a step over three links that the middle one has. It is 1 for a sharp step.
 _STEEPER = 1.3  # than the steepest edge between classes that are next to each other in value
+_CLEAR = 2.5  # times the median slope, which is that of the noise
 _MOST_SPAN = 6
 
 
@@ -42,22 +43,27 @@ def measure_soft_edges(planes: Planes, labels: np.ndarray, means: np.ndarray) ->
     )
     if not skips.any() or not grid.n_edges.any():
         return None
-    pairs, sites = [], []
+    pairs, sites, shares = [], [], []
     for linked, stride in zip(grid.links, grid.strides, strict=True):
         borders = grid.some((labels[:-stride] != labels[stride:]) & linked[:-stride].view(bool), _BORDERS)
         pairs.append([labels[borders] - 1, labels[borders + stride] - 1])
         sites.append(borders)
+        before, after = borders - stride * linked[borders - stride], borders + stride * (1 + linked[borders + stride])
+        step, wide = (
+            planes.values[:, b] - planes.values[:, a] for a, b in ((borders, borders + stride), (before, after))
+        )
+        shares.append((step * wide).sum(axis=0) / np.maximum(np.square(wide).sum(axis=0), 1e-12))
     first, second = np.hstack(pairs)
     is_direct = ~skips[first, second]
-    if not is_direct.any():
+    if not is_direct.any() or np.median(np.concatenate(shares)) > _SOFT:
         return None
     heights, slopes = gaps[first, second][is_direct], _slopes(planes, np.concatenate(sites)[is_direct])
     # The lines of the classes that an edge skips have borders too, which seem sharper.
     width = float(np.quantile(heights / np.maximum(slopes, 1e-12), 1 - 1 / max(is_held.sum(), 2)))
     slope, flat = _STEEPER * np.quantile(heights, 0.95) / width, np.median(_slopes(planes, grid.some(labels, _BORDERS)))
-    if width < _SOFT or slope < 4 * flat or slope * width > gaps[skips].max():
+    if slope < _CLEAR * flat or slope * width > gaps[skips].max():
         return None
-    return SoftEdges(float(slope), min(round(0.7 * width), _MOST_SPAN))
+    return SoftEdges(float(slope), int(np.clip(round(0.7 * width), 1, _MOST_SPAN)))
 
 
 def _slopes(planes: Planes, sites: np.ndarray) -> np.ndarray:

@@ -65,11 +65,15 @@ class Slopes:
             steps = blurred[:, stride:] - blurred[:, :-stride]
             slopes[:-stride] = np.sqrt(np.einsum("fn,fn->n", steps, steps)) * linked[:-stride]
 
+    def steepness(self, labels: np.ndarray) -> float:
+        """The median slope across a border."""
+        found = np.concatenate([[], *(slopes[borders] for slopes, borders, _, _ in self._borders(labels))])
+        return float(np.median(found)) if len(found) else 0.0
+
     def nearness(self, labels: np.ndarray) -> float:
         """From 0 to 1: the slope across a border over the steepest nearby, on average."""
-        grid, ratios = self.grid, [np.zeros(0)]
-        for slopes, linked, stride in zip(self._slopes, grid.links, grid.strides, strict=True):
-            borders = grid.some((labels[:-stride] != labels[stride:]) & linked[:-stride].view(bool), _BORDERS)
+        ratios = [np.zeros(0)]
+        for slopes, borders, linked, stride in self._borders(labels):
             steepest = slopes[borders]
             for ahead in (True, False):
                 at = borders
@@ -79,3 +83,9 @@ class Slopes:
             ratios.append(slopes[borders] / np.maximum(steepest, 1e-12))
         pooled = np.concatenate(ratios)
         return float(pooled.mean()) if len(pooled) else 0.0
+
+    def _borders(self, labels: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, int]]:
+        """Per direction: the slopes, some sites before a border, the links and the stride."""
+        for slopes, linked, stride in zip(self._slopes, self.grid.links, self.grid.strides, strict=True):
+            is_border = (labels[:-stride] != labels[stride:]) & linked[:-stride].view(bool)
+            yield slopes, self.grid.some(is_border, _BORDERS), linked, stride

@@ -12,7 +12,7 @@ from napari_mmseg.core.history import History
 from napari_mmseg.core.model import Model
 from napari_mmseg.features.values import Values
 from napari_mmseg.methods.base import outcome
-from napari_mmseg.methods.default.borders import place_borders
+from napari_mmseg.methods.default.borders import Slopes, place_borders
 from napari_mmseg.methods.default.levels import descend_from
 from napari_mmseg.methods.descent import go_back
 from napari_mmseg.methods.fitting import Fit, Log
@@ -25,11 +25,12 @@ _RANGE = (0.001, 0.999)  # quantiles
 _KNEE = 0.1  # of that range. Below it the scale is still linear, or it would stretch the noise of the dark.
 _CLASSES, _ITERATIONS = 6, 100  # of the trial
 _BENEFIT = 0.15  # of the doubt, in nats a site
+_FLATTER = 4.0  # borders that are this many times less steep run through a glow, and not along edges
 _POINTS, _BLUR_STEPS = 1 << 14, 2
 
 
 def split_by_ratios(fit: Fit) -> np.ndarray | None:
-    """Flat labels of two classes from a trial on the sample's logarithms, unless the fit's own are clearly likelier."""
+    """Flat labels of two classes from a trial on the sample's logarithms, unless the fit's own are clearly better."""
     grid, image = fit.grid, fit.sample.image
     if image.n_channels > _MOST_CHANNELS:
         return None
@@ -60,6 +61,7 @@ def split_by_ratios(fit: Fit) -> np.ndarray | None:
         scatter = (brightness - (np.bincount(own, brightness) / sizes)[own]).var()
         return float(sizes @ np.log(sizes / len(sites)) / len(sites) - np.log(scatter + 1e-12) / 2)
 
-    labels, jacobian = trial.field.labels(), -np.log(lifted[:, sites].mean(axis=0)).mean()
-    gain = likelihood(logs, labels) + jacobian - likelihood(lifted, fit.field.labels())
-    return labels if gain > -_BENEFIT and len(np.unique(labels[sites])) == 2 else None
+    labels, own, slopes = trial.field.labels(), fit.field.labels(), Slopes(grid, fit.planes.values)
+    jacobian = -np.log(lifted[:, sites].mean(axis=0)).mean()
+    is_likely = likelihood(logs, labels) + jacobian - likelihood(lifted, own) > -_BENEFIT
+    return labels if is_likely and _FLATTER * slopes.steepness(labels) > slopes.steepness(own) else None
