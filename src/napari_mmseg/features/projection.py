@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from napari_mmseg.core.limits import MAX_FEATURES
+from napari_mmseg.core.mahalanobis import whitening_of
 from napari_mmseg.core.moments import deviations
 from napari_mmseg.sites.grid import Grid
 
@@ -59,7 +60,7 @@ def balancing(values: np.ndarray, differences: np.ndarray, errors: np.ndarray) -
     matrix, points, steps = (rows[:MAX_FEATURES][kept] for rows in (matrix, points, steps))
     covariance = points @ points.T / points.shape[1]
     noise = steps @ steps.T / max(2 * steps.shape[1], 1) + _CLEANEST * covariance
-    whitening = np.linalg.inv(np.linalg.cholesky(noise))
+    whitening = whitening_of(noise)
     variances, axes = np.linalg.eigh(whitening @ covariance @ whitening.T)
     return Projection(standard.offset, oriented(axes.T[::-1] @ whitening @ matrix) / np.sqrt(variances.sum()))
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from napari_mmseg.core.limits import MAX_FEATURES
+from napari_mmseg.core.mahalanobis import whitening_of
 from napari_mmseg.features.projection import Projection, oriented
 from napari_mmseg.sites.diffusion import diffuse
 from napari_mmseg.sites.grid import Grid
@@ -29,7 +30,7 @@ def telling_axes(grid: Grid, planes: np.ndarray) -> Projection:
     for _ in range(_ROUNDS):
         noise = calm @ calm.T / (2 * calm.shape[1])
         noise += (ridge * noise.diagonal().mean() + _FLAT**2) * np.eye(len(noise))
-        whitening = np.linalg.inv(np.linalg.cholesky(noise))
+        whitening = whitening_of(noise)
         axes = np.linalg.eigh(whitening @ total @ whitening.T)[1].T[::-1][:MAX_FEATURES] @ whitening
         # The largest differences are those across a border between textures, and are no noise.
         sizes = np.square(axes @ differences).sum(axis=0)

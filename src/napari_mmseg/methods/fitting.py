@@ -7,6 +7,7 @@ from functools import cache, cached_property, partial
 import numpy as np
 
 from napari_mmseg.core.history import History
+from napari_mmseg.core.mahalanobis import squared_lengths
 from napari_mmseg.core.maps import Maps
 from napari_mmseg.core.mixture import MOST_SWEEPS, Mixture, Smoothing
 from napari_mmseg.core.model import Model
@@ -164,7 +165,7 @@ class Fit:
             mixture = replace(mixture, weights=update_weights(moments.counts, exposures, counts))
         field.mixture = mixture
         moves = mixture.means - before.means
-        squares = (moves * np.linalg.solve(mixture.covariances, moves[..., None])[..., 0]).sum(axis=1)
+        squares = squared_lengths(moves, mixture.covariances)
         return counts, float(np.sqrt(squares.max()))
 
     @cached_property

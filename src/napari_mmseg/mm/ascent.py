@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from napari_mmseg.core.kmeans import kmeans
+from napari_mmseg.core.mahalanobis import squared_lengths
 from napari_mmseg.core.mixture import Mixture
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.mm import updates
@@ -109,8 +110,8 @@ def _lesser_twins(mixture: Mixture, sizes: np.ndarray) -> np.ndarray:
     """(K,) true for a class that is like a larger one."""
     gaps = mixture.means[:, None] - mixture.means
     spreads = (mixture.covariances[:, None] + mixture.covariances) / 2
-    are_alike = (gaps * np.linalg.solve(spreads, gaps[..., None])[..., 0]).sum(axis=2) < _ALIKE**2
-    return (are_alike & (sizes[:, None] < sizes)).any(axis=1)
+    are_alike = squared_lengths(gaps, spreads) < _ALIKE**2
+    return np.asarray((are_alike & (sizes[:, None] < sizes)).any(axis=1))
 
 
 def _reweigh(field: Field, parameters: Parameters, totals: Totals, prior: Prior) -> Parameters:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from napari_mmseg.core.mahalanobis import squared_lengths
 from napari_mmseg.core.mixture import Mixture
 from napari_mmseg.core.model import SET_ASIDE
 from napari_mmseg.core.settings import MAX_CLASSES
@@ -23,9 +24,7 @@ class Aside:
     is_flat: bool  # all its pixels have one value
 
     def is_apart(self, mixture: Mixture) -> bool:
-        ways = self.mean - mixture.means
-        gaps = (ways * np.linalg.solve(mixture.covariances, ways[..., None])[..., 0]).sum(axis=1)
-        return bool(gaps.min() > _APART**2)
+        return bool(squared_lengths(self.mean - mixture.means, mixture.covariances).min() > _APART**2)
 
     def explains(self, mean: np.ndarray, mixture: Mixture) -> bool:
         """Whether a rare class at this mean lies on the way to it, and so is its flank or itself."""

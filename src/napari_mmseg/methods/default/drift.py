@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_mmseg.core.mahalanobis import whitening_of
 from napari_mmseg.features.local_means import LocalMeans
 from napari_mmseg.methods.base import Stage
 from napari_mmseg.methods.fitting import Fit
@@ -32,7 +33,7 @@ def follow_drift(fit: Fit, split: np.ndarray | None) -> Stage[Fit]:
         places = normal @ (values[:, sites] - means[0, :, None]) / (normal @ way)
         first_means[:2] = means[:2] + way * (np.quantile(places, sizes[0] / sizes[:2].sum()) - 0.5)
         first_covariances[:2], weights[:2] = pooled, weights[:2].mean()
-    local = LocalMeans(means, _whitening(pooled), first_means, _whitening(first_covariances))
+    local = LocalMeans(means, whitening_of(pooled), first_means, whitening_of(first_covariances))
     drifting = fit.with_features(replace(fit.template.feature_set(), local_means=local))
     tied = np.tile(pooled, (len(means), 1, 1))
     drifting.start(replace(mixture, means=means, covariances=tied, weights=weights, shrinkage=1.0), fit.field.smoothing)
@@ -40,7 +41,3 @@ def follow_drift(fit: Fit, split: np.ndarray | None) -> Stage[Fit]:
     drifting.sweep()
     yield drifting.state()
     return drifting
-
-
-def _whitening(covariances: np.ndarray) -> np.ndarray:
-    return np.linalg.inv(np.linalg.cholesky(covariances))

@@ -1,6 +1,7 @@
 """The default's descent, and the choice among its levels."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -27,6 +28,7 @@ class Descent:
     criterion: ResidualCriterion
     levels: list[Level[Residual]]  # by falling count
 
+    @cached_property
     def best(self) -> Level[Residual]:
         """By the criterion, within a given count, among the levels that spend no class on blurred edges."""
         most = self.fit.settings.n_classes or MAX_CLASSES

@@ -31,10 +31,9 @@ from napari_mmseg.methods.labelling import Labeller
 from napari_mmseg.methods.matching import evens_frames
 from napari_mmseg.methods.mixture import MixtureMethod
 from napari_mmseg.methods.residual import Residual, ResidualCriterion
-from napari_mmseg.methods.survey import Flaws, Survey, Surveyor
+from napari_mmseg.methods.survey import Survey, Surveyor
 from napari_mmseg.mm.mean_field import MeanField
 
-_RETRIES: tuple[Flaws, ...] = "sure", "none"
 _DOUBTFUL = 0.02  # the most that a doubtful flaw can cover, beside the faint classes that are found without it
 _HEADROOM = 4  # classes above a given count, since the descent is surer to find them on its way down from more
 
@@ -43,19 +42,8 @@ class Default(MixtureMethod):
     objective_name = "score"  # minus the criterion, since the lower bound cannot compare counts
 
     def search(self, raster: Raster, settings: Settings, log: Log) -> Stage[tuple[Fit, Hierarchy]]:
-        surveyor = yield from Surveyor.of(raster, settings.threads)
-        flicker = surveyor.flicker() if settings.correct_shading else None
-        seen = surveyor.survey(None, flicker)
-        notes = {"with even frames": flicker, "without outliers": seen.flaws}
-        log.event = ", ".join(note for note, holds in notes.items() if holds)
-        descent, light = yield from _descend_in_best_light(raster, seen, settings, log)
-        for without in _RETRIES:
-            # The outliers may be all that there is to see: first the doubtful ones, and then the others too.
-            is_left = seen.n_doubtful if without == "sure" else seen.flaws
-            if is_left and not _shows_specimen(descent.best(), seen) and log.spare > len(descent.levels):
-                seen, log.event = surveyor.survey(None, flicker, without), "again with the outliers"
-                descent, light = yield from _descend_in_best_light(raster, seen, settings, log)
-        fit, level = descent.fit, descent.best()
+        seen, descent, light = yield from _descend_on_specimen(raster, settings, log)
+        fit, level = descent.fit, descent.best
         smoothing = descent.smoothing(level)
         most = settings.n_classes or settings.max_classes
         mixture = yield from _with_unseen_classes(raster, seen, descent, level, smoothing, most)
@@ -100,6 +88,21 @@ class Default(MixtureMethod):
         return replace(model, features=best)
 
 
+def _descend_on_specimen(raster: Raster, settings: Settings, log: Log) -> Stage[tuple[Survey, Descent, str]]:
+    """Without the flaws, unless they are all that there is to see. The doubtful ones are let back in first."""
+    surveyor = yield from Surveyor.of(raster, settings.threads)
+    flicker = surveyor.flicker() if settings.correct_shading else None
+    seen = surveyor.survey(None, flicker)
+    notes = {"with even frames": flicker, "without outliers": seen.flaws}
+    log.event = ", ".join(note for note, holds in notes.items() if holds)
+    while True:
+        descent, light = yield from _descend_in_best_light(raster, seen, settings, log)
+        if not seen.flaws or _shows_specimen(descent.best, seen) or log.spare <= len(descent.levels):
+            return seen, descent, light
+        seen = surveyor.survey(None, flicker, without="sure" if seen.n_doubtful else "none")
+        log.event = "again with the outliers"
+
+
 def _shows_specimen(level: Level[Residual], seen: Survey) -> bool:
     sizes = level.assessment.sizes
     is_faint = level.assessment.is_white and seen.n_doubtful < _DOUBTFUL * (sizes.sum() - sizes.max())
@@ -110,7 +113,7 @@ def _descend_in_best_light(raster: Raster, seen: Survey, settings: Settings, log
     """The descent that explains the image better, and a phrase for the way back to it if it was not the last."""
     assert isinstance(seen.features, Values)
     plain = yield from _descend(raster, seen, seen.features, settings, log)
-    best = plain.best().assessment
+    best = plain.best.assessment
     if not settings.correct_shading or best.is_white or log.spare <= len(plain.levels):
         return plain, ""
     if (shading := _estimate_shading(seen, plain.fit.planes, plain.denoised)) is None:
@@ -118,9 +121,9 @@ def _descend_in_best_light(raster: Raster, seen: Survey, settings: Settings, log
     log.event = "again under even light"
     even = yield from _descend(raster, seen, replace(seen.features, shading=shading), settings, log)
     # A smooth field can stand in for a class, as for deep white matter. Light helps with one more class too.
-    more = -min(len(even.best()) + 1, len(even.levels), len(plain.levels))
+    more = -min(len(even.best) + 1, len(even.levels), len(plain.levels))
     gains = (
-        even.best().assessment.score - best.score,
+        even.best.assessment.score - best.score,
         (even.levels[more].assessment.score - plain.levels[more].assessment.score) / 2,
     )
     is_better = min(gains) >= plain.criterion.margin

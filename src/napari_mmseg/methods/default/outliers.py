@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from napari_mmseg.core.image import Image, Raster
+from napari_mmseg.core.mahalanobis import whitening_of
 from napari_mmseg.core.mixture import Mixture, Smoothing
 from napari_mmseg.core.regions import Region, grown, relative, subdivide
 from napari_mmseg.core.state import Progress
@@ -71,7 +72,7 @@ def find_outliers(
     """`fill` is the value of the padding, which is passed over."""
     grid, mixture, threads = fit.grid, level.mixture, fit.settings.threads
     usual = diffuse(grid, residual_planes(fit.planes.values, level.labels, mixture.means), BLUR_STEPS)
-    whitening = np.linalg.inv(np.linalg.cholesky(covariance(usual, grid.n_sites) + fit.floor)).astype(np.float32)
+    whitening = whitening_of(covariance(usual, grid.n_sites) + fit.floor).astype(np.float32)
     sites = grid.some(level.labels, _POINTS)
     seen, own = _distances(usual[:, sites], whitening), level.labels[sites]
     # By the median, which a class that is hidden in another does not raise.

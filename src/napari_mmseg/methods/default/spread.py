@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from napari_mmseg.core.kmeans import kmeans
+from napari_mmseg.core.mahalanobis import whitening_of
 from napari_mmseg.core.mixture import Mixture, Smoothing
 from napari_mmseg.methods.descent import Level
 from napari_mmseg.methods.fitting import Fit
@@ -23,7 +24,7 @@ def split_by_spread(
 ) -> Mixture | None:
     """The mixture with one more class, if some class has regions of weak and of strong noise."""
     grid, mixture, labels = fit.grid, level.mixture, level.labels
-    whitening = np.linalg.inv(np.linalg.cholesky(mixture.covariances[0])).astype(np.float32)
+    whitening = whitening_of(mixture.covariances[0]).astype(np.float32)
     sizes = np.linalg.norm(whitening @ residual_planes(fit.planes.values, labels, mixture.means), axis=0)[None]
     centres = class_means(sizes, labels, len(mixture))
     deviations = residual_planes(sizes, labels, centres)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_mmseg.core.mahalanobis import squared_lengths
 from napari_mmseg.features.texture_axes import WINDOW_CELLS, WINDOW_STEPS
 from napari_mmseg.sites.diffusion import diffuse
 from napari_mmseg.sites.grid import Grid
@@ -52,7 +53,7 @@ def _separations(grid: Grid, features: np.ndarray, cores: np.ndarray) -> np.ndar
     ]
     covariances += _LEAST_VARIANCE * np.eye(len(features))
     gaps = means[one] - means[other]
-    squares = (gaps * np.linalg.solve(covariances, gaps[..., None])[..., 0]).sum(axis=1)
+    squares = squared_lengths(gaps, covariances)
     # A class of only a few windows was picked for being odd, and so seems further off than it is.
     chance = 1 + 2 * WINDOW_CELLS * (1 / sizes[one] + 1 / sizes[other])
     separations = np.full((len(cores), len(cores)), np.inf)
