@@ -16,6 +16,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 # Two registers' worth on x86: one leaves the processor waiting, and more spill to memory.
 WIDTH = 32 if binding.get_host_cpu_features().get("avx512f") else 16
+RUN = 512  # bytes that `choose_bytes` treats in one call
 Lanes = Any  # exists only inside kernels
 
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
@@ -192,3 +193,22 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
             builder.call(function, [builder.gep(first, [word(line)]), word(0), word(3), word(1)])
 
     return types.void(array, index), emit
+
+
+@intrinsic
+def choose_bytes(_: Any, table: Any, out: Any, codes: Any, threshold: Any, above: Any, below: Any) -> Any:
+    """`out[:] = where(codes > threshold, above, below)`, where all four name rows of a (rows, RUN) uint8 table."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        word, piece = ir.IntType(32), ir.VectorType(ir.IntType(8), 2 * WIDTH)
+        data, count = context.make_array(table)(context, builder, values[0]).data, RUN // piece.count
+        first = builder.insert_element(piece(ir.Undefined), values[3], word(0))
+        limit = builder.shuffle_vector(first, first, ir.VectorType(word, piece.count)(0))
+        pieces = builder.bitcast(data, piece.as_pointer())
+        rows = [builder.gep(pieces, [builder.mul(values[n], values[n].type(count))]) for n in (1, 2, 4, 5)]
+        for n in range(count):
+            target, *sources = (builder.gep(row, [word(n)]) for row in rows)
+            code, high, low = (builder.load(source, align=1, typ=piece) for source in sources)
+            builder.store(builder.select(builder.icmp_unsigned(">", code, limit), high, low), target, align=1)
+
+    return types.void(table, types.intp, types.intp, types.uint8, types.intp, types.intp), emit

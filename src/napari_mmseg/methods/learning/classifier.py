@@ -56,6 +56,7 @@ class Classifier:
         emphases: np.ndarray,
         seed: int,
         n_painted: float = 0,
+        threads: int | None = 1,
     ) -> "Classifier":
         """From (B, N) uint8 codes, with a class from 0 and a weight per row. The weights add up to 1.
 
@@ -72,7 +73,7 @@ class Classifier:
         standardised, caution = (values - origin[:, None]) * scales[:, None], 1 / (1 + n_painted / _AMPLE)
         slopes, intercepts = logistic_regression(standardised, members, weights, _PENALTY * caution)
         variances[~members.any(axis=1)] = 1e12  # so that it is never likely
-        forest = Forest.fit(codes, classes, weights, n_classes, seed)
+        forest = Forest.fit(codes, classes, weights, n_classes, seed, threads)
         intercepts = intercepts - slopes * scales @ origin
         return cls(forest, slopes * scales, intercepts, centres, variances, 1 - (1 - _TREES) * caution)
 

@@ -84,7 +84,9 @@ class Lesson:
         weights, votes = trust.weigh(anchors, paint)
         codes, classes, weights = _rows(paint, anchors, trust.classes[anchors.starts], weights)
         scales = anchors.deviations, prepared[0].codes.emphases
-        classifier = Classifier.fit(codes, classes, weights, n_classes, *scales, settings.seed, paint.n_painted)
+        classifier = Classifier.fit(
+            codes, classes, weights, n_classes, *scales, settings.seed, paint.n_painted, settings.threads
+        )
         smoothing = replace(_SMOOTHING, edge_scale=ready.edge_scale).scaled(settings.effective_smoothness)
         mixture = Mixture.of_weights(np.maximum(np.bincount(classes, weights, n_classes), 1e-6))
         keeps_borders = is_accepted and not corrects_rims(paint, all_homes)

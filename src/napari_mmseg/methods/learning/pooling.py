@@ -40,8 +40,8 @@ def pool(grid: Grid, planes: np.ndarray, doublings: int, widths: np.ndarray) -> 
 
     for count in range(1, doublings + 1):
         gaps = reaches(2**count, widths)
-        for link, stride, further in zip(links, grid.strides, gaps - spans, strict=True):
-            _lengthen(link, stride, further)
+        for link, stride, span, gap in zip(links, grid.strides, spans, gaps, strict=True):
+            _lengthen(link, stride, span, gap)
         rates, spans = np.square(2**count * widths / gaps).clip(max=1), gaps
         rates = (rates / (1 + 2 * rates.sum()) / grid.full_link).astype(np.float32)
         for _ in range(_STEPS):
@@ -50,10 +50,11 @@ def pool(grid: Grid, planes: np.ndarray, doublings: int, widths: np.ndarray) -> 
     planes[...] = source[:, margin:-margin]
 
 
-def _lengthen(links: np.ndarray, stride: int, further: int) -> None:
-    """In place, by `further` pixels. A long link is as weak as the weakest on its way."""
-    for _ in range(further):
-        links[:-stride] = np.minimum(links[:-stride], links[stride:])
+def _lengthen(links: np.ndarray, stride: int, span: int, gap: int) -> None:
+    """In place, from `span` pixels to `gap`. A long link is as weak as the weakest on its way."""
+    while further := min(span, gap - span):
+        links[: -further * stride] = np.minimum(links[: -further * stride], links[further * stride :])
+        span += further
 
 
 @kernel

@@ -112,19 +112,25 @@ class Prepared:
         taught, grid, codes = model.feature_set(), self.grid, self.codes.values
         found = taught.classifier.probabilities(codes.reshape(len(codes), -1), grid.threads)
         found, steps = grid.flat(found.reshape(-1, *grid.shape)), model.smoothing.blur_steps
+        starts = grid.flat(self.starts[None], np.uint8)[0]
         if taught.keeps_borders:
             grid.shaped(found)[...] *= self.is_inner
-            grid = grid.within(grid.flat(self.starts[None], np.uint8)[0])
+            grid = grid.within(starts)
         evidence = found = diffuse(grid, found, steps, grid.planes(len(found)))  # frees the other buffer
         pool(grid, evidence, taught.doublings, taught.bank.widths(self.image.couplings))
         if taught.keeps_borders:
             evidence /= evidence.sum(axis=0) + np.float32(1e-9)
-        priors = np.maximum(model.mixture.weights, 1e-9).astype(np.float32)
-        for plane, votes, prior in zip(grid.shaped(evidence), taught.votes.T, priors, strict=True):
-            plane += np.append(0, votes + _LEAST).astype(np.float32).take(self.starts)
-            np.log(np.maximum(plane, _LEAST, out=plane), out=plane)
-            plane *= _SHARPNESS
-            plane -= np.log(prior)
+        votes = np.vstack([np.zeros(len(evidence)), taught.votes + _LEAST]).astype(np.float32)
+        log_priors = np.log(np.maximum(model.mixture.weights, 1e-9).astype(np.float32))
+
+        def finish(start: int, stop: int) -> None:
+            for plane, own, log_prior in zip(evidence[:, start:stop], votes.T, log_priors, strict=True):
+                plane += own.take(starts[start:stop])
+                np.log(np.maximum(plane, _LEAST, out=plane), out=plane)
+                plane *= _SHARPNESS
+                plane -= log_prior
+
+        grid.over_bands(finish)
         return evidence
 
 

@@ -1,18 +1,20 @@
 """Extremely randomised trees (Geurts, Ernst and Wehenkel, 2006) on byte features. K classes, N rows, B features."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 import numpy as np
 
-from napari_mmseg.core.compiled import exact_kernel, kernel
+from napari_mmseg.core.compiled import exact_kernel, kernel, map_on_threads
+from napari_mmseg.core.lanes import RUN, choose_bytes
 
 N_TREES = 48
 _MOST_SPLITS = 255  # per tree
 _TRIES = 5  # random splits per node, of which the best is kept
 _LEAF = 3  # rows at least
 _PURE = 0.98
-_RUN = 1024  # pixels at a time
+_CACHE_LINE = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +28,15 @@ class Forest:
     sizes: Annotated[np.ndarray, "trees", int]  # how many splits each tree has
 
     @classmethod
-    def fit(cls, codes: np.ndarray, classes: np.ndarray, weights: np.ndarray, n_classes: int, seed: int) -> "Forest":
+    def fit(
+        cls, codes: np.ndarray, classes: np.ndarray, weights: np.ndarray, n_classes: int, seed: int, threads: int | None
+    ) -> "Forest":
         """From (B, N) uint8 codes, with a class from 0 and a weight per row."""
         rng, codes = np.random.default_rng(seed), np.ascontiguousarray(codes)
         draws = rng.random((N_TREES, 2 * _MOST_SPLITS + 1, _TRIES, 2), np.float32)
-        trees = [_grow(codes, classes.astype(np.int64), weights, n_classes, own) for own in draws]
+        trees = map_on_threads(
+            partial(_grow, codes, classes.astype(np.int64), weights, n_classes), list(draws), threads
+        )
         return cls(np.vstack(trees), np.array([len(tree) for tree in trees]))
 
     def is_valid(self, n_classes: int, n_features: int) -> bool:
@@ -144,28 +150,26 @@ def _vote(
 ) -> None:
     """No pixel walks down a tree. From the leaves up, every split selects for a whole run of pixels, as vectors."""
     n_classes, steps = len(out), _steps(splits, sizes, len(out))
-    places, votes = np.empty((steps[:, 2:].max() + 1, _RUN), np.uint8), np.empty((n_classes, _RUN), np.uint8)
-    near = np.empty((len(codes), _RUN + 64), np.uint8)  # the planes themselves lie too far apart for the cache
+    # The places, and then copies of the codes: their planes lie too far apart for the cache.
+    n_places, votes = steps[:, 2:].max() + 1, np.empty((n_classes, RUN), np.uint8)
+    raw = np.empty((n_places + len(codes)) * RUN + _CACHE_LINE, np.uint8)
+    table = raw[_CACHE_LINE - np.int64(raw.ctypes.data) % _CACHE_LINE :][: len(raw) - _CACHE_LINE].reshape(-1, RUN)
     for k in range(n_classes):
-        places[k] = k
-    for run in range(start, stop, _RUN):
-        length, first, votes[:] = min(_RUN, stop - run), 0, 0
+        table[k] = k
+    for run in range(start, stop, RUN):
+        length, first, votes[:] = min(RUN, stop - run), 0, 0
         for f in range(len(codes)):
-            source, copy = codes[f, run : run + length], near[f]
+            source, copy = codes[f, run : run + length], table[n_places + f]
             for n in range(length):
                 copy[n] = source[n]
         for size in sizes:
             for row in range(first + size - 1, first - 1, -1):
-                feature, threshold = np.uint64(steps[row, 0]), np.uint8(steps[row, 1])
-                below, above, chosen = np.uint64(steps[row, 2]), np.uint64(steps[row, 3]), np.uint64(steps[row, 4])
-                for at in range(np.uint64(_RUN)):
-                    low, high = places[below, at], places[above, at]
-                    places[chosen, at] = high if near[feature, at] > threshold else low
-            first, root = first + size, places[steps[first, 4]]
+                feature, threshold = n_places + steps[row, 0], steps[row, 1]
+                choose_bytes(table, steps[row, 4], feature, threshold, steps[row, 3], steps[row, 2])
+            first, root = first + size, np.uint64(steps[first, 4])
             for k in range(n_classes):
-                own, label = votes[k], np.uint8(k)
-                for n in range(length):
-                    own[n] += np.uint8(root[n] == label)
+                for at in range(np.uint64(RUN)):
+                    votes[k, at] += np.uint8(table[root, at] == np.uint8(k))
         for k in range(n_classes):
             own, shares = votes[k], out[k, run : run + length]
             for n in range(length):
