@@ -86,9 +86,10 @@ class Grid:
             planes = work[: 2 * count * part._length].reshape(2, count, -1)
             yield part, wide, slice(start - wide.start, stop - wide.start), planes
 
-    def planes(self, count: int, dtype: type = np.float32) -> np.ndarray:
-        """(count, padded sites) zeros, starting on a cache line."""
-        return _aligned_zeros(count * self._length, dtype).reshape(count, self._length)
+    def planes(self, count: int, dtype: type = np.float32, margin: int = 0) -> np.ndarray:
+        """(count, padded sites) zeros, starting on a cache line. A `margin` is further padding at both ends."""
+        length = self._length + 2 * margin
+        return _aligned_zeros(count * length, dtype).reshape(count, length)
 
     def shaped(self, flat: np.ndarray) -> np.ndarray:
         """An image-shaped view of the last axis."""

@@ -31,9 +31,9 @@ def pool(grid: Grid, planes: np.ndarray, doublings: int, widths: np.ndarray) -> 
     # The grid's own padding covers only the next neighbour.
     widths = widths[list(grid.axes)]
     margin = int((reaches(2**doublings, widths) * grid.strides).max())
-    padding = (0, 0), (margin, margin)
-    source, links, spans = np.pad(planes, padding), np.pad(grid.links, padding), np.ones(len(grid.axes), int)
-    target = np.zeros_like(source)
+    source, target = (grid.planes(len(planes), margin=margin) for _ in range(2))
+    links, spans = np.pad(grid.links, ((0, 0), (margin, margin))), np.ones(len(grid.axes), int)
+    _copy(grid, planes, source[:, margin:])
 
     def step(strides: np.ndarray, rates: np.ndarray, source: np.ndarray, target: np.ndarray) -> None:
         grid.over_bands(lambda start, stop: _flow(source, links, strides, rates, target, start + margin, stop + margin))
@@ -47,7 +47,11 @@ def pool(grid: Grid, planes: np.ndarray, doublings: int, widths: np.ndarray) -> 
         for _ in range(_STEPS):
             step(gaps * grid.strides, rates, source, target)
             source, target = target, source
-    planes[...] = source[:, margin:-margin]
+    _copy(grid, source[:, margin:], planes)
+
+
+def _copy(grid: Grid, source: np.ndarray, target: np.ndarray) -> None:
+    grid.over_bands(lambda start, stop: np.copyto(target[:, start:stop], source[:, start:stop]))
 
 
 def _lengthen(links: np.ndarray, stride: int, span: int, gap: int) -> None:
