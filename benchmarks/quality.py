@@ -36,7 +36,6 @@ def ablations():
         "rare classes": without("default.method.rare_classes", nothing_rare),
         "spread": without("default.method.split_by_spread", lambda *_: None),
         "rims": without("default.levels.rim_classes", lambda *_: np.zeros(1, bool)),
-        "staircases": without("default.levels.is_staircase", lambda *_: False),
         "local means": without("default.method.follow_drift", unchanged),
         "ratios": without("default.method.split_by_ratios", lambda _: None),
         "soft edges": without("default.method.sharpen_soft_edges", unchanged),

@@ -13,7 +13,7 @@ from napari_mmseg.features.local_means import LocalMeans
 from napari_mmseg.features.noise import best_blur, noise_reach
 from napari_mmseg.features.planes import Planes
 from napari_mmseg.methods.residual import ResidualCriterion, class_means
-from napari_mmseg.methods.rims import is_staircase, rim_classes
+from napari_mmseg.methods.rims import rim_classes
 from napari_mmseg.sites.artefacts import find_hot_pixels, is_drawing
 from napari_mmseg.sites.flaws import find_flaws
 from napari_mmseg.sites.grid import Grid
@@ -63,8 +63,8 @@ def test_a_rim_is_told_from_a_shell():
 
 def test_a_slope_is_told_from_terraces():
     steps = np.minimum(RADII // 12, 5).astype(int)
-    assert is_staircase(*judged(RADII + noise(SHAPE), steps))
-    assert not is_staircase(*judged(noisy(steps, 12), steps))
+    assert segment(RADII + noise(SHAPE)).n_classes <= 2
+    assert segment(noisy(steps, 12)).n_classes == 6
 
 
 @pytest.mark.parametrize("zoom", [1, 2, 4])

@@ -11,7 +11,6 @@ _ON_THE_WAY = 0.25  # how far from the line between two classes a rim's mean may
 _PEAKED = 0.5  # of a class's values, in the middle third of its range
 _THIN = 1.2  # sites across
 _CONTACT = 0.2  # the least share of its border that a rim has on each of its two sides
-_STEPS, _IN_ORDER = 3, 0.75  # of a staircase, and the share of a step's border that is with the next two
 
 
 def rim_classes(planes: Planes, blurred: np.ndarray, labels: np.ndarray, means: np.ndarray) -> np.ndarray:
@@ -35,20 +34,6 @@ def rim_classes(planes: Planes, blurred: np.ndarray, labels: np.ndarray, means: 
                 is_thin = touches[j].sum() < _THIN * len(grid.axes) * sum(sides)
                 rims[j] = is_thin or not _has_peak(values, places, places[j])
     return rims
-
-
-def is_staircase(planes: Planes, blurred: np.ndarray, labels: np.ndarray, means: np.ndarray) -> bool:
-    """Whether several classes are steps cut from one slope: each lies between the next two in value, with no peak."""
-    if len(means) < _STEPS + 2:
-        return False
-    grid, axis = planes.grid, np.linalg.svd(means - means.mean(axis=0))[2][0]
-    places, touches, n_steps = means @ axis, contacts(grid, labels, len(means)), 0
-    order = np.argsort(places)
-    for below, j, above in zip(order, order[1:], order[2:], strict=False):
-        if touches[j, [below, above]].sum() > _IN_ORDER * (touches[j].sum() - touches[j, j]):
-            sites = grid.some(labels == j + 1, _POINTS)
-            n_steps += not any(_has_peak(axis @ x[:, sites], places, places[j]) for x in (planes.values, blurred))
-    return n_steps >= _STEPS
 
 
 def _has_peak(values: np.ndarray, places: np.ndarray, own: float) -> bool:

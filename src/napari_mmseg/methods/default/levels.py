@@ -12,7 +12,7 @@ from napari_mmseg.methods.default.start import Denoised
 from napari_mmseg.methods.descent import Level, descend
 from napari_mmseg.methods.fitting import Fit
 from napari_mmseg.methods.residual import Residual, ResidualCriterion
-from napari_mmseg.methods.rims import is_staircase, rim_classes
+from napari_mmseg.methods.rims import rim_classes
 
 _SETTLING_SWEEPS = 3
 _SEARCH_STRENGTH = 5.0
@@ -48,7 +48,7 @@ class Descent:
             return level.assessment.is_white
         is_full = bool(np.bincount(level.labels, minlength=len(level) + 1)[1:].all())
         seen = self.fit.planes, self.denoised.blurred, level.labels, level.mixture.means
-        return is_full and not rim_classes(*seen).any() and not is_staircase(*seen)
+        return is_full and not rim_classes(*seen).any()
 
 
 def descend_from(fit: Fit, count: int) -> Stage[Descent]:
