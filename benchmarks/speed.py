@@ -42,17 +42,16 @@ def blobs(shape, classes=4):
 
 
 def sklearn_iteration(image):
-    """The difference between fits of 3 and of 1 iterations leaves out the set-up and the final labelling."""
+    """The difference between fits of 9 iterations and of 1 leaves out the set-up and the final labelling."""
     pixels = image.reshape(-1, 1)
     means = np.quantile(pixels[::97], np.linspace(0.04, 0.96, 12), axis=0)
+    start = {"init_params": "random_from_data", "means_init": means, "random_state": 0}  # the time depends on the draw
 
     def fit(iterations):
         with warnings.catch_warnings(action="ignore"):
-            GaussianMixture(12, max_iter=iterations, tol=0, init_params="random_from_data", means_init=means).fit(
-                pixels
-            )
+            GaussianMixture(12, max_iter=iterations, tol=0, **start).fit(pixels)
 
-    return (median_time(lambda: fit(3), 3) - median_time(lambda: fit(1), 3)) / 2
+    return (median_time(lambda: fit(9), 3) - median_time(lambda: fit(1), 3)) / 8
 
 
 def iteration(_):
