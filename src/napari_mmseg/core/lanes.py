@@ -36,14 +36,17 @@ _LANES = _LanesType()
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
 
 
+def _repeated(builder: Any, scalar: Any, kind: Any) -> Any:
+    first = builder.insert_element(kind(ir.Undefined), scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), kind.count)(0))
+
+
 def _vectors(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
     """The arguments, with scalars spread over the lanes."""
     spread = []
     for kind, value in zip(signature.args, values, strict=True):
         if kind != _LANES:
-            scalar = context.cast(builder, value, kind, types.float32)
-            first = builder.insert_element(_FLOATS(ir.Undefined), scalar, ir.IntType(32)(0))
-            value = builder.shuffle_vector(first, first, _INTS(0))
+            value = _repeated(builder, context.cast(builder, value, kind, types.float32), _FLOATS)
         spread.append(value)
     return spread
 
@@ -202,8 +205,7 @@ def choose_bytes(_: Any, table: Any, out: Any, codes: Any, threshold: Any, above
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         word, piece = ir.IntType(32), ir.VectorType(ir.IntType(8), 2 * WIDTH)
         data, count = context.make_array(table)(context, builder, values[0]).data, RUN // piece.count
-        first = builder.insert_element(piece(ir.Undefined), values[3], word(0))
-        limit = builder.shuffle_vector(first, first, ir.VectorType(word, piece.count)(0))
+        limit = _repeated(builder, values[3], piece)
         pieces = builder.bitcast(data, piece.as_pointer())
         rows = [builder.gep(pieces, [builder.mul(values[n], values[n].type(count))]) for n in (1, 2, 4, 5)]
         for n in range(count):

@@ -47,8 +47,9 @@ class Descent:
         if len(level) == 1:
             return level.assessment.is_white
         is_full = bool(np.bincount(level.labels, minlength=len(level) + 1)[1:].all())
-        seen = self.fit.planes, self.denoised.blurred, level.labels, level.mixture.means
-        return is_full and not rim_classes(*seen).any()
+        return (
+            is_full and not rim_classes(self.fit.planes, self.denoised.blurred, level.labels, level.mixture.means).any()
+        )
 
 
 def descend_from(fit: Fit, count: int) -> Stage[Descent]:

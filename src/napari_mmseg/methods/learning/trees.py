@@ -7,14 +7,14 @@ from typing import Annotated
 import numpy as np
 
 from napari_mmseg.core.compiled import exact_kernel, kernel, map_on_threads
-from napari_mmseg.core.lanes import RUN, choose_bytes
+from napari_mmseg.core.lanes import RUN, WIDTH, choose_bytes
+from napari_mmseg.mm.steps import scratch
 
 N_TREES = 48
 _MOST_SPLITS = 255  # per tree
 _TRIES = 5  # random splits per node, of which the best is kept
 _LEAF = 3  # rows at least
 _PURE = 0.98
-_CACHE_LINE = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,8 +152,7 @@ def _vote(
     n_classes, steps = len(out), _steps(splits, sizes, len(out))
     # The places, and then copies of the codes: their planes lie too far apart for the cache.
     n_places, votes = steps[:, 2:].max() + 1, np.empty((n_classes, RUN), np.uint8)
-    raw = np.empty((n_places + len(codes)) * RUN + _CACHE_LINE, np.uint8)
-    table = raw[_CACHE_LINE - np.int64(raw.ctypes.data) % _CACHE_LINE :][: len(raw) - _CACHE_LINE].reshape(-1, RUN)
+    table = scratch((n_places + len(codes)) * RUN // (4 * WIDTH)).view(np.uint8).reshape(-1, RUN)
     for k in range(n_classes):
         table[k] = k
     for run in range(start, stop, RUN):
