@@ -19,8 +19,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import zarr
 
-from napari_mmseg.core.compiled import available_cores, map_on_threads
 from napari_mmseg.core.regions import cover
+from napari_mmseg.kernels.compiled import available_cores, map_on_threads
 
 CHUNK = (64, 128, 128)
 TILE_SIDE = 128

@@ -16,9 +16,9 @@ from scipy.special import expit
 from napari_mmseg import scores
 from napari_mmseg.core.colour import Exposure
 from napari_mmseg.core.image import check_image
+from napari_mmseg.core.sites.canvas import canvases
 from napari_mmseg.methods.photo.evidence import measure
 from napari_mmseg.methods.photo.merging import WEIGHTS, RegionGraph, describe, merge_weakest
-from napari_mmseg.sites.canvas import canvases
 
 STAGES = (160, 80, 40, 20, 10)  # regions left
 ROUNDS = 3

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import optimize, special, stats
 
+from napari_mmseg.core.sites.grid import Grid
 from napari_mmseg.mm.paper_grid import GridField
 from napari_mmseg.mm.statistics import Parameters, Prior
 from napari_mmseg.mm.steps import sites_of
-from napari_mmseg.sites.grid import Grid
 
 
 @dataclass(frozen=True)
@@ -104,9 +104,11 @@ class Problem:
 
     def next_weights(self):
         numerators = self.posterior().sum(axis=0) + self.prior.concentration - 1
-        exposures = (self.pi / self.y[:, None]).sum(axis=0)
-        multiplier = optimize.brentq(lambda m: (numerators / (m + exposures)).sum() - 1, 1e-9 - exposures.min(), 1e9)
-        return numerators / (multiplier + exposures)
+        weight_denominators = (self.pi / self.y[:, None]).sum(axis=0)
+        multiplier = optimize.brentq(
+            lambda m: (numerators / (m + weight_denominators)).sum() - 1, 1e-9 - weight_denominators.min(), 1e9
+        )
+        return numerators / (multiplier + weight_denominators)
 
     def roots(self):
         """π before its projection."""

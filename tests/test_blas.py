@@ -1,6 +1,6 @@
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from napari_mmseg.core.blas import serially
+from napari_mmseg.kernels.blas import limit_blas_threads
 
 
 def most_threads():
@@ -10,7 +10,7 @@ def most_threads():
 def test_blas_has_one_thread_only_within_steps():
     def steps():
         yield most_threads()
-        yield [*serially(most_threads() for _ in range(1)), most_threads()]
+        yield [*limit_blas_threads(most_threads() for _ in range(1)), most_threads()]
 
     with threadpool_limits(2, "blas"):
-        assert [(step, most_threads()) for step in serially(steps())] == [(1, 2), ([1, 1], 2)]
+        assert [(step, most_threads()) for step in limit_blas_threads(steps())] == [(1, 2), ([1, 1], 2)]

@@ -11,7 +11,6 @@ import numpy as np
 
 from napari_mmseg import scores
 from napari_mmseg.core import model as core
-from napari_mmseg.core.blas import serially
 from napari_mmseg.core.image import sample_sites
 from napari_mmseg.core.limits import format_size, memory_limit, memory_needed
 from napari_mmseg.core.presets import MOST_SUGGESTIONS, PRESETS, SUGGESTED
@@ -19,10 +18,11 @@ from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.source import Source, loaded, open_source
 from napari_mmseg.core.state import Progress, State
 from napari_mmseg.files.models import read_model, write_model
-from napari_mmseg.methods import method_for, method_of
+from napari_mmseg.kernels.blas import limit_blas_threads
+from napari_mmseg.learning.method import Learning, method_of
+from napari_mmseg.matching import checked_state, matched
+from napari_mmseg.methods import method_for
 from napari_mmseg.methods.base import finish, outcome, states_of
-from napari_mmseg.methods.learning.method import Learning
-from napari_mmseg.methods.matching import checked_state, matched
 from napari_mmseg.scale.route import apply_tiled, fit_tiled
 
 _ALIKE = 0.95  # the adjusted Rand index above which a suggestion repeats another
@@ -234,7 +234,7 @@ def run_model(
             f"The model was fitted on {model.n_channels} channel(s), but the image has {source.n_channels}."
         )
     if _needs_tiles(
-        source, model.settings.changed(n_classes=len(model.owners)), tiled, model.feature_set().pixel_bytes
+        source, model.settings.changed(n_classes=len(model.component_class)), tiled, model.feature_set().pixel_bytes
     ):
         return _published(apply_tiled(source, model))
     checked = outcome(matched(source, model)).whole()
@@ -253,7 +253,7 @@ def _check_colours(image: Any, channel_axis: int | None, time_axis: int | None, 
 
 def _published(steps: Iterator[State | Progress]) -> Iterator[State | Progress]:
     """With models that users can apply and save. States that are made from these keep their type."""
-    for step in serially(steps):
+    for step in limit_blas_threads(steps):
         yield step if isinstance(step, Progress) else replace(step, fitted=Model(**vars(step.fitted)))
 
 

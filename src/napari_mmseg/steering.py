@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from napari_mmseg.core.blas import serially
 from napari_mmseg.core.regions import Region, shape_of
 from napari_mmseg.core.settings import MAX_CLASSES
 from napari_mmseg.core.state import State
-from napari_mmseg.methods import method_for, method_of
+from napari_mmseg.kernels.blas import limit_blas_threads
+from napari_mmseg.learning.doubt import most_doubtful
+from napari_mmseg.learning.method import Learning, method_of
+from napari_mmseg.methods import method_for
 from napari_mmseg.methods.base import states_of
-from napari_mmseg.methods.learning.doubt import most_doubtful
-from napari_mmseg.methods.learning.method import Learning
 
 
 def rename(state: State, label: int, name: str) -> State:
@@ -40,12 +40,16 @@ def split(state: State, label: int) -> State:
     index = _index(state, label)
     _require_memory(state, "Splitting")
     model, method = state.model, method_of(state.fitted)
-    members = np.flatnonzero(model.owners == index)
+    members = np.flatnonzero(model.component_class == index)
     if len(members) > 1:
-        side, weights, owners = method.part(state, members), model.mixture.weights[members], model.owners.copy()
-        owners[members[side if weights[side].sum() <= weights[~side].sum() else ~side]] = state.n_classes
-        return replace(state, fitted=model.reassigned(owners))
-    if len(model.owners) == MAX_CLASSES:
+        side, weights, component_class = (
+            method.part(state, members),
+            model.mixture.weights[members],
+            model.component_class.copy(),
+        )
+        component_class[members[side if weights[side].sum() <= weights[~side].sum() else ~side]] = state.n_classes
+        return replace(state, fitted=model.reassigned(component_class))
+    if len(model.component_class) == MAX_CLASSES:
         raise ValueError(f"A result holds at most {MAX_CLASSES} classes.")
     return method.split(state, int(members[0]))
 
@@ -76,7 +80,7 @@ def refine(
     """
     _require_memory(state, "Refining")
     if strokes is None and not others:
-        return serially(states_of(method_of(state.fitted).resume(state)))
+        return limit_blas_threads(states_of(method_of(state.fitted).resume(state)))
     settings, method = state.settings.changed(features=features or state.settings.features), method_for(state.settings)
 
     def checked(own: State, painted: Any) -> np.ndarray:
@@ -88,7 +92,9 @@ def refine(
         return np.zeros(own.image.shape, np.uint8) if found is None else found
 
     paintings = [(other, checked(other, painted)) for other, painted in others]
-    return serially(Learning(method).teach(state, checked(state, strokes), settings, paintings, _region(state, first)))
+    return limit_blas_threads(
+        Learning(method).teach(state, checked(state, strokes), settings, paintings, _region(state, first))
+    )
 
 
 def next_stroke(state: State, within: Region | None = None) -> tuple[int, ...] | None:
@@ -126,6 +132,6 @@ def _require_memory(state: State, action: str) -> None:
 
 def _retagged(state: State, label: int, **changes: Any) -> State:
     new = replace(state.model.classes[_index(state, label)], **changes)
-    classes = tuple(new if tag.track == new.track else tag for tag in state.fitted.classes)
-    hierarchy = state.hierarchy and replace(state.hierarchy, tags={**state.hierarchy.tags, new.track: new})
+    classes = tuple(new if tag.class_id == new.class_id else tag for tag in state.fitted.classes)
+    hierarchy = state.hierarchy and replace(state.hierarchy, tags={**state.hierarchy.tags, new.class_id: new})
     return replace(state, fitted=replace(state.fitted, classes=classes), hierarchy=hierarchy)

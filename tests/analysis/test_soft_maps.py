@@ -41,7 +41,7 @@ def test_a_frame_mixes_the_colours_of_the_classes_that_are_not_muted(state):
     mixed = np.moveaxis(state.local_weights, 0, -1) @ tints
     np.testing.assert_allclose(pictures["local_weights"], np.dstack([mixed, 255 * (state.labels > 0)]), atol=0.51)
     np.testing.assert_allclose(pictures["uncertainty"], 100 * uncertainty(state), atol=0.51)
-    alone = frame_of(state, muted=[state.model.classes[0].track]).pictures["local_weights"]
+    alone = frame_of(state, muted=[state.model.classes[0].class_id]).pictures["local_weights"]
     np.testing.assert_allclose(alone[..., :3], state.local_weights[1, ..., None] * tints[1], atol=0.51)
 
 

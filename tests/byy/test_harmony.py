@@ -56,7 +56,7 @@ def test_the_update_maximises_the_weighted_fit_with_the_prior():
         weights, means, spreads = (
             x + rng.normal(0, 1e-4, x.shape) for x in (best.weights, best.means, best.covariances)
         )
-        nearby = Mixture(means, (spreads + spreads.mT) / 2, weights / weights.sum(), best.owners)
+        nearby = Mixture(means, (spreads + spreads.mT) / 2, weights / weights.sum(), best.component_class)
         assert objective(nearby) < objective(best)
 
 

@@ -7,8 +7,8 @@ from scipy import ndimage
 
 from napari_mmseg import Settings
 from napari_mmseg.core.image import check_image
-from napari_mmseg.features import separable
 from napari_mmseg.features.filters import Filters, eigenvalues
+from napari_mmseg.kernels import separable
 
 SETTINGS = Settings()
 

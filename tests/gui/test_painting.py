@@ -6,7 +6,7 @@ import pytest
 from qtpy.QtWidgets import QApplication
 
 from napari_mmseg import steering
-from napari_mmseg.core.palette import track_colour
+from napari_mmseg.core.palette import class_colour
 
 ROWS, COLUMNS = np.indices((96, 128))
 NUCLEI = 1 + (np.hypot(ROWS % 32 - 16, COLUMNS % 32 - 16) < 10)
@@ -118,7 +118,7 @@ def test_painting_before_any_run(user, image, truth):
     strokes = user.dock.strokes.layer
     assert (labels(user) == truth).mean() > 0.98
     assert (strokes.data[36, 48], strokes.data[10, 20], strokes.selected_label) == (3, 1, 1)
-    assert user.state.model.colours[2] == track_colour(0)  # that of the first brush
+    assert user.state.model.colours[2] == class_colour(0)  # that of the first brush
     user.paint(1, (10, 65), (10, 90))
     assert labels(user)[10, 80] == 1
     np.testing.assert_array_equal(scripted(user), labels(user))

@@ -56,7 +56,7 @@ def test_a_class_has_one_colour_in_every_layer_and_the_plot(done, truth):
         rgb = list(bytes.fromhex(tag.colour[1:]))
         for key in ("labels", "global_weights"):
             np.testing.assert_allclose(done.layer(key).get_color(label)[:3] * 255, rgb, atol=0.5)
-        assert done.dock.history.plot.curves[tag.track].opts["pen"].color().name() == tag.colour
+        assert done.dock.history.plot.curves[tag.class_id].opts["pen"].color().name() == tag.colour
         blend = np.median(done.layer("local_weights").data[truth == label, :3], axis=0)
         distances = [np.linalg.norm(blend - list(bytes.fromhex(other[1:]))) for other in done.state.model.colours]
         assert np.argmin(distances) == label - 1

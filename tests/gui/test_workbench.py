@@ -117,7 +117,7 @@ def test_densities_and_extra_layers(user, image):
     panel, count = user.dock.densities, user.state.n_classes
     assert len(panel.plot.plotItem.items) == 1 + count
     user.choose(panel.second, "channel 2")
-    assert len(panel.plot.plotItem.items) == count + len(user.state.model.owners)
+    assert len(panel.plot.plotItem.items) == count + len(user.state.model.component_class)
     user.press("Maps per class")
     np.testing.assert_array_equal(user.layer("posterior_stack").data[1:, 1], user.state.posterior)
     user.choose(user.dock.settings.preset.native, "texture")

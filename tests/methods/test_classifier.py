@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
+from napari_mmseg.methods.learning import classifier
 from scipy import special, stats
 
-from napari_mmseg.methods.learning import classifier
-from napari_mmseg.methods.learning.classifier import Classifier, logistic_regression
-from napari_mmseg.methods.learning.paint import Paint
+from napari_mmseg.learning.classifier import Classifier, logistic_regression
+from napari_mmseg.learning.paint import Paint
 
 
 def walked(forest, codes, n_classes):

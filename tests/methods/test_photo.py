@@ -6,9 +6,9 @@ from skimage import data, transform
 from skimage.measure import label
 
 from napari_mmseg import segment
+from napari_mmseg.core.sites.borders import find_borders
 from napari_mmseg.methods.photo.merging import WEIGHTS, RegionGraph, describe, merge_weakest
 from napari_mmseg.scores import adjusted_rand_index, overlap
-from napari_mmseg.sites.borders import find_borders
 
 
 def test_merging_agrees_with_measuring_every_border_afresh():
@@ -42,7 +42,7 @@ def test_levels_are_nested_and_connected_at_any_size(scale, is_masked):
     for coarse, fine in pairwise(levels):
         assert label(fine.labels, connectivity=1).max() == fine.n_classes
         assert (np.count_nonzero(overlap(fine.labels, coarse.labels), axis=1) == 1).all()
-    assert {tag.track for tag in result.model.classes} == set(range(result.n_classes))
+    assert {tag.class_id for tag in result.model.classes} == set(range(result.n_classes))
     assert 3 < result.n_classes < 40
     assert result.hierarchy.criterion.argmin() + 1 == result.n_classes
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from drawn import noise
 
-from napari_mmseg.methods.learning.pooling import pool, pooled_variance
-from napari_mmseg.sites.grid import Grid
+from napari_mmseg.core.sites.grid import Grid
+from napari_mmseg.learning.pooling import pool, pooled_variance
 
 
 def pooled(plane, couplings=None, inside=None, threads=1):

@@ -8,15 +8,14 @@ from scipy import ndimage
 from napari_mmseg import segment
 from napari_mmseg.core.image import check_image
 from napari_mmseg.core.mixture import MOST_SWEEPS, Mixture
-from napari_mmseg.features.flicker import estimate_flicker
-from napari_mmseg.features.local_means import LocalMeans
-from napari_mmseg.features.noise import best_blur, noise_reach
-from napari_mmseg.features.planes import Planes
+from napari_mmseg.core.sites.grid import Grid, Planes
+from napari_mmseg.core.sites.noise import best_blur, noise_reach
+from napari_mmseg.corrections.artefacts import find_hot_pixels, is_drawing
+from napari_mmseg.corrections.flaws import find_flaws
+from napari_mmseg.corrections.flicker import estimate_flicker
+from napari_mmseg.corrections.local_means import LocalMeans
 from napari_mmseg.methods.residual import ResidualCriterion, class_means
 from napari_mmseg.methods.rims import rim_classes
-from napari_mmseg.sites.artefacts import find_hot_pixels, is_drawing
-from napari_mmseg.sites.flaws import find_flaws
-from napari_mmseg.sites.grid import Grid
 
 SHAPE = (128, 128)
 GRID = Grid(np.ones(SHAPE, bool), (1.0, 1.0))

@@ -6,10 +6,10 @@ from skimage import data
 from napari_mmseg import segment, steering
 from napari_mmseg.core.colour import Exposure
 from napari_mmseg.core.image import check_image
+from napari_mmseg.core.sites.cells import Cells
 from napari_mmseg.features.maps import feature_maps
 from napari_mmseg.features.texture_bank import texture_features
 from napari_mmseg.scores import adjusted_rand_index, overlap
-from napari_mmseg.sites.cells import Cells
 
 Y, X = np.indices((256, 256))
 TRUTH = np.where(np.hypot(Y - 128, X - 128) < 65, 2, X + 20 * np.sin(Y / 30) > 128)

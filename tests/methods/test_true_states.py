@@ -21,18 +21,18 @@ def states(request):
     return [state.copy() for state in iterate(SHADED if request.param == "shaded" else PLAIN)]
 
 
-def weights_by_track(state):
-    return dict(zip((tag.track for tag in state.model.classes), state.global_weights, strict=True))
+def weights_by_id(state):
+    return dict(zip((tag.class_id for tag in state.model.classes), state.global_weights, strict=True))
 
 
 def updated_weights(state, prior_counts):
     """ω ∝ max(Σ⟨z⟩ + α₀ − 1, 0) / Σπ/y, by track, without the classes that it takes to 0."""
-    tracks, pi = list(weights_by_track(state)), state.local_weights.astype(float)
+    class_ids, pi = list(weights_by_id(state)), state.local_weights.astype(float)
     counts = state.posterior.sum(axis=(1, 2), dtype=float)
-    exposures = (pi / np.tensordot(state.global_weights, pi, 1)).sum(axis=(1, 2))
-    prior = np.array([prior_counts.get(track, 0) for track in tracks])
-    weights = np.where(counts + prior > 1e-4 * counts, (counts + prior) / exposures, 0)
-    return {track: weight for track, weight in zip(tracks, weights / weights.sum(), strict=True) if weight}
+    weight_denominators = (pi / np.tensordot(state.global_weights, pi, 1)).sum(axis=(1, 2))
+    prior = np.array([prior_counts.get(class_id, 0) for class_id in class_ids])
+    weights = np.where(counts + prior > 1e-4 * counts, (counts + prior) / weight_denominators, 0)
+    return {class_id: weight for class_id, weight in zip(class_ids, weights / weights.sum(), strict=True) if weight}
 
 
 def test_each_weight_is_the_update_of_the_state_before(states):
@@ -40,7 +40,7 @@ def test_each_weight_is_the_update_of_the_state_before(states):
     for before, after in pairwise(states):
         step = after.history.steps[-1]
         if step.activity != "labelling" and not step.event:
-            assert weights_by_track(after) == pytest.approx(updated_weights(before, step.prior_counts), abs=3e-4)
+            assert weights_by_id(after) == pytest.approx(updated_weights(before, step.prior_counts), abs=3e-4)
             checked += 1
     assert checked > 0.7 * len(states)
 
@@ -48,10 +48,10 @@ def test_each_weight_is_the_update_of_the_state_before(states):
 def test_a_class_leaves_only_when_its_negative_count_reaches_its_size(states):
     prunings = states[-1].history.prunings
     assert len(prunings) >= 11
-    for index, track in prunings:
+    for index, class_id in prunings:
         before = states[index - 1]
-        size = before.posterior[list(weights_by_track(before)).index(track)].sum(dtype=float)
-        assert -states[index].history.steps[-1].prior_counts[track] == pytest.approx(size, rel=1e-3, abs=1e-6)
+        size = before.posterior[list(weights_by_id(before)).index(class_id)].sum(dtype=float)
+        assert -states[index].history.steps[-1].prior_counts[class_id] == pytest.approx(size, rel=1e-3, abs=1e-6)
 
 
 def test_the_last_state_follows_from_those_before_it(states):
@@ -80,7 +80,7 @@ def test_the_local_weights_are_the_prior_of_the_posterior():
     result = segment(PLAIN)
     mixture, projection = result.model.mixture, result.model.features.projection
     x = (PLAIN - projection.offset[0]) * projection.matrix[0, 0]
-    order = np.argsort(mixture.owners)
+    order = np.argsort(mixture.component_class)
     densities = norm(mixture.means[order, :, None], np.sqrt(mixture.covariances[order])).logpdf(x)
     prior = result.global_weights[:, None, None] * result.local_weights
     np.testing.assert_allclose(result.posterior, softmax(np.log(prior) + densities, axis=0), atol=1e-4)

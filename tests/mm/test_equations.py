@@ -10,11 +10,10 @@ from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
 
 from napari_mmseg.core.mixture import Mixture, Smoothing
-from napari_mmseg.features.planes import Planes
+from napari_mmseg.core.sites.diffusion import diffuse
+from napari_mmseg.core.sites.grid import Grid, Planes
 from napari_mmseg.mm import updates
 from napari_mmseg.mm.mean_field import MeanField
-from napari_mmseg.sites.diffusion import diffuse
-from napari_mmseg.sites.grid import Grid
 
 problems = st.builds(
     Problem.random,
@@ -57,7 +56,7 @@ def test_one_iteration(problem):
     found = classes.means, classes.covariances, lines.scales, lines.freedoms
     for ours, expected in zip(found, (*problem.next_classes(), *problem.next_line_process()), strict=True):
         assert_allclose(ours, expected, rtol=1e-3, atol=1e-4)
-    weights = updates.update_global_weights(now, totals.moments.counts, totals.exposures, prior).weights
+    weights = updates.update_global_weights(now, totals.moments.counts, totals.weight_denominators, prior).weights
     assert_allclose(weights, problem.next_weights(), rtol=1e-3)
 
 
@@ -67,7 +66,7 @@ def test_no_update_lowers_the_bound(problem):
         now, prior, before = problem.parameters, problem.prior, problem.bound()
         totals = problem.field().sweep(now)
         classes, lines = updates.update_classes(now, totals.moments, prior), updates.update_line_process(now, totals)
-        weights = updates.update_global_weights(now, totals.moments.counts, totals.exposures, prior).weights
+        weights = updates.update_global_weights(now, totals.moments.counts, totals.weight_denominators, prior).weights
         steps = [
             problem.with_parameters(means=classes.means),
             replace(problem, parameters=classes),
@@ -110,9 +109,9 @@ def link_weights(problem, scale):
 @given(problems, st.sampled_from([0, 0.05]))
 def test_a_mean_field_move(problem, scale):
     field, now = problem.field(), problem.parameters
-    grid, owners = field.grid, np.minimum(np.arange(len(now)), 2)
+    grid, component_class = field.grid, np.minimum(np.arange(len(now)), 2)
     relaxing = MeanField(Planes(grid, field.sites.features), Smoothing(0, 4, scale))
-    relaxing.start(replace(now.mixture, owners=owners))
+    relaxing.start(replace(now.mixture, component_class=component_class))
     z = at_sites(problem, grid.shaped(relaxing.shares)) / 255
     support, linked, weighted, weakest = np.zeros_like(z), np.zeros(len(z)), np.full(len(z), 1e-30), np.ones(len(z))
     u = link_weights(problem, scale) if scale else [np.ones(len(n)) for _, n, _, _ in problem.edges()]
@@ -123,17 +122,17 @@ def test_a_mean_field_move(problem, scale):
             np.add.at(linked, here, pull)
             np.add.at(weighted, here, pull * weight)
             np.minimum.at(weakest, here, weight)
-    pi = np.exp((linked / weighted)[:, None] * support @ (owners[:, None] == owners))
+    pi = np.exp((linked / weighted)[:, None] * support @ (component_class[:, None] == component_class))
     moved, maps = replace(problem, pi=pi / pi.sum(axis=1, keepdims=True)), relaxing.maps()
     tolerance = 5e-3 if scale else 2e-5  # a link may round to the next byte
     assert_allclose(at_sites(problem, maps.local_weights()), moved.pi, atol=tolerance)
     assert_allclose(at_sites(problem, maps.posterior()), moved.posterior(), atol=tolerance)
     assert_allclose(maps.edge_strength()[problem.inside], 1 - weakest, atol=tolerance)
-    moments, exposures = relaxing.gather()
+    moments, weight_denominators = relaxing.gather()
     stored = at_sites(problem, grid.shaped(relaxing.shares)) / 255
     assert_allclose(stored, (z + moved.posterior()) / 2, atol=tolerance + 0.501 / 255)
     assert_allclose(moments.counts, moved.posterior().sum(axis=0), rtol=1e-3)
-    assert_allclose(exposures, (moved.pi / moved.y[:, None]).sum(axis=0), rtol=1e-3)
+    assert_allclose(weight_denominators, (moved.pi / moved.y[:, None]).sum(axis=0), rtol=1e-3)
 
 
 @given(problems, st.integers(0, 3))
@@ -142,7 +141,7 @@ def test_links_and_seeds_do_not_depend_on_the_stretches(problem, steps):
     arguments = Planes(field.grid, field.sites.features), Smoothing(steps, 4, 0.05)
     whole = MeanField(*arguments)
     seed = whole.seed(mixture)
-    with patch.multiple("napari_mmseg.sites.grid", _STRETCH=32, _HALOS=1):
+    with patch.multiple("napari_mmseg.core.sites.grid", _STRETCH=32, _HALOS=1):
         stretched = MeanField(*arguments)
         assert np.array_equal(stretched.grid.links, whole.grid.links)
         assert np.array_equal(stretched.seed(mixture), seed)

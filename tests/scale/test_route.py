@@ -11,13 +11,13 @@ from scipy import ndimage
 from napari_mmseg import iterate, segment
 from napari_mmseg.analysis.classes import class_table
 from napari_mmseg.api import run_model
+from napari_mmseg.core.sites import overview
 from napari_mmseg.files.calibration import Calibration
 from napari_mmseg.files.read import read_labels
 from napari_mmseg.methods.base import finish
 from napari_mmseg.scale import tiles
 from napari_mmseg.scale.export import export_labels
 from napari_mmseg.scale.lazy import lazy_map
-from napari_mmseg.sites import overview
 
 
 @pytest.fixture

@@ -12,10 +12,10 @@ from napari_mmseg import Settings, segment
 from napari_mmseg.core.colour import Exposure
 from napari_mmseg.core.image import check_image
 from napari_mmseg.core.mixture import Mixture
+from napari_mmseg.core.sites.borders import find_borders
+from napari_mmseg.core.sites.superpixels import Superpixels
 from napari_mmseg.mm.ascent import starting_parameters
 from napari_mmseg.mm.paper_graph import GraphField
-from napari_mmseg.sites.borders import find_borders
-from napari_mmseg.sites.superpixels import Superpixels
 
 
 @settings(max_examples=30, derandomize=True, deadline=None)

@@ -27,14 +27,14 @@ class Densities:
     values: np.ndarray  # (C, N)
     labels: np.ndarray  # (N,)
     memberships: np.ndarray  # (J, N)
-    owners: np.ndarray  # (J,) each component's class index
+    component_class: np.ndarray  # (J,) each component's class index
 
     def histogram(self, channel: int = 0) -> Histogram:
         from scipy.special import ndtr
 
         values = self.values[channel]
         edges = _bin_edges(values)
-        fitted = np.zeros((self.owners.max() + 1, len(edges) - 1))
+        fitted = np.zeros((self.component_class.max() + 1, len(edges) - 1))
         for owner, share, mean, covariance in self._gaussians([channel]):
             spread = max(np.sqrt(covariance[0, 0]), 1e-6 * (edges[1] - edges[0]))
             fitted[owner] += share * np.diff(ndtr((edges - mean[0]) / spread))
@@ -53,7 +53,7 @@ class Densities:
     def _gaussians(self, channels: list[int]) -> list[tuple[int, float, np.ndarray, np.ndarray]]:
         """The class index, share, mean and covariance of each component that has pixels."""
         values, gaussians = self.values[channels], []
-        for owner, weights in zip(self.owners, self.memberships, strict=True):
+        for owner, weights in zip(self.component_class, self.memberships, strict=True):
             if (total := float(weights.sum())) > 1e-6:
                 mean = values @ weights / total
                 centred = values - mean[:, None]
@@ -65,13 +65,13 @@ def class_densities(state: State) -> Densities:
     """Moments are weighted by the posterior, as in the fit, or go by the labels where a preset has none."""
     count = min(_SAMPLE, _SAMPLE_VALUES // len(state.image.channels))
     sites: Any = sample_sites(state.image.inside, seed=0, count=count)
-    owners, posterior = state.model.owners, state.maps.posterior()
+    component_class, posterior = state.model.component_class, state.maps.posterior()
     if posterior is None:
-        memberships = state.maps.components[sites] == np.arange(1, len(owners) + 1)[:, None]
+        memberships = state.maps.components[sites] == np.arange(1, len(component_class) + 1)[:, None]
     else:
         memberships = posterior[:, *sites]
     values = state.image.channels[:, *sites].astype(np.float64)
-    return Densities(values, state.labels[sites], memberships.astype(np.float64), owners)
+    return Densities(values, state.labels[sites], memberships.astype(np.float64), component_class)
 
 
 def _bin_edges(values: np.ndarray) -> np.ndarray:

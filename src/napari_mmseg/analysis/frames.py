@@ -36,7 +36,7 @@ class Frame:
 def frame_of(state: State, maps: SoftMaps | None = None, muted: Collection[int] = ()) -> Frame:
     """The maps that the state's model has. The classes whose tracks are `muted` are left out of the local weights."""
     maps = maps or SoftMaps.of(state)
-    colours = ["#000000" if tag.track in muted else tag.colour for tag in state.model.classes]
+    colours = ["#000000" if tag.class_id in muted else tag.colour for tag in state.model.classes]
     per_site = {
         "local_weights": maps.blended_weights(colours),
         "edge_strength": _percent(maps.edge_strength),

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import ndimage
 
 from napari_mmseg.analysis.classes import measured_axes, with_unit
-from napari_mmseg.core.compiled import exact_kernel
 from napari_mmseg.core.image import Image
 from napari_mmseg.core.state import State
+from napari_mmseg.kernels.compiled import exact_kernel
 
 _DIRECTIONS = 1 << 15
 

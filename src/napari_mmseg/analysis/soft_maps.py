@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from napari_mmseg.core.compiled import kernel
 from napari_mmseg.core.state import State
-from napari_mmseg.core.tally import relabel
+from napari_mmseg.kernels.compiled import kernel
+from napari_mmseg.kernels.tally import relabel
 
 _PIECE = 1 << 18  # values
 
@@ -29,7 +29,7 @@ class SoftMaps:
 
     inside: np.ndarray  # of the image
     steps: tuple[int, ...]  # pixels per site, along each axis
-    owners: np.ndarray  # each component's class index
+    component_class: np.ndarray  # each component's class index
     labels: np.ndarray
     posterior: np.ndarray | None
     local_weights: np.ndarray | None
@@ -40,12 +40,12 @@ class SoftMaps:
     def of(cls, state: State, sketched: bool = False) -> "SoftMaps":
         """With `sketched`, a large image that is still being fitted gets coarse maps, which are quick."""
         maps, steps = state.maps.sketch() if sketched else (state.maps, 1)
-        owners, inside = state.model.owners, state.image.inside
+        component_class, inside = state.model.component_class, state.image.inside
         return cls(
             inside,
             tuple(np.broadcast_to(steps, inside.ndim).tolist()),
-            owners,
-            state.labels if maps is state.maps else relabel(maps.components, np.append(0, owners + 1)),
+            component_class,
+            state.labels if maps is state.maps else relabel(maps.components, np.append(0, component_class + 1)),
             maps.posterior(),
             maps.local_weights(),
             maps.edge_strength(),
@@ -55,7 +55,7 @@ class SoftMaps:
     def at(self, pixel: tuple[int, ...]) -> Reading:
         site: Any = tuple(index // step for index, step in zip(pixel, self.steps, strict=True))
         posterior, local = (
-            None if planes is None else np.bincount(self.owners, planes[:, *site])
+            None if planes is None else np.bincount(self.component_class, planes[:, *site])
             for planes in (self.posterior, self.local_weights)
         )
         edge = None if self.edge_strength is None else float(self.edge_strength[site])
@@ -67,12 +67,16 @@ class SoftMaps:
 
     def uncertainty(self) -> np.ndarray | None:
         """Per site: the chance that its label is wrong."""
-        return None if self.posterior is None else _doubt(self.posterior, self.owners, self.labels, self.temperature)
+        return (
+            None
+            if self.posterior is None
+            else _doubt(self.posterior, self.component_class, self.labels, self.temperature)
+        )
 
     def per_class(self, planes: np.ndarray) -> np.ndarray:
         """(J, *sites) as (1 + K, *shape), so that plane k is that of label k. Plane 0 is empty."""
-        stack = np.zeros((self.owners.max() + 2, *self.inside.shape), np.float32)
-        for owner, plane in zip(self.owners, planes, strict=True):
+        stack = np.zeros((self.component_class.max() + 2, *self.inside.shape), np.float32)
+        for owner, plane in zip(self.component_class, planes, strict=True):
             stack[owner + 1] += self.on_pixels(plane)
         return stack
 
@@ -80,7 +84,7 @@ class SoftMaps:
         """Per site: the classes' colours mixed in the proportions π, as the four bytes of RGBA in one number."""
         if self.local_weights is None:
             return None
-        tints = np.array([list(bytes.fromhex(colour[1:])) for colour in colours], np.float32)[self.owners]
+        tints = np.array([list(bytes.fromhex(colour[1:])) for colour in colours], np.float32)[self.component_class]
         return _in_pieces(_mix, self.local_weights, self.labels, tints)
 
 
@@ -89,7 +93,7 @@ def uncertainty(state: State) -> np.ndarray:
     posterior = state.maps.posterior()
     if posterior is None:
         raise ValueError(f"The preset {state.settings.preset} has no posterior, and so no uncertainty.")
-    return _doubt(posterior, state.model.owners, state.labels, state.model.smoothing.temperature)
+    return _doubt(posterior, state.model.component_class, state.labels, state.model.smoothing.temperature)
 
 
 def sketched_labels(state: State) -> np.ndarray:
@@ -97,7 +101,7 @@ def sketched_labels(state: State) -> np.ndarray:
     (maps, steps), inside = state.maps.sketch(), state.image.inside
     if maps is state.maps:
         return state.labels
-    labels = relabel(maps.components, np.append(0, state.model.owners + 1))
+    labels = relabel(maps.components, np.append(0, state.model.component_class + 1))
     return _on_pixels(labels, tuple(np.broadcast_to(steps, inside.ndim).tolist()), inside)
 
 
@@ -109,11 +113,11 @@ def _on_pixels(values: np.ndarray, steps: tuple[int, ...], inside: np.ndarray) -
     return values[*map(slice, inside.shape)] * inside
 
 
-def _doubt(posterior: np.ndarray, owners: np.ndarray, labels: np.ndarray, temperature: float) -> np.ndarray:
+def _doubt(posterior: np.ndarray, component_class: np.ndarray, labels: np.ndarray, temperature: float) -> np.ndarray:
     def work(planes: np.ndarray, own: np.ndarray, classes: np.ndarray) -> np.ndarray:
         return _rivals_share(planes if temperature == 1 else planes ** np.float32(1 / temperature), own, classes)
 
-    return _in_pieces(work, posterior, labels, (owners + 1).astype(np.uint8))
+    return _in_pieces(work, posterior, labels, (component_class + 1).astype(np.uint8))
 
 
 def _in_pieces(work: Callable, planes: np.ndarray, labels: np.ndarray, per_plane: np.ndarray) -> np.ndarray:
@@ -128,10 +132,10 @@ def _in_pieces(work: Callable, planes: np.ndarray, labels: np.ndarray, per_plane
 
 
 @kernel
-def _rivals_share(posterior: np.ndarray, labels: np.ndarray, owners: np.ndarray) -> np.ndarray:
+def _rivals_share(posterior: np.ndarray, labels: np.ndarray, component_class: np.ndarray) -> np.ndarray:
     doubt, total = np.zeros(len(labels), np.float32), np.full(len(labels), 1e-30, np.float32)
     for j in range(len(posterior)):
-        plane, own = posterior[j], owners[j]
+        plane, own = posterior[j], component_class[j]
         for n in range(len(labels)):
             doubt[n] += plane[n] * np.float32(labels[n] != own)
             total[n] += plane[n]

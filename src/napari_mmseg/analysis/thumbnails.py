@@ -3,9 +3,9 @@
 import numpy as np
 
 from napari_mmseg.core.regions import Region
+from napari_mmseg.core.sites.sample import block_sums
 from napari_mmseg.core.state import State
 from napari_mmseg.files.tiff_write import rgb_of
-from napari_mmseg.sites.sample import block_sums
 
 _OPACITY = 0.6
 _SHOWN_QUANTILES = (0.005, 0.995)

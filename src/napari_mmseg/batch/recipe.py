@@ -21,8 +21,8 @@ from napari_mmseg.core.source import Source, open_source
 from napari_mmseg.core.state import Progress, State
 from napari_mmseg.files.models import read_model
 from napari_mmseg.files.read import ImageFile, read_image
+from napari_mmseg.matching import channels_by_name
 from napari_mmseg.methods.base import finish
-from napari_mmseg.methods.matching import channels_by_name
 
 
 @dataclass(frozen=True, eq=False)

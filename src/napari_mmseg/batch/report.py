@@ -16,7 +16,7 @@ from napari_mmseg.batch.ledger import Record, picture_path
 from napari_mmseg.batch.review import ranked
 from napari_mmseg.batch.selection import Channels, Objects
 from napari_mmseg.core.model import Model
-from napari_mmseg.methods.learning.taught import Taught
+from napari_mmseg.learning.taught import Taught
 
 _MOST_PICTURES = 300
 _BINS_PER_OCTAVE = 6

@@ -16,7 +16,7 @@ from napari_mmseg.analysis.soft_maps import uncertainty
 from napari_mmseg.batch.ledger import Record
 from napari_mmseg.batch.recipe import Measured
 from napari_mmseg.files.tiff_write import rgb_of
-from napari_mmseg.methods.matching import stray_share
+from napari_mmseg.matching import stray_share
 
 _SIDE = 400  # of a picture, in pixels
 _MOST_PIXELS = 1 << 24  # beyond this, the posterior is not worth its memory

@@ -93,9 +93,9 @@ class Objects:
         """Before `keep`."""
         if not (labels := self.labels_in(state)):
             return np.zeros(state.image.shape, np.uint32)
-        component = np.argmax(state.model.owners == labels[0] - 1)
+        component = np.argmax(state.model.component_class == labels[0] - 1)
         state = merge(state, labels) if len(labels) > 1 else state
-        return find_objects(state, int(state.model.owners[component]) + 1, **self.options())
+        return find_objects(state, int(state.model.component_class[component]) + 1, **self.options())
 
     def measure(self, state: State, unit: str | None = None, names: Names = None) -> tuple[np.ndarray, dict[str, list]]:
         """The objects and their table. Those that `keep` leaves out leave gaps in the numbers."""

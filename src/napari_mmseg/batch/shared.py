@@ -15,15 +15,15 @@ from napari_mmseg.core.image import Image, Raster
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.presets import PRESETS
 from napari_mmseg.core.settings import Settings
+from napari_mmseg.core.sites.overview import overview_of
+from napari_mmseg.core.sites.sample import draw_sample
 from napari_mmseg.core.source import Source
 from napari_mmseg.core.state import Progress
 from napari_mmseg.features.values import Values
+from napari_mmseg.matching import match_exposure
 from napari_mmseg.methods import method_for
 from napari_mmseg.methods.base import finish, outcome
-from napari_mmseg.methods.matching import match_exposure
 from napari_mmseg.scale.stack import Stack, evenly_lit
-from napari_mmseg.sites.overview import overview_of
-from napari_mmseg.sites.sample import draw_sample
 
 _ZOOM = 4  # of the sample's tiles, for the presets that need more of an image in one piece
 

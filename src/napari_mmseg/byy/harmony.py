@@ -70,22 +70,22 @@ def without_outliers(points: np.ndarray) -> np.ndarray:
 def starting_shares(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """(K, N): 1 for the nearest of at most `count` k-means centres."""
     points = np.ascontiguousarray(points, np.float64)
-    owners = nearest(points, kmeans(points[rng.permutation(len(points))[:_START_POINTS]], count, rng))
-    return (np.unique(owners)[:, None] == owners).astype(float)
+    component_class = nearest(points, kmeans(points[rng.permutation(len(points))[:_START_POINTS]], count, rng))
+    return (np.unique(component_class)[:, None] == component_class).astype(float)
 
 
 def learn(
     points: np.ndarray, shares: np.ndarray, freedom: float, max_rounds: int = 500, drops: bool = True
 ) -> Iterator[Round]:
     """From (N, F) points and their (K, N) starting shares. Without `drops`, the count stays."""
-    prior, terms, tracks = Prior.of_points(points, freedom), quadratic_terms(points.T), np.arange(len(shares))
+    prior, terms, class_ids = Prior.of_points(points, freedom), quadratic_terms(points.T), np.arange(len(shares))
     least = max(points.shape[1] + 1, _LEAST_SHARE * len(points))
     last_fit, calm = -np.inf, 0
     for count in range(1, max_rounds + 1):
         sums = shares @ terms.T
         kept = (sums[:, 0] >= min(least, sums[:, 0].max())) | (not drops)
-        tracks = tracks[kept]
-        components = update(sums[kept], prior, tracks)
+        class_ids = class_ids[kept]
+        components = update(sums[kept], prior, class_ids)
         fits, shares = compete(log_joint(components, terms))
         fit = fits.mean()
         calm = calm + 1 if abs(fit - last_fit) < _TOLERANCE and kept.all() else 0
@@ -112,7 +112,7 @@ def log_joint(mixture: Mixture, terms: np.ndarray) -> np.ndarray:
     return np.column_stack([np.log(mixture.weights) - spread / 2, pulls, squares]) @ terms
 
 
-def update(sums: np.ndarray, prior: Prior, tracks: np.ndarray) -> Mixture:
+def update(sums: np.ndarray, prior: Prior, class_ids: np.ndarray) -> Mixture:
     """α, μ and Σ from the sums of the quadratic terms, weighted by each component's shares.
 
     `tracks`, each component's number at the start, become its owners.
@@ -127,7 +127,7 @@ def update(sums: np.ndarray, prior: Prior, tracks: np.ndarray) -> Mixture:
     second += _MEAN_PRIOR * np.outer(prior.mean, prior.mean)
     scatter = second - pooled[:, None, None] * means[:, :, None] * means[:, None, :]
     covariances = (scatter + prior.freedom * prior.covariance) / (counts + prior.freedom)[:, None, None]
-    return Mixture(means, covariances, counts / counts.sum(), tracks, 0.0)
+    return Mixture(means, covariances, counts / counts.sum(), class_ids, 0.0)
 
 
 def compete(joint: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

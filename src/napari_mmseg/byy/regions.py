@@ -40,7 +40,7 @@ class RegionMaps(Maps):
         return self.voted.superpixels.painted(votes)
 
 
-def final_classes(voted: VotedMaps, model: Model, first_free_track: int) -> tuple[Maps, Model]:
+def final_classes(voted: VotedMaps, model: Model, first_free_id: int) -> tuple[Maps, Model]:
     """A class per region. A time series keeps one set of classes, and so does a mask with too many islands.
 
     A Gaussian that wins no superpixel, such as one for edges, joins the class where most of its votes lie.
@@ -48,22 +48,22 @@ def final_classes(voted: VotedMaps, model: Model, first_free_track: int) -> tupl
     losers = np.setdiff1d(np.arange(len(model.mixture)), voted.winners)
     regions, places = _find_regions(voted)
     if len(voted.features) > 1 or len(places) + len(losers) > MAX_CLASSES:
-        owners = np.arange(len(model.mixture))
-        owners[losers] = _hosts(voted.winners, voted.votes[losers])
-        return voted, model.reassigned(owners)
+        component_class = np.arange(len(model.mixture))
+        component_class[losers] = _hosts(voted.winners, voted.votes[losers])
+        return voted, model.reassigned(component_class)
 
     count, hosts = len(places), _hosts(regions, voted.votes[losers])
     parents = np.append(voted.winners[np.unique(regions, return_index=True)[1]], losers)
-    owners = np.append(np.arange(count), hosts)
-    areas = places[owners, -1] ** 2
+    component_class = np.append(np.arange(count), hosts)
+    areas = places[component_class, -1] ** 2
     weights = model.mixture.weights[parents] * areas / np.bincount(parents, areas)[parents]
-    tags = list(ClassTag.of_tracks(range(first_free_track, first_free_track + count)))
+    tags = list(ClassTag.of_ids(range(first_free_id, first_free_id + count)))
     for parent in np.unique(voted.winners):  # its largest region keeps its colour
         tags[int((areas * (parents == parent)).argmax())] = model.classes[parent]
-    mixture = replace(model.mixture.subset(parents), owners=owners, weights=weights)
-    features = replace(model.feature_set(), places=places[owners])
+    mixture = replace(model.mixture.subset(parents), component_class=component_class, weights=weights)
+    features = replace(model.feature_set(), places=places[component_class])
     final = replace(model, classes=tuple(tags), mixture=mixture, features=features)
-    return RegionMaps(voted, parents, places[owners]), final
+    return RegionMaps(voted, parents, places[component_class]), final
 
 
 def gaussians_of(model: Model) -> tuple[Mixture, np.ndarray]:

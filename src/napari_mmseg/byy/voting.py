@@ -8,9 +8,9 @@ import numpy as np
 from napari_mmseg.byy.harmony import log_joint, posterior, quadratic_terms
 from napari_mmseg.core.maps import Maps
 from napari_mmseg.core.mixture import Mixture
-from napari_mmseg.sites.borders import connected_groups
-from napari_mmseg.sites.canvas import PICTURE_PIXELS
-from napari_mmseg.sites.superpixels import Superpixels, Tiling
+from napari_mmseg.core.sites.borders import connected_groups
+from napari_mmseg.core.sites.canvas import PICTURE_PIXELS
+from napari_mmseg.core.sites.superpixels import Superpixels, Tiling
 
 _SMALLEST_REGION = 1000 / PICTURE_PIXELS  # of a frame's pixels inside the mask
 _PIECE = 1 << 12

@@ -30,7 +30,7 @@ class History:
 
     def recorded(self, objective: float, model: Model, **notes: Any) -> "History":
         """With one more step. `notes` are its other fields."""
-        weights = dict(zip((tag.track for tag in model.classes), model.global_weights.tolist(), strict=True))
+        weights = dict(zip((tag.class_id for tag in model.classes), model.global_weights.tolist(), strict=True))
         return replace(self, steps=(*self.steps, Step(float(objective), weights, **notes)))
 
     @property
@@ -51,8 +51,8 @@ class History:
     @property
     def global_weights(self) -> np.ndarray:
         """(iterations, tracks), 0 where a class is not alive."""
-        n_tracks = 1 + max((max(step.weights) for step in self.steps), default=-1)
-        table = np.zeros((len(self), n_tracks))
+        n_ids = 1 + max((max(step.weights) for step in self.steps), default=-1)
+        table = np.zeros((len(self), n_ids))
         for row, step in zip(table, self.steps, strict=True):
             row[list(step.weights)] = list(step.weights.values())
         return table
@@ -61,8 +61,8 @@ class History:
     def prunings(self) -> list[tuple[int, int]]:
         """(index of the first step without the class, its track)"""
         return [
-            (index, track)
+            (index, class_id)
             for index in range(1, len(self))
-            for track in self.steps[index - 1].weights
-            if track not in self.steps[index].weights and not self.steps[index].event
+            for class_id in self.steps[index - 1].weights
+            if class_id not in self.steps[index].weights and not self.steps[index].event
         ]

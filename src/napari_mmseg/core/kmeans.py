@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_mmseg.core.compiled import kernel
+from napari_mmseg.kernels.compiled import kernel
 
 _ROUNDS = 50
 

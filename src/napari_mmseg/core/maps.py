@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from napari_mmseg.core.image import Image
-from napari_mmseg.core.tally import tally
+from napari_mmseg.kernels.tally import tally
 
 
 class Maps(ABC):

@@ -1,6 +1,6 @@
 """A Gaussian mixture, and how strongly its labels are smoothed. J components, F features."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Self
 
 import numpy as np
@@ -17,7 +17,7 @@ class Mixture:
     means: Annotated[np.ndarray, "J F"]  # μ
     covariances: Annotated[np.ndarray, "J F F"]
     weights: Annotated[np.ndarray, "J"]  # ω
-    owners: Annotated[np.ndarray, "J", int]  # the number of each component's class
+    component_class: Annotated[np.ndarray, "J", int] = field(metadata={"stored_as": "owners"})
     shrinkage: Annotated[float, Field(ge=0, le=1)] = 1.0  # of each covariance towards the pooled one
 
     @classmethod
@@ -37,7 +37,7 @@ class Mixture:
 
     @property
     def n_classes(self) -> int:
-        return len(np.unique(self.owners))
+        return len(np.unique(self.component_class))
 
     def subset(self, kept: np.ndarray) -> Self:
         """The components with these indices. The weights are not normalised again."""
@@ -51,20 +51,20 @@ class Mixture:
             means=np.vstack([self.means, mean]),
             covariances=np.concatenate([self.covariances, self.covariances[[nearest]]]),
             weights=np.append(self.weights, weight) / (1 + weight),
-            owners=np.append(self.owners, self.owners.max() + 1 if owner is None else owner),
+            component_class=np.append(self.component_class, self.component_class.max() + 1 if owner is None else owner),
         )
 
     def collapsed(self) -> Self:
         """One component per class, unless some component would then be nearer to another class."""
-        classes, owners = np.unique(self.owners, return_inverse=True)
-        members = np.eye(len(classes))[owners].T * self.weights
+        classes, component_class = np.unique(self.component_class, return_inverse=True)
+        members = np.eye(len(classes))[component_class].T * self.weights
         weights = members.sum(axis=1)
         means = members @ self.means / weights[:, None]
         homes = np.square(self.means[:, None] - means).sum(axis=2).argmin(axis=1)
-        if len(self) == len(classes) or (homes != owners).any():
+        if len(self) == len(classes) or (homes != component_class).any():
             return self
         covariances = self.covariances[members.argmax(axis=1)]
-        return replace(self, means=means, covariances=covariances, weights=weights, owners=classes)
+        return replace(self, means=means, covariances=covariances, weights=weights, component_class=classes)
 
 
 @dataclass(frozen=True)

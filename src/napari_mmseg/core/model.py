@@ -12,37 +12,37 @@ import numpy as np
 from napari_mmseg.core.appearance import Appearance
 from napari_mmseg.core.feature_set import FeatureSet
 from napari_mmseg.core.mixture import Mixture, Smoothing
-from napari_mmseg.core.palette import track_colour
+from napari_mmseg.core.palette import class_colour
 from napari_mmseg.core.settings import Settings
 
 SET_ASIDE = "Set aside"  # the name of the class for what is no specimen
-_MAX_TRACKS = 1 << 16
+_MAX_CLASS_IDS = 1 << 16
 
 
 @dataclass(frozen=True)
 class ClassTag:
     """What stays with a class when its label changes."""
 
-    track: int  # its column in the history
+    class_id: int = field(metadata={"stored_as": "track"})  # its column in the history
     colour: str  # #rrggbb
     name: str = ""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.track, int | np.integer) or not 0 <= self.track < _MAX_TRACKS:
-            raise ValueError(f"A class's track must be a small whole number, not {self.track!r}.")
+        if not isinstance(self.class_id, int | np.integer) or not 0 <= self.class_id < _MAX_CLASS_IDS:
+            raise ValueError(f"A class's id must be a small whole number, not {self.class_id!r}.")
         if not isinstance(self.colour, str) or not re.fullmatch("#[0-9a-fA-F]{6}", self.colour):
             raise ValueError(f"A class's colour must be written as #rrggbb, not {self.colour!r}.")
         if not isinstance(self.name, str):
             raise ValueError(f"A class's name must be text, not {self.name!r}.")
 
     @classmethod
-    def of_tracks(cls, tracks: Iterable[int]) -> tuple["ClassTag", ...]:
-        return tuple(_fresh_tag(int(track)) for track in tracks)
+    def of_ids(cls, class_ids: Iterable[int]) -> tuple["ClassTag", ...]:
+        return tuple(_fresh_tag(int(class_id)) for class_id in class_ids)
 
 
 @cache
-def _fresh_tag(track: int) -> ClassTag:
-    return ClassTag(track, track_colour(track))
+def _fresh_tag(class_id: int) -> ClassTag:
+    return ClassTag(class_id, class_colour(class_id))
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,14 +64,14 @@ class Model:
         return cls(settings, n_channels, (), Mixture.of_weights(np.zeros(0)), features)
 
     @property
-    def owners(self) -> np.ndarray:
+    def component_class(self) -> np.ndarray:
         """(J,) each component's index in `classes`."""
-        return self.mixture.owners
+        return self.mixture.component_class
 
     @property
     def global_weights(self) -> np.ndarray:
         """(K,) ω per class."""
-        return np.bincount(self.owners, self.mixture.weights)
+        return np.bincount(self.component_class, self.mixture.weights)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -92,28 +92,32 @@ class Model:
 
     def refitted(self, mixture: Mixture) -> Self:
         """With a mixture whose owners index `classes`. A class with no component goes, and a higher owner is new."""
-        alive, owners = np.unique(mixture.owners, return_inverse=True)
+        alive, component_class = np.unique(mixture.component_class, return_inverse=True)
         tags = self.classes + self.spare_tags(alive[-1] + 1 - len(self.classes))
-        return replace(self, classes=tuple(tags[index] for index in alive), mixture=replace(mixture, owners=owners))
+        return replace(
+            self,
+            classes=tuple(tags[index] for index in alive),
+            mixture=replace(mixture, component_class=component_class),
+        )
 
-    def reassigned(self, owners: np.ndarray) -> Self:
+    def reassigned(self, component_class: np.ndarray) -> Self:
         """Give the components to these classes."""
-        return self.refitted(replace(self.mixture, owners=owners))
+        return self.refitted(replace(self.mixture, component_class=component_class))
 
     def reordered(self, order: np.ndarray) -> Self:
         """`order` lists the present class indices in their new order."""
-        mixture = replace(self.mixture, owners=np.argsort(order)[self.owners])
+        mixture = replace(self.mixture, component_class=np.argsort(order)[self.component_class])
         return replace(self, classes=tuple(self.classes[i] for i in order), mixture=mixture)
 
     def regrouped(self, groups: np.ndarray) -> Self:
         """Join the classes that share a number in `groups`. Each group keeps the tag of its heaviest class."""
         groups = np.unique(groups, return_inverse=True)[1]
         tags = {groups[index]: self.classes[index] for index in np.argsort(self.global_weights, kind="stable")}
-        mixture = replace(self.mixture, owners=groups[self.owners])
+        mixture = replace(self.mixture, component_class=groups[self.component_class])
         return replace(self, classes=tuple(tags[group] for group in range(len(tags))), mixture=mixture)
 
     def spare_tags(self, n_tags: int) -> tuple[ClassTag, ...]:
         """For new classes: the first tracks, and so colours, that are not in use."""
-        used = {tag.track for tag in self.classes}
-        free = (track for track in count() if track not in used)
-        return ClassTag.of_tracks(next(free) for _ in range(n_tags))
+        used = {tag.class_id for tag in self.classes}
+        free = (class_id for class_id in count() if class_id not in used)
+        return ClassTag.of_ids(next(free) for _ in range(n_tags))

@@ -8,8 +8,8 @@ from operator import add
 
 import numpy as np
 
-from napari_mmseg.core.compiled import exact_kernel
 from napari_mmseg.core.image import Image
+from napari_mmseg.kernels.compiled import exact_kernel
 
 _PIECE = 1 << 20  # values converted to float64 at a time
 

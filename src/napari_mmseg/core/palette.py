@@ -10,9 +10,9 @@ _DISTINCT = (
 _GOLDEN_TURN = 0.381966
 
 
-def track_colour(track: int) -> str:
+def class_colour(class_id: int) -> str:
     """A colour as #rrggbb."""
-    if track < len(_DISTINCT):
-        return _DISTINCT[track]
-    rgb = colorsys.hsv_to_rgb(track * _GOLDEN_TURN % 1, (0.45, 0.9, 0.65)[track % 3], (0.95, 0.65)[track % 2])
+    if class_id < len(_DISTINCT):
+        return _DISTINCT[class_id]
+    rgb = colorsys.hsv_to_rgb(class_id * _GOLDEN_TURN % 1, (0.45, 0.9, 0.65)[class_id % 3], (0.95, 0.65)[class_id % 2])
     return "#" + "".join(f"{round(255 * part):02x}" for part in rgb)

@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from napari_mmseg.core.appearance import Reading
-from napari_mmseg.core.compiled import available_cores
 from napari_mmseg.core.image import Image, Layout, Raster, check_image, check_layout
 from napari_mmseg.core.limits import check_size, memory_limit
 from napari_mmseg.core.regions import Region, cover, grown
 from napari_mmseg.core.workers import run_all
+from napari_mmseg.kernels.compiled import available_cores
 
 R = TypeVar("R")
 

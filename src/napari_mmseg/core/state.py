@@ -14,7 +14,7 @@ from napari_mmseg.core.maps import Maps
 from napari_mmseg.core.model import ClassTag, Model
 from napari_mmseg.core.moments import LabelMoments, frame_moments
 from napari_mmseg.core.settings import Settings
-from napari_mmseg.core.tally import relabel
+from napari_mmseg.kernels.tally import relabel
 
 
 @dataclass(frozen=True)
@@ -54,13 +54,15 @@ class State:
     @cached_property
     def model(self) -> Model:
         """Its classes are in the order of the labels: by rising mean intensity, with any empty ones last."""
-        fitted, owners = self.fitted, self.fitted.owners
+        fitted, component_class = self.fitted, self.fitted.component_class
         if self.stop_reason and fitted.features and not fitted.appearance and isinstance(self.image.inside, np.ndarray):
             lit = self.image.first_frame() if getattr(fitted.features, "flicker", None) else self.image
             fitted = replace(fitted, appearance=Appearance.of(lit, self.maps.components))
         if self.keeps_ids:
             return fitted
-        sizes, sums = (np.bincount(owners, total) for total in self.maps.totals(self.image, len(owners)))
+        sizes, sums = (
+            np.bincount(component_class, total) for total in self.maps.totals(self.image, len(component_class))
+        )
         means = np.divide(sums, sizes, out=np.full(len(sums), np.inf), where=sizes > 0)
         return fitted.reordered(np.argsort(means, kind="stable"))
 
@@ -84,7 +86,7 @@ class State:
     @cached_property
     def labels(self) -> np.ndarray:
         """uint8, from 1; 0 outside the mask and at NaN."""
-        return relabel(self.maps.components, np.append(0, self.model.owners + 1))
+        return relabel(self.maps.components, np.append(0, self.model.component_class + 1))
 
     @property
     def global_weights(self) -> np.ndarray:
@@ -134,13 +136,13 @@ class State:
         if not isinstance(n_classes, int | np.integer) or not 1 <= n_classes <= levels.max_classes:
             raise ValueError(f"The hierarchy has from 1 to {levels.max_classes} classes, not {n_classes}.")
         maps, model = levels.level(int(n_classes))
-        classes = tuple(levels.tags.get(tag.track, tag) for tag in model.classes)
+        classes = tuple(levels.tags.get(tag.class_id, tag) for tag in model.classes)
         return replace(self, maps=maps, fitted=replace(self.fitted, **vars(replace(model, classes=classes))))
 
     def _per_class(self, per_component: np.ndarray | None) -> np.ndarray | None:
         if per_component is None:
             return None
         summed = np.zeros((self.n_classes, *per_component.shape[1:]), np.float32)
-        for owner, plane in zip(self.model.owners, per_component, strict=True):
+        for owner, plane in zip(self.model.component_class, per_component, strict=True):
             summed[owner] += plane
         return summed

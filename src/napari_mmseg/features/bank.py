@@ -12,9 +12,9 @@ from napari_mmseg.core.feature_set import FeatureSet
 from napari_mmseg.core.image import Image, at, sample_sites
 from napari_mmseg.core.limits import format_size, memory_limit
 from napari_mmseg.core.moments import deviations
+from napari_mmseg.core.projection import Projection, oriented, project_points
 from napari_mmseg.core.settings import Settings
-from napari_mmseg.features.projection import Projection, oriented, project_points
-from napari_mmseg.features.separable import TRUNCATE, gaussian
+from napari_mmseg.kernels.separable import TRUNCATE, gaussian
 
 SCALES = (0.7, 1.5, 3.0, 6.0, 12.0)  # σ in pixels of the finest axis
 MAIN_AXES = 3  # the further colour axes are seen at the two finest scales

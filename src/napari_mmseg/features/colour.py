@@ -8,10 +8,10 @@ import numpy as np
 from napari_mmseg.core.colour import Exposure, lab, lab_names
 from napari_mmseg.core.feature_set import FeatureSet
 from napari_mmseg.core.image import Image
+from napari_mmseg.core.projection import Projection, project_points
 from napari_mmseg.core.settings import Settings
-from napari_mmseg.features.projection import Projection, project_points
-from napari_mmseg.sites.canvas import assembled, canvases, resampled
-from napari_mmseg.sites.superpixels import Superpixels
+from napari_mmseg.core.sites.canvas import assembled, canvases, resampled
+from napari_mmseg.core.sites.superpixels import Superpixels
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,10 +7,10 @@ import numpy as np
 
 from napari_mmseg.core.colour import Exposure
 from napari_mmseg.core.image import Image
+from napari_mmseg.core.projection import leading_maps
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.features.cues import CUES, Neighbourhoods
-from napari_mmseg.features.planes import GridFeatures
-from napari_mmseg.features.projection import leading_maps
+from napari_mmseg.features.grid_features import GridFeatures
 
 
 @dataclass(frozen=True, eq=False)

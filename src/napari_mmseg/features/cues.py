@@ -7,7 +7,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from napari_mmseg.core.image import Image
-from napari_mmseg.features.separable import TRUNCATE, derivative, dilation, erosion, gaussian
+from napari_mmseg.kernels.separable import TRUNCATE, derivative, dilation, erosion, gaussian
 
 # Lengths are in pixels of the finest axis.
 _GRAIN, _FINE, _COARSE, _PATCH, _SURROUNDINGS = 1.0, 1.5, 3.0, 8.0, 16.0  # each a σ

@@ -12,11 +12,11 @@ from typing import Annotated, Self
 import numpy as np
 
 from napari_mmseg.core.image import Image, at, sample_sites
+from napari_mmseg.core.projection import oriented
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.features import dinov2
 from napari_mmseg.features.bank import Feature
 from napari_mmseg.features.filters import Filters
-from napari_mmseg.features.projection import oriented
 
 N_COMPONENTS = 32
 _ZOOM = 2

@@ -9,7 +9,7 @@ import numpy as np
 from napari_mmseg.core.image import Image
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.features.bank import MAIN_AXES, SCALES, Bank, Feature, axis_name
-from napari_mmseg.features.separable import derivative, dilation, erosion, gaussian
+from napari_mmseg.kernels.separable import derivative, dilation, erosion, gaussian
 
 _WINDOWS = (2, 5)  # over which texture is gathered, in σ of its derivatives
 _FAINT = 0.02  # a contrast, in standard deviations of the brightness, that is not stretched further

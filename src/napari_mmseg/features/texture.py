@@ -8,12 +8,12 @@ from pydantic import Field
 
 from napari_mmseg.core.colour import Exposure
 from napari_mmseg.core.image import Image
+from napari_mmseg.core.projection import leading_maps, project_points
 from napari_mmseg.core.settings import MAX_TEXTURE_SCALE, Settings
-from napari_mmseg.features.planes import GridFeatures
-from napari_mmseg.features.projection import leading_maps, project_points
+from napari_mmseg.core.sites.cells import Cells
+from napari_mmseg.features.grid_features import GridFeatures
 from napari_mmseg.features.texture_axes import WINDOW, WINDOW_STEPS
 from napari_mmseg.features.texture_bank import texture_features
-from napari_mmseg.sites.cells import Cells
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,9 +4,9 @@ import numpy as np
 
 from napari_mmseg.core.limits import MAX_FEATURES
 from napari_mmseg.core.mahalanobis import whitening_of
-from napari_mmseg.features.projection import Projection, oriented
-from napari_mmseg.sites.diffusion import diffuse
-from napari_mmseg.sites.grid import Grid
+from napari_mmseg.core.projection import Projection, oriented
+from napari_mmseg.core.sites.diffusion import diffuse
+from napari_mmseg.core.sites.grid import Grid
 
 WINDOW = 2  # its σ, in cells
 WINDOW_STEPS = 10  # of diffusion, which give that σ in a plane
@@ -20,7 +20,7 @@ _ROUNDS = 3
 
 def telling_axes(grid: Grid, planes: np.ndarray) -> Projection:
     """The directions of most variance across the image, in units of how much neighbouring windows differ."""
-    sites, windows = grid.some(grid.inside, _POINTS), diffuse(grid, planes, WINDOW_STEPS)
+    sites, windows = grid.subsample(grid.inside, _POINTS), diffuse(grid, planes, WINDOW_STEPS)
     offset, spread = planes[:, sites].mean(axis=1, dtype=float), planes[:, sites].std(axis=1, dtype=float) + _FLAT
     points = (windows[:, sites] - offset[:, None]) / spread[:, None]
     total = points @ points.T / len(sites)

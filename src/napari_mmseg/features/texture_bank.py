@@ -7,10 +7,10 @@ import numpy as np
 import scipy
 
 from napari_mmseg.core.colour import Exposure
-from napari_mmseg.core.compiled import kernel, map_on_threads
 from napari_mmseg.core.image import Image
-from napari_mmseg.sites.cells import Cells
-from napari_mmseg.sites.grid import reaches
+from napari_mmseg.core.sites.cells import Cells
+from napari_mmseg.core.sites.grid import reaches
+from napari_mmseg.kernels.compiled import kernel, map_on_threads
 
 _FINEST_BLUR = 0.6  # σ in pixels; it doubles from scale to scale, up to this share of a cell
 _MOST_BANDS = 4

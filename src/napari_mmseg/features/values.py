@@ -7,13 +7,15 @@ import numpy as np
 from pydantic import Field
 
 from napari_mmseg.core.image import Image
-from napari_mmseg.features.flicker import Flicker
-from napari_mmseg.features.local_means import HALO, LocalMeans
-from napari_mmseg.features.noise import LONGEST_REACH
-from napari_mmseg.features.planes import GridFeatures, Planes
-from napari_mmseg.features.shading import Shading
-from napari_mmseg.features.soft_edges import SoftEdges
-from napari_mmseg.sites.artefacts import find_padding
+from napari_mmseg.core.model import Model
+from napari_mmseg.core.sites.grid import Planes
+from napari_mmseg.core.sites.noise import LONGEST_REACH
+from napari_mmseg.corrections.artefacts import find_padding
+from napari_mmseg.corrections.flicker import Flicker
+from napari_mmseg.corrections.local_means import HALO, LocalMeans
+from napari_mmseg.corrections.shading import Shading
+from napari_mmseg.corrections.soft_edges import SoftEdges
+from napari_mmseg.features.grid_features import GridFeatures
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,3 +67,8 @@ class Values(GridFeatures):
 
     def _lit(self, image: Image) -> np.ndarray:
         return image.inside if self.fill is None else image.inside & ~find_padding(image, self.fill)
+
+
+def evens_frames(model: Model) -> bool:
+    """Whether the frames of a time-lapse are brought under one light before the model labels them."""
+    return isinstance(model.features, Values) and model.settings.correct_shading and model.appearance is not None

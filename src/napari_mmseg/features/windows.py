@@ -9,10 +9,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from napari_mmseg.core.colour import Exposure
 from napari_mmseg.core.feature_set import FeatureSet
 from napari_mmseg.core.image import Image
+from napari_mmseg.core.projection import Projection, leading_maps, oriented
 from napari_mmseg.core.settings import Settings
+from napari_mmseg.core.sites.superpixels import Superpixels
 from napari_mmseg.features.colour import colour_maps
-from napari_mmseg.features.projection import Projection, leading_maps, oriented
-from napari_mmseg.sites.superpixels import Superpixels
 
 _SAMPLE = 10_000
 _DIMENSIONS = 8

@@ -17,9 +17,9 @@ from napari_mmseg.features.registry import FEATURE_SETS
 from napari_mmseg.files.atomic import atomic_path
 from napari_mmseg.files.model_version_1 import migrated
 from napari_mmseg.files.records import from_plain, to_plain
-from napari_mmseg.methods.learning.classifier import Classifier
-from napari_mmseg.methods.learning.peaks import Peak
-from napari_mmseg.methods.learning.taught import Taught, Votes
+from napari_mmseg.learning.classifier import Classifier
+from napari_mmseg.learning.peaks import Peak
+from napari_mmseg.learning.taught import Taught, Votes
 
 FORMAT, VERSION = "napari-mmseg model", 2
 _MAX_BYTES = 1 << 27
@@ -73,12 +73,12 @@ def _plain(model: Model) -> dict[str, Any]:
 
 
 def _model(stored: dict[str, Any]) -> Model:
-    classes = tuple(ClassTag(**tag) for tag in stored["classes"])
+    classes = from_plain(tuple[ClassTag, ...], stored["classes"], {})
     n_channels = stored["n_channels"]
     _require(isinstance(n_channels, int) and n_channels > 0, "its channel count is not valid")
     lengths = {"C": n_channels, "J": len(stored["mixture"]["owners"])}
     mixture = from_plain(Mixture, stored["mixture"], lengths)
-    is_matched = 0 < len(mixture) <= MAX_CLASSES and set(mixture.owners) == set(range(len(classes)))
+    is_matched = 0 < len(mixture) <= MAX_CLASSES and set(mixture.component_class) == set(range(len(classes)))
     _require(is_matched, "its classes do not match")
     _require((mixture.weights >= 0).all() and mixture.weights.any(), "its weights are not valid")
     _require((np.linalg.eigvalsh(mixture.covariances) > 0).all(), "a covariance is not positive")

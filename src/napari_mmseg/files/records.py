@@ -2,9 +2,10 @@
 
 An array is annotated with the names of its axes, as in `Annotated[np.ndarray, "J F"]`, followed by `int` if it holds
 whole numbers. Axes with one name have one length throughout a record, and "D..." is any number of axes D.
+A field is stored under its own name, unless its metadata gives another as "stored_as".
 """
 
-from dataclasses import MISSING, fields, is_dataclass
+from dataclasses import MISSING, Field, fields, is_dataclass
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
@@ -14,7 +15,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 def to_plain(value: Any) -> Any:
     if is_dataclass(value):
-        return {field.name: to_plain(getattr(value, field.name)) for field in fields(value)}
+        return {_key(field): to_plain(getattr(value, field.name)) for field in fields(value)}
     if isinstance(value, tuple):
         return [to_plain(item) for item in value]
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
@@ -23,8 +24,8 @@ def to_plain(value: Any) -> Any:
 def from_plain(kind: Any, stored: Any, lengths: dict[str, int], name: str = "") -> Any:
     """A value of this type. `lengths` has the axes that are known, and gains those that are met."""
     if get_origin(kind) in (Union, UnionType):
-        (present,) = set(get_args(kind)) - {NoneType}
-        return None if stored is None else from_plain(present, stored, lengths, name)
+        (kind,) = set(get_args(kind)) - {NoneType}
+        return None if stored is None else from_plain(kind, stored, lengths, name)
     if get_origin(kind) is tuple:
         return tuple(from_plain(get_args(kind)[0], item, lengths, name) for item in stored)
     if get_origin(kind) is Annotated and get_args(kind)[0] is np.ndarray:
@@ -32,12 +33,17 @@ def from_plain(kind: Any, stored: Any, lengths: dict[str, int], name: str = "") 
     if isinstance(kind, type) and is_dataclass(kind):
         hints = get_type_hints(kind, include_extras=True)
         # A field with a default is left out of the files that are older than it.
-        names = [field.name for field in fields(kind) if field.default is MISSING or field.name in stored]
-        return kind(**{name: from_plain(hints[name], stored[name], lengths, name) for name in names})
+        present = [field for field in fields(kind) if field.default is MISSING or _key(field) in stored]
+        keys = {field.name: _key(field) for field in present}
+        return kind(**{name: from_plain(hints[name], stored[key], lengths, key) for name, key in keys.items()})
     try:
         return TypeAdapter(kind, config=ConfigDict(allow_inf_nan=False)).validate_python(stored)
     except ValidationError:
         raise ValueError(f"its {name} is not valid") from None
+
+
+def _key(field: Field) -> str:
+    return field.metadata.get("stored_as", field.name)
 
 
 def _array(stored: Any, lengths: dict[str, int], name: str, axes: str, dtype: type = float) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from napari_mmseg.core.palette import track_colour
+from napari_mmseg.core.palette import class_colour
 from napari_mmseg.files.calibration import TIMES, Calibration
 from napari_mmseg.files.pieces import planes, squares
 
@@ -68,7 +68,7 @@ def rgb_of(colours: Sequence[str]) -> np.ndarray:
 
 def _colour_table(colours: np.ndarray) -> np.ndarray:
     """(3, 256), with black for label 0."""
-    table = rgb_of(["#000000", *map(track_colour, range(255))])
+    table = rgb_of(["#000000", *map(class_colour, range(255))])
     table[1 : len(colours) + 1] = colours[:255]
     return table.T
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from napari_mmseg.core.compiled import map_on_threads
 from napari_mmseg.core.regions import Region, cover, grown
 from napari_mmseg.files.calibration import LENGTHS, TIMES, Calibration
 from napari_mmseg.files.zarr_layout import ZarrLayout, scales_of
+from napari_mmseg.kernels.compiled import map_on_threads
 
 _LABELS = "mmseg"
 _TOP_SIDE = 256  # levels halve until the image is no larger

@@ -16,14 +16,14 @@ from napari_mmseg.core.model import Model
 from napari_mmseg.core.regions import shape_of
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.state import Progress, State
-from napari_mmseg.core.tally import relabel
 from napari_mmseg.gui.fitting import Fit
 from napari_mmseg.gui.geometry import visible_region
 from napari_mmseg.gui.provenance import inputs_script
 from napari_mmseg.gui.result import Result, Teacher
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.source import Source
-from napari_mmseg.gui.strokes import Marks, Taught
+from napari_mmseg.gui.strokes import SparseLabels, Taught
+from napari_mmseg.kernels.tally import relabel
 from napari_mmseg.methods.base import finish
 
 _SMALL_PART = 0.5  # of the image; a larger part on screen is not worth labelling first
@@ -121,7 +121,7 @@ def teach(session: Session, start: Result, taught: Taught, features: str) -> Non
         state = finish(steps)
         yield replace(state, stop_reason=f"with {_share_changed(start.state, state):.2%} of the pixels changed")
 
-    session.start(Fit(source, states, script, start, taught=taught, has_glimpse=first is not None))
+    session.start(Fit(source, states, script, start, taught=taught, has_preview=first is not None))
 
 
 def split(session: Session, start: Result, label: int) -> None:
@@ -143,8 +143,8 @@ def recolour(session: Session, start: Result, label: int, colour: str) -> None:
     session.adopt(start.edited(steering.recolour, label, colour))
 
 
-def toggle_hidden(session: Session, start: Result, track: int) -> None:
-    session.adopt(replace(start, hidden=start.hidden ^ {track}))
+def toggle_hidden(session: Session, start: Result, class_id: int) -> None:
+    session.adopt(replace(start, hidden=start.hidden ^ {class_id}))
 
 
 def set_count(session: Session, start: Result, n_classes: int, amends: bool) -> Result:
@@ -161,13 +161,13 @@ def set_count(session: Session, start: Result, n_classes: int, amends: bool) -> 
 
 def _share_changed(before: State, after: State) -> float:
     """By class, since a new class shifts the labels of others."""
-    labels = {tag.track: label for label, tag in enumerate(after.model.classes, 1)}
-    expected = relabel(before.labels, np.array([0, *(labels.get(tag.track, 0) for tag in before.model.classes)]))
+    labels = {tag.class_id: label for label, tag in enumerate(after.model.classes, 1)}
+    expected = relabel(before.labels, np.array([0, *(labels.get(tag.class_id, 0) for tag in before.model.classes)]))
     return np.count_nonzero(expected != after.labels) / np.count_nonzero(after.labels)
 
 
 def _strokes_on(source: Source, taught: Taught) -> np.ndarray:
-    return next((marks for sheet, marks in taught.items() if sheet.lies_on(source)), Marks()).drawn(source.shape)
+    return next((marks for sheet, marks in taught.items() if sheet.lies_on(source)), SparseLabels()).drawn(source.shape)
 
 
 def _with_refine(script: Script) -> Script:

@@ -11,11 +11,11 @@ from napari_mmseg.analysis.timeline import Timeline
 from napari_mmseg.core.state import Progress, State
 from napari_mmseg.core.workers import connected
 from napari_mmseg.gui.axes import counted
-from napari_mmseg.gui.result import Result, Teacher, View, muted_tracks, view_of
+from napari_mmseg.gui.result import Result, Teacher, View, muted_ids, view_of
 from napari_mmseg.gui.source import Source
 from napari_mmseg.gui.strokes import Taught
 from napari_mmseg.gui.tiles import Pyramid, Tiles
-from napari_mmseg.gui.watching import Remote, watch
+from napari_mmseg.gui.watching import RunControl, watch
 from napari_mmseg.scale.state import TiledState
 
 Update = tuple[View, Result | None]  # the result comes with the last view
@@ -36,7 +36,7 @@ class Fit:
     paced: bool = False
     cluster: str = ""  # the address of a dask scheduler, for tiles
     taught: Taught | None = None  # the strokes that it follows
-    has_glimpse: bool = False  # its first state has new labels for the part on screen alone
+    has_preview: bool = False  # its first state has new labels for the part on screen alone
     lineage: object | None = None  # of the result whose model it applies
     teachers: tuple[Teacher, ...] = ()
 
@@ -46,15 +46,15 @@ class Fit:
         return self.amends or (self.start is not None and self.taught is not None)
 
     def updates(
-        self, run: object, timeline: Timeline[State], remote: Remote, highlighted: Callable[[], Collection[int]]
+        self, run: object, timeline: Timeline[State], control: RunControl, highlighted: Callable[[], Collection[int]]
     ) -> Iterator[Update | Progress | None]:
         hidden = self.start.hidden if self.start else frozenset()
 
         def draw(state: State, number: int, is_last: bool) -> Update:
             result = self._result(state, number, run, hidden) if is_last else None
             state = result.state if result else state
-            muted = muted_tracks(state.model, hidden, highlighted())
-            return view_of(self.source, state, muted, None, is_last, remote.wants_stacks), result
+            muted = muted_ids(state.model, hidden, highlighted())
+            return view_of(self.source, state, muted, None, is_last, control.wants_stacks), result
 
         def keep(state: State) -> None:
             if not isinstance(state, TiledState) and state.nbytes <= timeline.cap:
@@ -62,12 +62,12 @@ class Fit:
 
         with connected(self.cluster) if self.cluster else nullcontext():
             states = iter(self.states())
-            if self.has_glimpse and isinstance(glimpse := next(states), State):
-                yield View(self.source, Frame(glimpse.model, glimpse.history, {"labels": glimpse.labels})), None
-            for update in watch(states, draw, keep, remote, self.paced):
+            if self.has_preview and isinstance(preview := next(states), State):
+                yield View(self.source, Frame(preview.model, preview.history, {"labels": preview.labels})), None
+            for update in watch(states, draw, keep, control, self.paced):
                 result = update[1] if isinstance(update, tuple) else None
                 if result is not None and isinstance(result.state, TiledState):
-                    yield from _label_tiles(result, result.state, remote)
+                    yield from _label_tiles(result, result.state, control)
                 else:
                     yield update
 
@@ -87,15 +87,15 @@ class Fit:
         return result if self.earlier is None else result.named_after(self.earlier)
 
 
-def _label_tiles(result: Result, state: TiledState, remote: Remote) -> Iterator[Update | Progress | None]:
+def _label_tiles(result: Result, state: TiledState, control: RunControl) -> Iterator[Update | Progress | None]:
     pyramid, done = Pyramid(state.image), 0.0
     tiles, refreshed = Tiles(pyramid.levels(), None), time.perf_counter()
-    for done in () if remote.stopped else state.label_all(pyramid):
+    for done in () if control.stopped else state.label_all(pyramid):
         if time.perf_counter() - refreshed > _TILE_REFRESH_SECONDS:
             tiles, refreshed = Tiles(pyramid.levels(), None), time.perf_counter()
         yield replace(view_of(result.source, state, tiles=tiles), progress=Progress("labelling tiles", done)), None
-        yield from remote.wait()
-        if remote.stopped:
+        yield from control.wait()
+        if control.stopped:
             break
     tiles = Tiles(pyramid.levels(), state.frame_moments if done == 1 else None)
     outcome = (

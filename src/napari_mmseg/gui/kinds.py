@@ -20,7 +20,7 @@ class Kind:
     style: dict[str, Any] = field(default_factory=dict)
     shown: bool = False  # when it is first added
     fills: bool = True  # it covers the image, so only one such is shown at a time
-    keepsake: bool = False  # it can be painted on, and stays when another image is segmented
+    persistent: bool = False  # it can be painted on, and stays when another image is segmented
     per_class: bool = False
     black: float = 0  # the share of the pixels that is drawn black, where the style sets no contrast limits
 
@@ -29,8 +29,8 @@ _OPACITY_OVER_GREY, _OPACITY_OVER_COLOUR = 0.45, 0.6
 _PERCENT = {"contrast_limits": (0, 100), "rgb": False}
 _STACK = {"contrast_limits": (0, 1), "rgb": False, "colormap": "viridis"}
 KINDS = {
-    "labels": Kind("labels", Labels, shown=True, keepsake=True),
-    "objects": Kind("objects", Labels, {"opacity": 0.6}, shown=True, keepsake=True),
+    "labels": Kind("labels", Labels, shown=True, persistent=True),
+    "objects": Kind("objects", Labels, {"opacity": 0.6}, shown=True, persistent=True),
     "local_weights": Kind("local weights", Image, {"rgb": True, "contrast_limits": (0, 255)}),
     "global_weights": Kind("global weights", Labels, {"opacity": 1.0}),
     "edge_strength": Kind("edges", Image, {"rgb": False, "blending": "additive"}, fills=False, black=0.85),
@@ -69,7 +69,7 @@ class Content:
             levels = [spread(level) for level in self.data]
             return levels if len(levels) > 1 else levels[0]
         # The user may paint on the layer, and must not paint on the result.
-        return spread(self.data.copy() if kind.keepsake else self.data, kind.per_class)
+        return spread(self.data.copy() if kind.persistent else self.data, kind.per_class)
 
     def title(self, kind: Kind) -> str:
         return f"{self.source.name} {kind.title}"
@@ -91,7 +91,7 @@ def new_layer(kind: Kind, content: Content, visible: bool) -> Layer:
         style["contrast_limits"] = content.value_range(kind)
     layer = kind.layer_type(data, name=content.title(kind), visible=visible, **style)
     if isinstance(layer, Labels):
-        layer.editable = kind.keepsake and not content.is_lazy
+        layer.editable = kind.persistent and not content.is_lazy
     return marked(layer)
 
 
@@ -107,7 +107,7 @@ def refill(layer: Layer, kind: Kind, content: Content) -> None:
     if not np.array_equal(layer.translate, translate):
         layer.translate = translate
     if isinstance(layer, Labels):
-        layer.editable = kind.keepsake and not content.is_lazy
+        layer.editable = kind.persistent and not content.is_lazy
     elif "contrast_limits" not in kind.style:
         layer.contrast_limits_range = layer.contrast_limits = content.value_range(kind)
 

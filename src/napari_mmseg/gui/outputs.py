@@ -92,8 +92,8 @@ class Outputs(QObject):
         painted = (owned for owned in self._owned.values() if owned.layer.data is owned.given and owned.is_edited)
         return [owned.content.source.placement.gathered(owned.given) for owned in painted]
 
-    def is_keepsake(self, layer: Layer) -> bool:
-        kept = (owned for (_, key), owned in self._owned.items() if kind_of(key).keepsake)
+    def is_persistent(self, layer: Layer) -> bool:
+        kept = (owned for (_, key), owned in self._owned.items() if kind_of(key).persistent)
         return any(owned.layer is layer and not owned.content.is_lazy for owned in kept)
 
     def put(self, key: str, content: Content) -> None:
@@ -114,7 +114,7 @@ class Outputs(QObject):
         """Labels and objects stay with their image. The maps' layers go on to the next, since new ones are slow."""
         if image is self._image:
             return
-        for key in [key for owner, key in self._owned if owner is self._image and not kind_of(key).keepsake]:
+        for key in [key for owner, key in self._owned if owner is self._image and not kind_of(key).persistent]:
             if key in LIVE and not self._owned[self._image, key].is_claimed:
                 self._owned[image, key] = self._owned.pop((self._image, key))
             else:
@@ -289,7 +289,7 @@ class Outputs(QObject):
 
 def _is_unchanged(kind: Kind, old: Content, new: Content) -> bool:
     """Renaming a class gives equal labels anew, and must not cost the user what they have painted."""
-    paintable = kind.keepsake and not (old.is_lazy or new.is_lazy)
+    paintable = kind.persistent and not (old.is_lazy or new.is_lazy)
     return old.source is new.source and (old.data is new.data or (paintable and np.array_equal(old.data, new.data)))
 
 

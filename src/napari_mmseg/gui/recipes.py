@@ -19,7 +19,7 @@ from napari_mmseg.gui.panels.pixel_size import set_pixel_size
 from napari_mmseg.gui.reader import ORIGIN, Origin
 from napari_mmseg.gui.source import Source
 from napari_mmseg.gui.task import Task
-from napari_mmseg.methods.matching import channels_by_name
+from napari_mmseg.matching import channels_by_name
 
 
 def recipe_of(source: Source, **fields: Any) -> Recipe:

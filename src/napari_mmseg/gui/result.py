@@ -14,7 +14,7 @@ from napari_mmseg.analysis.script import Code, Script, embedded
 from napari_mmseg.analysis.soft_maps import SoftMaps, sketched_labels
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.moments import frame_moments
-from napari_mmseg.core.palette import track_colour
+from napari_mmseg.core.palette import class_colour
 from napari_mmseg.core.state import Progress, State
 from napari_mmseg.gui.kinds import STACKS
 from napari_mmseg.gui.source import Source
@@ -68,7 +68,7 @@ class Result:
             tag = tags[label - 1]
             if tag.name:
                 result = result.edited(rename, heir, tag.name)
-            if tag.colour != track_colour(tag.track):
+            if tag.colour != class_colour(tag.class_id):
                 result = result.edited(recolour, heir, tag.colour)
         return result
 
@@ -126,9 +126,9 @@ def quick_view(result: Result) -> View:
     return View(result.source, Frame(state.model, state.history, {"labels": labels}))
 
 
-def muted_tracks(model: Model, hidden: Collection[int], highlighted: Collection[int]) -> set[int]:
-    tracks = {tag.track for tag in model.classes}
-    return set(hidden) | (tracks - set(highlighted) if tracks & set(highlighted) else set())
+def muted_ids(model: Model, hidden: Collection[int], highlighted: Collection[int]) -> set[int]:
+    class_ids = {tag.class_id for tag in model.classes}
+    return set(hidden) | (class_ids - set(highlighted) if class_ids & set(highlighted) else set())
 
 
 def class_colours(model: Model, hidden: Collection[int], highlighted: Collection[int], faded: bool) -> list[str]:
@@ -136,8 +136,8 @@ def class_colours(model: Model, hidden: Collection[int], highlighted: Collection
     weights = model.global_weights
     # The root keeps a rare class in sight until it is really on its way out.
     strengths = np.sqrt(weights / weights.max()) if faded else np.ones(len(weights))
-    opacities = dict.fromkeys(muted_tracks(model, hidden, highlighted), _DIMMED) | dict.fromkeys(hidden, 0.0)
+    opacities = dict.fromkeys(muted_ids(model, hidden, highlighted), _DIMMED) | dict.fromkeys(hidden, 0.0)
     return [
-        f"{tag.colour}{round(255 * strength * opacities.get(tag.track, 1)):02x}"
+        f"{tag.colour}{round(255 * strength * opacities.get(tag.class_id, 1)):02x}"
         for tag, strength in zip(model.classes, strengths, strict=True)
     ]

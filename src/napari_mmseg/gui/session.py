@@ -13,10 +13,10 @@ from napari_mmseg.core.state import Progress, State
 from napari_mmseg.gui.fitting import Fit, Update
 from napari_mmseg.gui.kinds import LIVE, MAPS, STACKS, Content
 from napari_mmseg.gui.outputs import Outputs
-from napari_mmseg.gui.result import Result, View, class_colours, muted_tracks, quick_view, view_of
+from napari_mmseg.gui.result import Result, View, class_colours, muted_ids, quick_view, view_of
 from napari_mmseg.gui.strokes import Strokes
 from napari_mmseg.gui.task import Task
-from napari_mmseg.gui.watching import Remote
+from napari_mmseg.gui.watching import RunControl
 
 _UNDO_STEPS, _UNDO_BYTES = 30, 2**31
 
@@ -34,7 +34,7 @@ class Session(QObject):
         self.result: Result | None = None
         self.view: View | None = None
         self.fit: Fit | None = None
-        self.remote = Remote()
+        self.control = RunControl()
         self.has_news = False  # whether the run under way has shown anything yet
         self.progress: Progress | None = None  # of its pass over a large image
         self.highlighted: frozenset[int] = frozenset()
@@ -90,14 +90,14 @@ class Session(QObject):
     def start(self, fit: Fit) -> None:
         self._stop_drawing()
         self.fit, self.has_news, self.progress = fit, False, None
-        self.remote = Remote(wants_stacks=self.remote.wants_stacks)
+        self.control = RunControl(wants_stacks=self.control.wants_stacks)
         run = fit.start.run if fit.start else object()
         if run is not self._timeline_run:
             self._timeline, self._timeline_run = Timeline(), run
         if fit.start is None:
             self.highlighted, self.see_through = frozenset(), None
             self.outputs.start_run(fit.source.layer)
-        work = partial(fit.updates, run, self._timeline, self.remote, lambda: self.highlighted)
+        work = partial(fit.updates, run, self._timeline, self.control, lambda: self.highlighted)
         self._fitting.stream(work, self._receive, newest_only=True)
         self.changed.emit()
 
@@ -116,37 +116,37 @@ class Session(QObject):
     def redo(self) -> None:
         self._travel(self.future, self.past)
 
-    def highlight(self, tracks: Collection[int]) -> None:
-        if frozenset(tracks) == self.highlighted:
+    def highlight(self, class_ids: Collection[int]) -> None:
+        if frozenset(class_ids) == self.highlighted:
             return
-        self.highlighted = frozenset(tracks)
+        self.highlighted = frozenset(class_ids)
         if self.view is not None:
             self._display(self.view)
         if self.settled is not None and self.view is self._settled_view:
             self._redraw(self.settled)
 
-    def show_through(self, track: int | None) -> None:
-        if track != self.see_through:
-            self.see_through = track
+    def show_through(self, class_id: int | None) -> None:
+        if class_id != self.see_through:
+            self.see_through = class_id
             if self.view is not None:
                 self._display(self.view)
 
     def look_back(self, state: State | None) -> None:
         """Show a recorded iteration, or with None the result."""
-        result, stacks, self._looked_at = self.settled, self.remote.wants_stacks, state
+        result, stacks, self._looked_at = self.settled, self.control.wants_stacks, state
         if result is None or self._settled_view is None:
             return
         if state is None:
             self._looking.cancel()
             self._display(self._settled_view)
             return
-        muted = muted_tracks(state.fitted, result.hidden, self.highlighted)
+        muted = muted_ids(state.fitted, result.hidden, self.highlighted)
         # A copy is drawn, so that the timeline does not keep what is computed for it.
         self._looking.call(lambda: view_of(result.source, state.copy(), muted, None, False, stacks), self._display)
 
     def show_stacks(self, wanted: bool) -> None:
         """Keep the posterior and π of each class as layers, which follow whatever is shown."""
-        self.remote.wants_stacks = wanted
+        self.control.wants_stacks = wanted
         for key in () if wanted else STACKS:
             self.outputs.drop(key)
         if self.settled is not None:
@@ -202,8 +202,8 @@ class Session(QObject):
             if is_on_screen:
                 self._display(view)
 
-        muted = muted_tracks(result.state.model, result.hidden, self.highlighted)
-        stacks = self.remote.wants_stacks
+        muted = muted_ids(result.state.model, result.hidden, self.highlighted)
+        stacks = self.control.wants_stacks
         self._drawing.call(lambda: view_of(result.source, result.state, muted, result.tiles, True, stacks), deliver)
 
     def _receive(self, update: Update | Progress) -> None:
@@ -221,7 +221,7 @@ class Session(QObject):
 
     def _on_caught_up(self) -> None:
         if self.has_news and not self.outputs.busy:
-            self.remote.caught_up.set()
+            self.control.caught_up.set()
 
     def _display(self, view: View) -> None:
         self.view = view
@@ -240,7 +240,7 @@ class Session(QObject):
             elif view.is_whole or (view.maps is not None and key != "shading"):
                 self.outputs.drop(key)
         for key in STACKS:
-            if key in pictures and self.remote.wants_stacks:
+            if key in pictures and self.control.wants_stacks:
                 self.outputs.put(key, Content(view.source, pictures[key]))
             elif view.is_whole:
                 self.outputs.drop(key)
@@ -258,4 +258,4 @@ class Session(QObject):
         self.outputs.forget(layer)
         self.strokes.forget(layer)
         if self.fit is not None and layer is self.fit.source.layer:
-            self.remote.stopped = True
+            self.control.stopped = True

@@ -10,7 +10,7 @@ from napari.components import ViewerModel
 from napari.layers import Labels
 
 from napari_mmseg.analysis.comparison import successors
-from napari_mmseg.core.palette import track_colour
+from napari_mmseg.core.palette import class_colour
 from napari_mmseg.core.settings import MAX_CLASSES
 from napari_mmseg.core.state import State
 from napari_mmseg.gui.kinds import label_colours, marked
@@ -18,17 +18,17 @@ from napari_mmseg.gui.result import Result
 from napari_mmseg.gui.source import Source
 
 
-class Marks(NamedTuple):
+class SparseLabels(NamedTuple):
     """A label image that is nearly all 0."""
 
     pixels: np.ndarray = np.zeros(0, int)  # flat indices
     values: np.ndarray = np.zeros(0, np.uint8)
 
-    def equals(self, other: "Marks") -> bool:
+    def equals(self, other: "SparseLabels") -> bool:
         return all(map(np.array_equal, self, other))
 
-    def renumbered(self, lookup: np.ndarray) -> "Marks":
-        return Marks(self.pixels, lookup[self.values])
+    def renumbered(self, lookup: np.ndarray) -> "SparseLabels":
+        return SparseLabels(self.pixels, lookup[self.values])
 
     def drawn(self, shape: tuple[int, ...]) -> np.ndarray:
         labels = np.zeros(shape, np.uint8)
@@ -36,7 +36,7 @@ class Marks(NamedTuple):
         return labels
 
 
-class Sheet:
+class StrokeLayer:
     """The strokes on one image, as a layer."""
 
     def __init__(self, source: Source) -> None:
@@ -45,14 +45,14 @@ class Sheet:
         self.layer = marked(Labels(data, name=f"{source.name} strokes", opacity=1.0, **keywords))
         self.layer.brush_size = max(3, min(source.shape[-2:]) // 80)
         self._colours: list[str] = []
-        self.seen = Marks()  # as they were when last looked at, which tells the user's changes from ours
+        self.seen = SparseLabels()  # as they were when last looked at, which tells the user's changes from ours
 
     def lies_on(self, source: Source) -> bool:
         return self.source.has_pixels_of(source) and self.source.placement.matches(source.placement)
 
-    def read(self) -> Marks:
+    def read(self) -> SparseLabels:
         pixels = np.flatnonzero(self._painted)
-        return Marks(pixels, self._painted.ravel()[pixels])
+        return SparseLabels(pixels, self._painted.ravel()[pixels])
 
     def add(self, labels: np.ndarray) -> None:
         """Of the source's shape. As with a stroke, napari can undo it."""
@@ -67,7 +67,7 @@ class Sheet:
     def clear(self) -> None:
         self.layer.data_setitem(np.nonzero(self.layer.data), 0)
 
-    def renumber(self, lookup: np.ndarray, applied: Marks, restored: Marks) -> None:
+    def renumber(self, lookup: np.ndarray, applied: SparseLabels, restored: SparseLabels) -> None:
         """`restored` takes the place of `applied`. What was painted or erased since that goes through the lookup."""
         now, shape, layer = self.read(), self._painted.shape, self.layer
         layer.selected_label = int(lookup[layer.selected_label]) or layer.selected_label
@@ -82,7 +82,7 @@ class Sheet:
         layer.refresh()
 
 
-Taught = Mapping[Sheet, Marks]  # the strokes that a fit was given
+Taught = Mapping[StrokeLayer, SparseLabels]  # the strokes that a fit was given
 
 
 @dataclass(eq=False)
@@ -90,10 +90,10 @@ class StrokeSet:
     """The sheets that train one model. Their values are the labels of `basis`, and higher ones are new classes."""
 
     basis: Result | None  # None before any run
-    sheets: list[Sheet] = field(default_factory=list)
+    sheets: list[StrokeLayer] = field(default_factory=list)
     _applied: "WeakKeyDictionary[Result, Taught]" = field(default_factory=WeakKeyDictionary)
 
-    def sheet_on(self, source: Source) -> Sheet | None:
+    def sheet_on(self, source: Source) -> StrokeLayer | None:
         return next((sheet for sheet in self.sheets if sheet.lies_on(source)), None)
 
     def values(self) -> set[int]:
@@ -103,7 +103,7 @@ class StrokeSet:
     def colours(self) -> list[str]:
         """Of the values from 1. A new class is painted in the colour that it will get."""
         if self.basis is None:
-            return [track_colour(track) for track in range(MAX_CLASSES)]
+            return [class_colour(class_id) for class_id in range(MAX_CLASSES)]
         model = self.basis.state.model
         return [*model.colours, *(tag.colour for tag in model.spare_tags(MAX_CLASSES - len(model.classes)))]
 
@@ -126,7 +126,7 @@ class StrokeSet:
         if anchor is not result:
             self._applied[result] = {sheet: marks.renumbered(onward) for sheet, marks in earlier.items()}
         for sheet in self.sheets:
-            sheet.renumber(lookup, applied.get(sheet, Marks()), self._applied[result].get(sheet, Marks()))
+            sheet.renumber(lookup, applied.get(sheet, SparseLabels()), self._applied[result].get(sheet, SparseLabels()))
             sheet.recolour(self.colours())
 
     def take_as_applied(self) -> None:
@@ -156,16 +156,16 @@ class Strokes:
         self._sets: list[StrokeSet] = []
         self.current = StrokeSet(None)
 
-    def begin(self, source: Source) -> Sheet:
+    def begin(self, source: Source) -> StrokeLayer:
         """Strokes on an image that has not been run."""
         unrun = (known for known in self._sets if known.basis is None and known.sheet_on(source))
         self._turn_to(next(unrun, StrokeSet(None)), source)
         return self.sheet(source)
 
-    def sheet(self, source: Source) -> Sheet:
+    def sheet(self, source: Source) -> StrokeLayer:
         """That of the current set on this image, which is added if there is none."""
         if (sheet := self.current.sheet_on(source)) is None:
-            self.current.sheets.append(sheet := Sheet(source))
+            self.current.sheets.append(sheet := StrokeLayer(source))
             self._sets += [self.current] * (self.current not in self._sets)
             sheet.recolour(self.current.colours())
             self._layers.append(sheet.layer)
@@ -183,7 +183,7 @@ class Strokes:
             self.current.follow(result, taught)
 
     @property
-    def sheets(self) -> list[Sheet]:
+    def sheets(self) -> list[StrokeLayer]:
         return [sheet for known in self._sets for sheet in known.sheets]
 
     def forget(self, layer: object) -> None:
@@ -198,7 +198,7 @@ class Strokes:
             sheet.layer.visible = False
 
 
-def _values(marks: Iterable[Marks]) -> set[int]:
+def _values(marks: Iterable[SparseLabels]) -> set[int]:
     return {value for each in marks for value in np.unique(each.values).tolist()}
 
 
@@ -206,7 +206,9 @@ def _heirs(before: Result, after: Result) -> dict[int, int]:
     """For each label that has one, that of the same class in a later result."""
     old, new = before.state, after.state
     if old.maps is new.maps:  # renamed or merged, so that every component is still there
-        return dict(zip((old.model.owners + 1).tolist(), (new.model.owners + 1).tolist(), strict=True))
+        return dict(
+            zip((old.model.component_class + 1).tolist(), (new.model.component_class + 1).tolist(), strict=True)
+        )
     if before.lineage is after.lineage:
         return _by_track(old, new)
     # Tracks mean nothing from one run to the next, so a class is followed by the pixels that it had.
@@ -218,8 +220,8 @@ def _heirs(before: Result, after: Result) -> dict[int, int]:
 
 
 def _by_track(old: State, new: State) -> dict[int, int]:
-    labels = {tag.track: label for label, tag in enumerate(new.model.classes, 1)}
-    return {label: labels[tag.track] for label, tag in enumerate(old.model.classes, 1) if tag.track in labels}
+    labels = {tag.class_id: label for label, tag in enumerate(new.model.classes, 1)}
+    return {label: labels[tag.class_id] for label, tag in enumerate(old.model.classes, 1) if tag.class_id in labels}
 
 
 def _lookup(heirs: dict[int, int], result: Result, used: set[int]) -> np.ndarray:

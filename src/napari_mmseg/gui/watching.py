@@ -19,7 +19,7 @@ _ADDING_LAYERS = 5.0  # the longest wait for the first picture, which napari tak
 
 
 @dataclass
-class Remote:
+class RunControl:
     """The user's wishes, and how far the screen has got. The main thread sets them."""
 
     paused: bool = False
@@ -41,7 +41,7 @@ def watch(
     run: Iterable[State | Progress],
     draw: Callable[[State, int, bool], T],
     keep: Callable[[State], object],
-    remote: Remote,
+    control: RunControl,
     paced: bool,
 ) -> Iterator[T | Progress | None]:
     """`draw(state, its number from 1, whether it is the last)` for the states that there is time to show.
@@ -54,8 +54,8 @@ def watch(
         if isinstance(step, Progress):
             if step.fraction < 1:
                 yield step
-                yield from remote.wait()
-            if remote.stopped:
+                yield from control.wait()
+            if control.stopped:
                 if state is None:
                     raise ValueError("Stopped before the first iteration.")
                 yield draw(state, number, True)
@@ -70,23 +70,23 @@ def watch(
         fitting += now - since if number > 1 else 0  # the first may have waited for the compiler
         hold, budget = (_STEP_HOLD, _STEP_BUDGET) if state.n_classes == n_classes else (_PRUNING_HOLD, _PRUNING_BUDGET)
         drawn = drawing <= budget * (1 if paced else _UNPACED_SHARE) + fitting / 2
-        remote.caught_up.clear()
+        control.caught_up.clear()
         yield draw(state, number, False) if drawn else None
         drawing += time.perf_counter() - now if number > 1 else 0
         if paced and number == 1:
-            remote.caught_up.wait(_ADDING_LAYERS)
+            control.caught_up.wait(_ADDING_LAYERS)
             time.sleep(hold)
         elif paced and drawn and (left := budget - waited - drawing) > 0:
             now = time.perf_counter()
-            remote.caught_up.wait(left)
+            control.caught_up.wait(left)
             time.sleep(max(0.0, since + hold - time.perf_counter()))
             waited += time.perf_counter() - now
         n_classes = state.n_classes
-        if remote.paused:
+        if control.paused:
             if not drawn:
                 yield draw(state, number, False)
-            yield from remote.wait()
-        if remote.stopped:
+            yield from control.wait()
+        if control.stopped:
             yield draw(state, number, True)
             return
         since = time.perf_counter()

@@ -1,14 +1,11 @@
 """The ways to fit an image. Each preset names one."""
 
-from napari_mmseg.core.model import Model
 from napari_mmseg.core.presets import PRESETS
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.methods.base import Method
 from napari_mmseg.methods.cues import OnCue, farthest, highest, lowest, outstanding
 from napari_mmseg.methods.default.method import Default
 from napari_mmseg.methods.harmony import Harmony
-from napari_mmseg.methods.learning.method import Learning
-from napari_mmseg.methods.learning.taught import Taught
 from napari_mmseg.methods.paper import PaperOnPixels, PaperOnSuperpixels
 from napari_mmseg.methods.photo.method import Photo
 from napari_mmseg.methods.texture.method import Textures
@@ -34,9 +31,3 @@ METHODS: dict[str, Method] = {
 
 def method_for(settings: Settings) -> Method:
     return METHODS[PRESETS[settings.preset].method]
-
-
-def method_of(model: Model) -> Method:
-    """The one that labels with this model."""
-    method = method_for(model.settings)
-    return Learning(method) if isinstance(model.features, Taught) else method

@@ -13,12 +13,15 @@ from napari_mmseg.core.kmeans import kmeans, lloyd, nearest
 from napari_mmseg.core.mixture import Mixture
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.presets import PRESETS
+from napari_mmseg.core.projection import Projection, oriented
 from napari_mmseg.core.regions import Region, relative
 from napari_mmseg.core.settings import Settings
+from napari_mmseg.core.sites.overview import overview_of
+from napari_mmseg.core.sites.sample import Sample, draw_sample
 from napari_mmseg.core.state import Hierarchy
+from napari_mmseg.corrections.artefacts import find_fill, find_padding
 from napari_mmseg.features.cued import Cued, measure_cue
 from napari_mmseg.features.cues import CUES
-from napari_mmseg.features.projection import Projection, oriented
 from napari_mmseg.methods.base import Stage
 from napari_mmseg.methods.descent import by_lifetime, descend, go_back
 from napari_mmseg.methods.fitting import Fit, Log
@@ -26,9 +29,6 @@ from napari_mmseg.methods.hierarchy import hierarchy_of
 from napari_mmseg.methods.labelling import Labeller
 from napari_mmseg.methods.mixture import MixtureMethod
 from napari_mmseg.methods.residual import Residual, ResidualCriterion
-from napari_mmseg.sites.artefacts import find_fill, find_padding
-from napari_mmseg.sites.overview import overview_of
-from napari_mmseg.sites.sample import Sample, draw_sample
 
 R = TypeVar("R")
 
@@ -57,16 +57,16 @@ class OnCue(MixtureMethod):
         fit = yield from _prepared(raster, self.cue, settings, log)
         is_grouped = self.apart is not None and settings.n_classes in (None, 2)
         count = self.count if is_grouped else settings.n_classes or self.count
-        points = np.ascontiguousarray(fit.planes.values[:, fit.grid.some(fit.grid.inside, _POINTS)].T, float)
+        points = np.ascontiguousarray(fit.planes.values[:, fit.grid.subsample(fit.grid.inside, _POINTS)].T, float)
         start = _start(points, max(count, settings.max_classes), fit.floor, settings.seed)
         fit.start(start, fit.smoothing(_BLUR_STEPS, _STRENGTH))
         criterion = ResidualCriterion(fit.planes, fit.floor, settings.epsilon)
-        levels = yield from descend(fit, criterion, partial(_hand_over, points), _SETTLING_SWEEPS)
+        levels = yield from descend(fit, criterion, partial(_drop_component, points), _SETTLING_SWEEPS)
         level = next(level for level in levels if len(level) <= count)
         go_back(fit, level, level.smoothing)
         if self.apart is not None and is_grouped and len(level) > 2:
             is_apart = self.apart(level.mixture.means[:, 0], points[:, 0])
-            fit.field.mixture = replace(level.mixture, owners=is_apart.astype(int))
+            fit.field.mixture = replace(level.mixture, component_class=is_apart.astype(int))
             log.event += ", joined into 2"
         return fit, hierarchy_of(fit, levels, fit.mixture.n_classes)
 
@@ -108,7 +108,7 @@ class _CueFit(Fit):
 
     @cached_property
     def _slopes(self) -> np.ndarray:
-        sites = self.grid.some(self.grid.inside, _POINTS)
+        sites = self.grid.subsample(self.grid.inside, _POINTS)
         features, values = self.planes.values[:, sites].T, self.plain.intensity[self.grid.unravel(sites)].astype(float)
         return np.linalg.lstsq((features - features.mean(axis=0)).astype(float), values - values[0])[0]
 
@@ -176,7 +176,7 @@ def _start(points: np.ndarray, count: int, floor: np.ndarray, seed: int) -> Mixt
     return by_lifetime(mixture, np.bincount(clusters, minlength=len(centres)))
 
 
-def _hand_over(points: np.ndarray, mixture: Mixture, residual: Residual) -> Mixture:
+def _drop_component(points: np.ndarray, mixture: Mixture, residual: Residual) -> Mixture:
     """Without the pruned class, and with the means moved by Lloyd's iteration to share out the points."""
     left = mixture.subset(np.flatnonzero(mixture.weights))
     return replace(left, means=lloyd(points, left.means))

@@ -53,7 +53,7 @@ class Level(Generic[A]):
 
 
 def descend(
-    fit: Fit, criterion: Criterion[A], hand_over: Callable[[Mixture, A], Mixture], settling: int
+    fit: Fit, criterion: Criterion[A], drop_component: Callable[[Mixture, A], Mixture], settling: int
 ) -> Stage[list[Level[A]]]:
     """From where the fit stands, a level per count down to 1. Without global weights, nothing can be pruned.
 
@@ -68,7 +68,7 @@ def descend(
             if leaving is not None and step <= fading:
                 fit.sweep(leaving, step / fading)
                 if step == fading:
-                    fit.start(hand_over(fit.mixture, levels[-1].assessment), fit.field.smoothing)
+                    fit.start(drop_component(fit.mixture, levels[-1].assessment), fit.field.smoothing)
                 is_done = step >= allowed
             else:
                 is_done = fit.sweep() or step >= min(allowed, fading + settling)
@@ -97,7 +97,7 @@ def go_back(fit: Fit, level: Level, smoothing: Smoothing, mixture: Mixture | Non
 
 def by_lifetime(mixture: Mixture, sizes: np.ndarray) -> Mixture:
     """With the classes that are likely to last longest numbered first, since the first colours differ most."""
-    owners = np.zeros(len(mixture), int)
+    component_class = np.zeros(len(mixture), int)
     for left, (_, gone) in zip(range(len(mixture) - 1, 0, -1), ward_merges(mixture.means, sizes), strict=True):
-        owners[gone] = left
-    return Mixture(mixture.means, mixture.covariances, mixture.weights, owners, mixture.shrinkage)
+        component_class[gone] = left
+    return Mixture(mixture.means, mixture.covariances, mixture.weights, component_class, mixture.shrinkage)

@@ -11,13 +11,13 @@ from napari_mmseg.core.mahalanobis import squared_lengths
 from napari_mmseg.core.maps import Maps
 from napari_mmseg.core.mixture import MOST_SWEEPS, Mixture, Smoothing
 from napari_mmseg.core.model import Model
+from napari_mmseg.core.sites.sample import Sample
 from napari_mmseg.core.state import Progress, State
-from napari_mmseg.features.planes import GridFeatures
+from napari_mmseg.features.grid_features import GridFeatures
 from napari_mmseg.methods.labelling import AppliedMaps, Labeller
 from napari_mmseg.mm.line_process import edge_scale, weighted_grid
 from napari_mmseg.mm.mean_field import MeanField
 from napari_mmseg.mm.pooled import holding_counts, update_gaussians, update_weights
-from napari_mmseg.sites.sample import Sample
 
 LIMIT_REACHED = "reached the iteration limit"
 POLISH_SWEEPS = 12
@@ -99,8 +99,10 @@ class Fit:
     def state(self, objective: float = np.nan) -> State:
         """That after the last sweep, which it records in the log."""
         counts, before = dict[int, float](), self.template.refitted(self._before)
-        for tag, count in zip(before.classes, np.bincount(before.owners, self._prior_counts).tolist(), strict=True):
-            counts |= {tag.track: count} if count else {}
+        for tag, count in zip(
+            before.classes, np.bincount(before.component_class, self._prior_counts).tolist(), strict=True
+        ):
+            counts |= {tag.class_id: count} if count else {}
         maps, model = self.view(self.field, is_passing=True)
         return State(self.labeller.image, maps, model, self.log.record(objective, model, counts))
 
@@ -154,15 +156,15 @@ class Fit:
 
     def _update(self, field: MeanField, leaving: int | None = None, pressure: float = 0) -> tuple[np.ndarray, float]:
         """Returns the counts that it used, and how far a mean moved at most, in standard deviations."""
-        before, (moments, exposures) = field.mixture, field.gather()
+        before, (moments, weight_denominators) = field.mixture, field.gather()
         mixture, counts = update_gaussians(before, moments, self.floor), np.zeros(len(before))
         if self.settings.use_global_weights:
             even = self.evenness * self.grid.n_sites
-            exposures = exposures + even * len(before)  # λ, which makes ω sum to 1 under that prior
-            counts = even + holding_counts(before, moments.counts + even, exposures)
+            weight_denominators = weight_denominators + even * len(before)  # λ, which makes ω sum to 1 under that prior
+            counts = even + holding_counts(before, moments.counts + even, weight_denominators)
             if leaving is not None:
                 counts[leaving] = (1 - pressure) * even - pressure * max(moments.counts[leaving], 1e-30)
-            mixture = replace(mixture, weights=update_weights(moments.counts, exposures, counts))
+            mixture = replace(mixture, weights=update_weights(moments.counts, weight_denominators, counts))
         field.mixture = mixture
         moves = mixture.means - before.means
         squares = squared_lengths(moves, mixture.covariances)
@@ -171,7 +173,7 @@ class Fit:
     @cached_property
     def _brightness(self) -> np.ndarray:
         """(F,) the slope of the intensity in each feature."""
-        sites = self.grid.some(self.grid.inside, _POINTS)
+        sites = self.grid.subsample(self.grid.inside, _POINTS)
         features = self.planes.values[:, sites].T.astype(float)
         values = self.sample.image.intensity[self.grid.unravel(sites)].astype(float)
         return np.linalg.lstsq(features - features.mean(axis=0), values - values[0])[0]

@@ -35,7 +35,7 @@ class Harmony(Method):
         windows = model.feature_set().transform(start.image, model.settings)
         points = harmony.without_outliers(windows.points)
         shares = harmony.compete(harmony.log_joint(model.mixture, harmony.quadratic_terms(points.T)))[1]
-        yield from _run(windows, points, shares, model.owners, model, start.history)
+        yield from _run(windows, points, shares, model.component_class, model, start.history)
 
     def apply(self, image: Image, model: Model) -> Iterator[State]:
         features, (gaussians, parents) = model.feature_set(), gaussians_of(model)
@@ -46,18 +46,25 @@ class Harmony(Method):
 
 
 def _run(
-    windows: WindowFeatures, points: np.ndarray, shares: np.ndarray, owners: np.ndarray, model: Model, history: History
+    windows: WindowFeatures,
+    points: np.ndarray,
+    shares: np.ndarray,
+    component_class: np.ndarray,
+    model: Model,
+    history: History,
 ) -> Iterator[State]:
     """From the (K, N) shares of components with these owners."""
     settings, image = model.settings, windows.superpixels.image
     finds_count = settings.n_classes is None
     for step in harmony.learn(points, shares, _FREEDOM_PER_POINT * len(points), settings.max_iterations, finds_count):
-        fitted = model.refitted(replace(step.components, owners=owners[step.components.owners]))
+        fitted = model.refitted(
+            replace(step.components, component_class=component_class[step.components.component_class])
+        )
         maps = VotedMaps(windows.superpixels, windows.frames, step.components, keeps_all=not finds_count)
         history = history.recorded(step.harmony, fitted)
         if not (step.stop_reason and finds_count):
             yield State(image, maps, fitted, history, step.stop_reason)
             continue
         yield State(image, maps, fitted, history)
-        final_maps, final = final_classes(maps, fitted, first_free_track=len(shares))
+        final_maps, final = final_classes(maps, fitted, first_free_id=len(shares))
         yield State(image, final_maps, final, history.recorded(step.harmony, final), step.stop_reason)

@@ -22,7 +22,7 @@ class _Levels:
         maps, model = self.known[min(known for known in self.known if known >= count)]()
         if len(model.classes) == count:
             return maps, model
-        members, groups = np.eye(len(model.classes))[model.owners].T, np.arange(len(model.classes))
+        members, groups = np.eye(len(model.classes))[model.component_class].T, np.arange(len(model.classes))
         means = members @ model.mixture.means / members.sum(axis=1, keepdims=True)
         for kept, gone in ward_merges(means, model.global_weights)[: len(groups) - count]:
             groups[groups == gone] = kept

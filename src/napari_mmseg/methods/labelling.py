@@ -13,11 +13,11 @@ from napari_mmseg.core.image import Image, at
 from napari_mmseg.core.maps import Maps
 from napari_mmseg.core.mixture import Mixture, Smoothing
 from napari_mmseg.core.settings import Settings
-from napari_mmseg.features.planes import GridFeatures, Planes
+from napari_mmseg.core.sites.grid import Planes, reaches
+from napari_mmseg.core.sites.sample import block_sums
+from napari_mmseg.features.grid_features import GridFeatures
 from napari_mmseg.methods.lifting import LiftedMaps
 from napari_mmseg.mm.mean_field import FieldMaps, MeanField
-from napari_mmseg.sites.grid import reaches
-from napari_mmseg.sites.sample import block_sums
 
 _SKETCH_SITES = 1 << 18
 _LIFTING_BLUR = Smoothing(blur_steps=3)  # a σ of one cell

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from napari_mmseg.core.maps import Maps
-from napari_mmseg.sites.cells import Cells
+from napari_mmseg.core.sites.cells import Cells
 
 
 @dataclass(eq=False)

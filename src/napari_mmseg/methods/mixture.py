@@ -86,14 +86,14 @@ def polish(fit: Fit) -> Iterator[State]:
     """Let the fit settle, and take it back if that empties a class."""
     mixture, labels = fit.mixture, fit.field.labels()
     yield from fit.settle()
-    if len(_held(fit.field.labels(), mixture.owners)) < len(_held(labels, mixture.owners)):
+    if len(_held(fit.field.labels(), mixture.component_class)) < len(_held(labels, mixture.component_class)):
         fit.start(mixture, fit.field.smoothing, labels)
         fit.log.event = "back to where no class was empty"
 
 
-def _held(labels: np.ndarray, owners: np.ndarray) -> np.ndarray:
+def _held(labels: np.ndarray, component_class: np.ndarray) -> np.ndarray:
     """The classes that hold a site."""
-    return np.unique(owners[np.bincount(labels, minlength=len(owners) + 1)[1:] > 0])
+    return np.unique(component_class[np.bincount(labels, minlength=len(component_class) + 1)[1:] > 0])
 
 
 def _label(fit: Fit, hierarchy: Hierarchy | None, count: int | None, start: State | None = None) -> Iterator[State]:
@@ -119,11 +119,15 @@ def _label(fit: Fit, hierarchy: Hierarchy | None, count: int | None, start: Stat
 
 def _with_count(labeller: Labeller, state: State, count: int | None) -> State:
     """Smoothing can empty a class that the image has no use for. A given count is then made up by splitting others."""
-    model, owners = state.fitted, state.fitted.owners
-    is_held = (np.bincount(owners, state.maps.totals(state.image, len(owners))[0]) > 0)[owners]
+    model, component_class = state.fitted, state.fitted.component_class
+    is_held = (np.bincount(component_class, state.maps.totals(state.image, len(component_class))[0]) > 0)[
+        component_class
+    ]
     if not is_held.all() and state.settings.use_global_weights:
         nearest = np.square(model.mixture.means[:, None] - model.mixture.means[is_held]).sum(axis=2).argmin(axis=1)
-        state = replace(state, fitted=model.reassigned(np.where(is_held, owners, owners[is_held][nearest])))
+        state = replace(
+            state, fitted=model.reassigned(np.where(is_held, component_class, component_class[is_held][nearest]))
+        )
     while state.n_classes < (count or 0) and len(state.fitted.mixture) < MAX_CLASSES:
         if (divided := split_component(labeller, state)) is None:
             break

@@ -10,10 +10,10 @@ import scipy
 from napari_mmseg.core.history import History
 from napari_mmseg.core.image import Image, at, sample_sites
 from napari_mmseg.core.model import Model
+from napari_mmseg.core.projection import project_points, standardising
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.state import State
 from napari_mmseg.features.colour import Colour, Medoids
-from napari_mmseg.features.projection import project_points, standardising
 from napari_mmseg.features.values import Values
 from napari_mmseg.methods.base import Method
 from napari_mmseg.mm.ascent import ascend, paper_prior, paper_start, starting_parameters

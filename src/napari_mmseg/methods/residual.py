@@ -10,12 +10,12 @@ from functools import cached_property
 
 import numpy as np
 
-from napari_mmseg.core.compiled import kernel
 from napari_mmseg.core.kmeans import cheapest_merge
 from napari_mmseg.core.mixture import Mixture
-from napari_mmseg.features.noise import stripe_gain, white_noise
-from napari_mmseg.features.planes import Planes
-from napari_mmseg.sites.diffusion import diffuse
+from napari_mmseg.core.sites.diffusion import diffuse
+from napari_mmseg.core.sites.grid import Planes
+from napari_mmseg.core.sites.noise import stripe_gain, white_noise
+from napari_mmseg.kernels.compiled import kernel
 
 BLUR_STEPS = 10  # σ = 2 pixels
 # With one feature, so that a small, distinct class outlasts the halves of a large one. With several, it would keep the
@@ -95,7 +95,7 @@ class ResidualCriterion:
         blurred_means = sums[1:] / sizes[:, None]
         kept, gone = cheapest_merge(blurred_means, sizes, _SIZE_POWER if len(self.features) == 1 else 1)
         if 4 * sizes[gone] > sizes[kept]:  # Either can go. The first numbers stay, whose colours differ most.
-            kept, gone = sorted((kept, gone), key=lambda j: mixture.owners[j])
+            kept, gone = sorted((kept, gone), key=lambda j: mixture.component_class[j])
         blurred_gap, gap = (np.linalg.norm(means[kept] - means[gone]) for means in (blurred_means, mixture.means))
         are_mixed = bool(blurred_gap < _MIXED * gap)
         return Residual(misfit, self.price(mixture.n_classes), excesses, sizes, kept, gone, are_mixed)

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from napari_mmseg.features.planes import Planes
-from napari_mmseg.sites.grid import Grid
+from napari_mmseg.core.sites.grid import Grid, Planes
 
 _POINTS = 1 << 15
 _STEEPER = 2.5
@@ -29,7 +28,7 @@ def rim_classes(planes: Planes, blurred: np.ndarray, labels: np.ndarray, means: 
             sides = touches[j, places < places[j]].sum(), touches[j, places > places[j]].sum()
             between = 0 < places[j] < 1 and aside < _ON_THE_WAY * np.linalg.norm(way)
             if between and min(sides) > _CONTACT * sum(sides) and not rims[j]:
-                values = (planes.values[:, grid.some(labels == j + 1, _POINTS)].T - means[a]) @ way / (way @ way)
+                values = (planes.values[:, grid.subsample(labels == j + 1, _POINTS)].T - means[a]) @ way / (way @ way)
                 # The pixels along a sharp edge take only a few values, so a peak says nothing of so thin a class.
                 is_thin = touches[j].sum() < _THIN * len(grid.axes) * sum(sides)
                 rims[j] = is_thin or not _has_peak(values, places, places[j])
@@ -51,7 +50,7 @@ def cohesion(grid: Grid, members: np.ndarray) -> float:
 
 def contacts(grid: Grid, labels: np.ndarray, n_classes: int) -> np.ndarray:
     """(K, K): how many of a sample of links join each two classes."""
-    sites, counts = grid.some(grid.inside, _POINTS), np.zeros((n_classes + 1) ** 2)
+    sites, counts = grid.subsample(grid.inside, _POINTS), np.zeros((n_classes + 1) ** 2)
     for linked, stride in zip(grid.links, grid.strides, strict=True):
         pairs = labels[sites].astype(int) * (n_classes + 1) + labels[sites + stride * linked[sites]]
         counts += np.bincount(pairs, minlength=len(counts))
@@ -61,7 +60,7 @@ def contacts(grid: Grid, labels: np.ndarray, n_classes: int) -> np.ndarray:
 
 def _slopes(grid: Grid, blurred: np.ndarray, labels: np.ndarray, n_classes: int) -> np.ndarray:
     """Each class's median gradient."""
-    sites = grid.some(grid.inside, _POINTS)
+    sites = grid.subsample(grid.inside, _POINTS)
     squares = np.zeros(len(sites))
     for linked, stride, coupling in zip(grid.links, grid.strides, grid.couplings, strict=True):
         ahead, behind = sites + stride * linked[sites], sites - stride * linked[sites - stride]

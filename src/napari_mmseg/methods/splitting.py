@@ -7,9 +7,9 @@ import numpy as np
 
 from napari_mmseg.core.kmeans import kmeans, nearest
 from napari_mmseg.core.maps import Maps
+from napari_mmseg.core.sites.diffusion import diffuse
 from napari_mmseg.core.state import State
 from napari_mmseg.methods.labelling import Labeller
-from napari_mmseg.sites.diffusion import diffuse
 
 _POINTS = 8192
 _LEAST_BLUR_STEPS = 3  # the halves are closer than the classes that the blur was chosen for
@@ -23,7 +23,7 @@ def split_component(labeller: Labeller, state: State, component: int | None = No
     steps = max(model.smoothing.blur_steps, round(_LEAST_BLUR_STEPS * model.settings.effective_smoothness**2))
     # Within each component, so that neither half is the mere rim of another.
     blurred = diffuse(grid.within(components), labeller.planes.values, steps)
-    sites = grid.some(components if component is None else components == component + 1, _POINTS)
+    sites = grid.subsample(components if component is None else components == component + 1, _POINTS)
     points = np.ascontiguousarray(blurred[:, sites].T, float)
     halvings = [_halve(points[components[sites] == j + 1]) for j in range(len(model.mixture))]
     j = max(range(len(halvings)), key=lambda j: halvings[j][0])
@@ -34,7 +34,7 @@ def split_component(labeller: Labeller, state: State, component: int | None = No
     lean = grid.shaped((goes - stays).astype(np.float32) @ blurred - np.float32((goes - stays) @ (goes + stays) / 2))
     side = (lean if cells is None else cells.lifted(lean)) > 0
     mixture = model.mixture.subset(np.append(np.arange(len(model.mixture)), j))
-    mixture.means[[j, -1]], mixture.owners[-1] = (stays, goes), state.n_classes
+    mixture.means[[j, -1]], mixture.component_class[-1] = (stays, goes), state.n_classes
     mixture.weights[[j, -1]] *= 1 - share, share
     return replace(state, maps=SplitMaps(maps, j, len(mixture), side), fitted=model.refitted(mixture))
 

@@ -8,17 +8,17 @@ import numpy as np
 
 from napari_mmseg.core.image import Image, Raster
 from napari_mmseg.core.moments import deviations
+from napari_mmseg.core.projection import Projection, balancing, project
+from napari_mmseg.core.sites.grid import Grid
+from napari_mmseg.core.sites.noise import noise_reach, rounding_errors
+from napari_mmseg.core.sites.overview import Overview, overview_of
+from napari_mmseg.core.sites.sample import Sample, draw_sample
 from napari_mmseg.core.state import Progress
-from napari_mmseg.features.flicker import Flicker, estimate_flicker
-from napari_mmseg.features.noise import noise_reach, rounding_errors
-from napari_mmseg.features.planes import GridFeatures
-from napari_mmseg.features.projection import Projection, balancing, project
+from napari_mmseg.corrections.artefacts import find_fill, find_hot_pixels, find_padding, is_drawing
+from napari_mmseg.corrections.flaws import Flaw, find_flaws
+from napari_mmseg.corrections.flicker import Flicker, estimate_flicker
+from napari_mmseg.features.grid_features import GridFeatures
 from napari_mmseg.features.values import Values
-from napari_mmseg.sites.artefacts import find_fill, find_hot_pixels, find_padding, is_drawing
-from napari_mmseg.sites.flaws import Flaw, find_flaws
-from napari_mmseg.sites.grid import Grid
-from napari_mmseg.sites.overview import Overview, overview_of
-from napari_mmseg.sites.sample import Sample, draw_sample
 
 Flaws = Literal["all", "sure", "none"]
 
@@ -122,7 +122,7 @@ class _Look(NamedTuple):
 
 
 def _points(grid: Grid, values: np.ndarray) -> np.ndarray:
-    return values[:, grid.some(grid.inside, _POINTS)].astype(np.float64)
+    return values[:, grid.subsample(grid.inside, _POINTS)].astype(np.float64)
 
 
 def rounding_floor(grid: Grid, values: np.ndarray, features: GridFeatures) -> np.ndarray:

@@ -44,7 +44,13 @@ class Iteration:
 def starting_parameters(mixture: Mixture, n_directions: int) -> Parameters:
     scales, freedoms = (np.full((len(mixture), n_directions), value) for value in (_START_SCALE, _START_FREEDOM))
     return Parameters(
-        mixture.means, mixture.covariances, mixture.weights, mixture.owners, 0.0, scales=scales, freedoms=freedoms
+        mixture.means,
+        mixture.covariances,
+        mixture.weights,
+        mixture.component_class,
+        0.0,
+        scales=scales,
+        freedoms=freedoms,
     )
 
 
@@ -120,7 +126,7 @@ def _reweigh(field: Field, parameters: Parameters, totals: Totals, prior: Prior)
         field.keep(kept)
     prior = replace(prior, concentration=np.broadcast_to(prior.concentration, len(parameters))[kept])
     return updates.update_global_weights(
-        parameters.subset(kept), totals.moments.counts[kept], totals.exposures[kept], prior
+        parameters.subset(kept), totals.moments.counts[kept], totals.weight_denominators[kept], prior
     )
 
 

@@ -4,12 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from napari_mmseg.core.compiled import kernel
-from napari_mmseg.core.fast_math import minimum
-from napari_mmseg.core.lanes import WIDTH, load, spread, store
-from napari_mmseg.features.planes import Planes
-from napari_mmseg.sites.diffusion import diffuse
-from napari_mmseg.sites.grid import Grid
+from napari_mmseg.core.sites.diffusion import diffuse
+from napari_mmseg.core.sites.grid import Grid, Planes
+from napari_mmseg.kernels.compiled import kernel
+from napari_mmseg.kernels.fast_math import minimum
+from napari_mmseg.kernels.lanes import WIDTH, load, spread, store
 
 BLUR_STEPS = 2  # σ = 0.9 pixels, so that a step is more edge than noise
 FREEDOM = 2.0  # ν

@@ -5,16 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from napari_mmseg.core.lanes import WIDTH
 from napari_mmseg.core.maps import Maps
 from napari_mmseg.core.mixture import Mixture, Smoothing
-from napari_mmseg.features.planes import Planes
+from napari_mmseg.core.sites.diffusion import diffuse
+from napari_mmseg.core.sites.grid import Grid, Planes
+from napari_mmseg.kernels.lanes import WIDTH
 from napari_mmseg.mm import relaxation
 from napari_mmseg.mm.line_process import edge_strength, weighted_grid
 from napari_mmseg.mm.statistics import Moments
 from napari_mmseg.mm.steps import Sites, gaussians_of, sites_of
-from napari_mmseg.sites.diffusion import diffuse
-from napari_mmseg.sites.grid import Grid
 
 _SETTLING_SWEEPS = 4
 
@@ -59,8 +58,8 @@ class MeanField:
 
     def gather(self) -> tuple[Moments, np.ndarray]:
         """A sweep that returns the moments under the posterior, and the (J,) exposures Σπ/y."""
-        moments, exposures = (np.sum(part, axis=0) for part in zip(*self._relax(gathers=True), strict=True))
-        return Moments.of_packed(moments, self.mixture.means.shape[1]), exposures
+        moments, weight_denominators = (np.sum(part, axis=0) for part in zip(*self._relax(gathers=True), strict=True))
+        return Moments.of_packed(moments, self.mixture.means.shape[1]), weight_denominators
 
     def settle(self) -> "MeanField":
         """A few sweeps with the mixture held: enough to judge it by."""
@@ -106,7 +105,14 @@ class FieldMaps(Maps):
         mixture, couplings = self.mixture, self.grid.couplings
         pulls = (self.strength * couplings / (2 * couplings.sum())).astype(np.float32)
         gaussians, weights = gaussians_of(mixture.means, mixture.covariances), mixture.weights.astype(np.float32)
-        return self.sites, gaussians, weights, pulls, np.unique(mixture.owners, return_inverse=True)[1], self.shares
+        return (
+            self.sites,
+            gaussians,
+            weights,
+            pulls,
+            np.unique(mixture.component_class, return_inverse=True)[1],
+            self.shares,
+        )
 
     def compute_components(self) -> np.ndarray:
         labels = self.grid.planes(1, np.uint8)[0]

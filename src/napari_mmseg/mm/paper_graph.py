@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from napari_mmseg.core.compiled import kernel
-from napari_mmseg.core.lanes import WIDTH, load, store
 from napari_mmseg.core.maps import Maps
+from napari_mmseg.core.sites.grid import Grid
+from napari_mmseg.core.sites.superpixels import Superpixels
+from napari_mmseg.kernels.compiled import kernel
+from napari_mmseg.kernels.lanes import WIDTH, load, store
 from napari_mmseg.mm import steps
 from napari_mmseg.mm.paper_grid import GridField
 from napari_mmseg.mm.statistics import Parameters, Totals
 from napari_mmseg.mm.steps import sites_of
-from napari_mmseg.sites.grid import Grid
-from napari_mmseg.sites.superpixels import Superpixels
 
 
 class GraphField:

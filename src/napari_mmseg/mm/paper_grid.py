@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from napari_mmseg.core.maps import Maps
+from napari_mmseg.core.sites.grid import Grid
 from napari_mmseg.mm import paper_kernels as kernels
 from napari_mmseg.mm.statistics import Moments, Parameters, Totals
 from napari_mmseg.mm.steps import Sites, gaussians_of
-from napari_mmseg.sites.grid import Grid
 
 
 class GridField:
@@ -32,14 +32,16 @@ class GridField:
             self.moves,
         )
         bands = self.grid.over_bands(lambda start, stop: kernels.sweep(*arguments, start, stop))
-        log_likelihood, moments, exposures, shares, logs = (np.sum(part, axis=0) for part in zip(*bands, strict=True))
+        log_likelihood, moments, weight_denominators, shares, logs = (
+            np.sum(part, axis=0) for part in zip(*bands, strict=True)
+        )
         if self.moves:
             self.local, self._spare = self._spare, self.local
         n_edges = self.grid.n_edges * self.moves
         return Totals(
             log_likelihood,
             Moments.of_packed(moments, len(self.sites.features)),
-            exposures,
+            weight_denominators,
             shares.reshape(nu.shape),
             logs.reshape(nu.shape),
             n_edges,

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from napari_mmseg.core.compiled import inner_kernel, kernel
-from napari_mmseg.core.fast_math import log, maximum
-from napari_mmseg.core.lanes import WIDTH, any_above, if_above, load, prefetch, spread, store, total
+from napari_mmseg.kernels.compiled import inner_kernel, kernel
+from napari_mmseg.kernels.fast_math import log, maximum
+from napari_mmseg.kernels.lanes import WIDTH, any_above, if_above, load, prefetch, spread, store, total
 from napari_mmseg.mm import steps
 from napari_mmseg.mm.steps import AHEAD, RUN, Gaussians, Sites, add, drain, scratch
 
@@ -30,9 +30,14 @@ def sweep(
     n_moments, n_edges = n_classes * steps.n_moments(n_features), sharpness.size
     z, pulls, targets, products = scratch(n_classes), scratch(n_classes), scratch(n_classes), scratch(n_edges)
     products[:] = 1
-    run_moments, run_exposures = scratch(n_moments), scratch(n_classes)
+    run_moments, run_denominators = scratch(n_moments), scratch(n_classes)
     run_shares, run_logs = scratch(n_edges), scratch(n_edges)
-    moments, exposures, shares, logs = np.zeros(n_moments), np.zeros(n_classes), np.zeros(n_edges), np.zeros(n_edges)
+    moments, weight_denominators, shares, logs = (
+        np.zeros(n_moments),
+        np.zeros(n_classes),
+        np.zeros(n_edges),
+        np.zeros(n_edges),
+    )
     log_likelihood = 0.0
     for run in range(start, stop, RUN):
         run_likelihood, factors = spread(0), 0
@@ -45,7 +50,7 @@ def sweep(
             for j in range(n_classes):
                 store(z, j, load(z, j) * normaliser)
                 steps.add_moments(sites.features, gaussians.means, j, at, load(z, j), run_moments)
-                add(run_exposures, j, load(local, (j, at)) * inverse_y)
+                add(run_denominators, j, load(local, (j, at)) * inverse_y)
                 store(pulls, j, spread(0))
                 store(targets, j, inverse_y * (weights[j] * np.float32(-0.5)))
             if moves_local:
@@ -58,10 +63,10 @@ def sweep(
         _take_logs(products, run_logs)
         log_likelihood += total(run_likelihood)
         drain(run_moments, moments)
-        drain(run_exposures, exposures)
+        drain(run_denominators, weight_denominators)
         drain(run_shares, shares)
         drain(run_logs, logs)
-    return log_likelihood, moments, exposures, shares, logs
+    return log_likelihood, moments, weight_denominators, shares, logs
 
 
 @inner_kernel

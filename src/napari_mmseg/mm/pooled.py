@@ -28,16 +28,16 @@ def update_gaussians(mixture: Mixture, moments: Moments, floor: np.ndarray) -> M
     return replace(mixture, means=mixture.means + shifts * is_seen[:, None], covariances=covariances)
 
 
-def update_weights(counts: np.ndarray, exposures: np.ndarray, prior_counts: np.ndarray) -> np.ndarray:
+def update_weights(counts: np.ndarray, weight_denominators: np.ndarray, prior_counts: np.ndarray) -> np.ndarray:
     """ω ∝ max(N + α₀ − 1, 0) / Σπ/y, from (J,) N, Σπ/y and α₀ − 1. Only a negative α₀ − 1 takes it to 0."""
-    weights = np.maximum(counts + prior_counts, 0) / np.maximum(exposures, 1e-9)
+    weights = np.maximum(counts + prior_counts, 0) / np.maximum(weight_denominators, 1e-9)
     weights = np.maximum(weights / weights.sum(), MIN_WEIGHT * ((weights > 0) | (prior_counts >= 0)))
     return weights / weights.sum()
 
 
-def holding_counts(mixture: Mixture, counts: np.ndarray, exposures: np.ndarray) -> np.ndarray:
+def holding_counts(mixture: Mixture, counts: np.ndarray, weight_denominators: np.ndarray) -> np.ndarray:
     """(J,) the positive α₀ − 1 that keeps the ω of a component which these sites hardly hold, such as a rare one."""
-    return np.where(_is_seen(counts), 0, np.maximum(mixture.weights * exposures - counts, 0))
+    return np.where(_is_seen(counts), 0, np.maximum(mixture.weights * weight_denominators - counts, 0))
 
 
 def _is_seen(counts: np.ndarray) -> np.ndarray:

@@ -7,9 +7,9 @@ whole regions change class in a few sweeps.
 
 import numpy as np
 
-from napari_mmseg.core.compiled import inner_kernel, kernel
-from napari_mmseg.core.fast_math import exp, maximum, minimum
-from napari_mmseg.core.lanes import WIDTH, Lanes, any_above, if_above, load, spread, store, truncate
+from napari_mmseg.kernels.compiled import inner_kernel, kernel
+from napari_mmseg.kernels.fast_math import exp, maximum, minimum
+from napari_mmseg.kernels.lanes import WIDTH, Lanes, any_above, if_above, load, spread, store, truncate
 from napari_mmseg.mm import steps
 from napari_mmseg.mm.steps import LOWEST, RUN, TINY, Gaussians, Sites, add, drain, scratch
 
@@ -21,7 +21,7 @@ WHOLE = 255  # shares of ⟨z⟩ are stored as bytes, which is fine enough to se
 
 @inner_kernel
 def _gather_support(
-    sites: Sites, pulls: np.ndarray, owners: np.ndarray, shares: np.ndarray, at: int, support: np.ndarray
+    sites: Sites, pulls: np.ndarray, component_class: np.ndarray, shares: np.ndarray, at: int, support: np.ndarray
 ) -> None:
     """Per class, the mean of the neighbours' shares in any of its components, weighted by ⟨u⟩, times their pull."""
     for j in range(len(shares)):
@@ -36,7 +36,11 @@ def _gather_support(
         stride, pull = sites.strides[d], scale * pulls[d]
         ahead, behind = pull * load(sites.links, (d, at)), pull * load(sites.links, (d, at - stride))
         for j in range(len(shares)):
-            add(support, owners[j], ahead * load(shares, (j, at + stride)) + behind * load(shares, (j, at - stride)))
+            add(
+                support,
+                component_class[j],
+                ahead * load(shares, (j, at + stride)) + behind * load(shares, (j, at - stride)),
+            )
 
 
 @inner_kernel
@@ -44,7 +48,7 @@ def _posterior(
     sites: Sites,
     gaussians: Gaussians,
     weights: np.ndarray,
-    owners: np.ndarray,
+    component_class: np.ndarray,
     supports: np.ndarray,
     at: int,
     z: np.ndarray,
@@ -52,7 +56,7 @@ def _posterior(
     """Writes ω π N(x), up to a factor, and returns the factor that turns it into ⟨z⟩."""
     top, evidence = spread(LOWEST), spread(TINY)
     for j in range(len(weights)):
-        score = load(supports, owners[j]) + steps.log_density(sites.features, gaussians, j, at)
+        score = load(supports, component_class[j]) + steps.log_density(sites.features, gaussians, j, at)
         store(z, j, score)
         top = maximum(top, score)
     for j in range(len(weights)):
@@ -111,7 +115,7 @@ def relax(
     gaussians: Gaussians,
     weights: np.ndarray,
     pulls: np.ndarray,
-    owners: np.ndarray,
+    component_class: np.ndarray,
     shares: np.ndarray,
     next_shares: np.ndarray,
     moved: np.ndarray,
@@ -128,8 +132,13 @@ def relax(
     """
     n_classes, n_features = gaussians.means.shape
     n_moments = n_classes * steps.n_moments(n_features)
-    z, pi, run_moments, run_exposures = scratch(n_classes), scratch(n_classes), scratch(n_moments), scratch(n_classes)
-    moments, exposures = np.zeros(n_moments), np.zeros(n_classes)
+    z, pi, run_moments, run_denominators = (
+        scratch(n_classes),
+        scratch(n_classes),
+        scratch(n_moments),
+        scratch(n_classes),
+    )
+    moments, weight_denominators = np.zeros(n_moments), np.zeros(n_classes)
     supports, full_support = scratch(n_classes), 2 * pulls.sum()
     for run in range(start, stop, RUN):
         for at in range(run, min(run + RUN, stop), WIDTH):
@@ -137,8 +146,8 @@ def relax(
             next_moved[vector] = False
             if not (any_above(inside, 0) and _is_stirred(moved, vector, sites.strides)):
                 continue
-            _gather_support(sites, pulls, owners, shares, at, supports)
-            normaliser, y = _posterior(sites, gaussians, weights, owners, supports, at, z), spread(TINY)
+            _gather_support(sites, pulls, component_class, shares, at, supports)
+            normaliser, y = _posterior(sites, gaussians, weights, component_class, supports, at, z), spread(TINY)
             change = spread(0)
             for j in range(n_classes):
                 before = load(shares, (j, at))
@@ -149,15 +158,15 @@ def relax(
             if not gathers:
                 continue
             for j in range(n_classes):
-                store(pi, j, exp(load(supports, owners[j]) - full_support))
+                store(pi, j, exp(load(supports, component_class[j]) - full_support))
                 y += weights[j] * load(pi, j)
             inverse_y = inside / y
             for j in range(n_classes):
                 steps.add_moments(sites.features, gaussians.means, j, at, load(z, j) * normaliser, run_moments)
-                add(run_exposures, j, load(pi, j) * inverse_y)
+                add(run_denominators, j, load(pi, j) * inverse_y)
         drain(run_moments, moments)
-        drain(run_exposures, exposures)
-    return moments, exposures
+        drain(run_denominators, weight_denominators)
+    return moments, weight_denominators
 
 
 @kernel
@@ -166,7 +175,7 @@ def likeliest(
     gaussians: Gaussians,
     weights: np.ndarray,
     pulls: np.ndarray,
-    owners: np.ndarray,
+    component_class: np.ndarray,
     shares: np.ndarray,
     labels: np.ndarray,
     start: int,
@@ -177,10 +186,10 @@ def likeliest(
     for at in range(start, stop, WIDTH):
         if not any_above(load(sites.inside, at), 0):
             continue
-        _gather_support(sites, pulls, owners, shares, at, supports)
+        _gather_support(sites, pulls, component_class, shares, at, supports)
         top, best = spread(LOWEST), spread(1)
         for j in range(len(shares)):
-            score = load(supports, owners[j]) + steps.log_density(sites.features, gaussians, j, at) + priors[j]
+            score = load(supports, component_class[j]) + steps.log_density(sites.features, gaussians, j, at) + priors[j]
             top, best = maximum(top, score), if_above(score, top, j + 1, best)
         store(labels, at, if_above(load(sites.pins, at), 0, load(sites.pins, at), best) * load(sites.inside, at))
 
@@ -191,7 +200,7 @@ def read_out(
     gaussians: Gaussians,
     weights: np.ndarray,
     pulls: np.ndarray,
-    owners: np.ndarray,
+    component_class: np.ndarray,
     shares: np.ndarray,
     posterior: np.ndarray,
     local: np.ndarray,
@@ -203,13 +212,13 @@ def read_out(
     for at in range(start, stop, WIDTH):
         if not any_above(load(sites.inside, at), 0):
             continue
-        _gather_support(sites, pulls, owners, shares, at, supports)
-        normaliser = _posterior(sites, gaussians, weights, owners, supports, at, z)
+        _gather_support(sites, pulls, component_class, shares, at, supports)
+        normaliser = _posterior(sites, gaussians, weights, component_class, supports, at, z)
         for j in range(len(posterior)):
             store(posterior, (j, at), load(z, j) * normaliser)
         summed = spread(TINY)
         for j in range(len(local)):
-            store(z, j, exp(load(supports, owners[j]) - full_support))
+            store(z, j, exp(load(supports, component_class[j]) - full_support))
             summed += load(z, j)
         for j in range(len(local)):
             store(local, (j, at), load(z, j) * load(sites.inside, at) / summed)

@@ -16,7 +16,7 @@ class Parameters(Mixture):
 
     @property
     def mixture(self) -> Mixture:
-        return Mixture(self.means, self.covariances, self.weights, self.owners, self.shrinkage)
+        return Mixture(self.means, self.covariances, self.weights, self.component_class, self.shrinkage)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ class Totals:
 
     log_likelihood: float  # Σₙ ln Σⱼ (πω/y) N(x)
     moments: Moments
-    exposures: np.ndarray  # (K,) Σₙ π/y
+    weight_denominators: np.ndarray  # (K,) Σₙ π/y
     edge_shares: np.ndarray  # (K, D) Σ t/(1 + t)
     edge_logs: np.ndarray  # (K, D) Σ ln(1 + t)
     n_edges: np.ndarray  # (D,) 0 when the local weights are off

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_mmseg.core.compiled import inner_kernel, kernel
-from napari_mmseg.core.fast_math import exp, log, maximum, minimum
-from napari_mmseg.core.lanes import WIDTH, Lanes, any_above, if_above, load, prefetch, spread, sqrt, store, total
-from napari_mmseg.sites.grid import Grid
+from napari_mmseg.core.sites.grid import Grid
+from napari_mmseg.kernels.compiled import inner_kernel, kernel
+from napari_mmseg.kernels.fast_math import exp, log, maximum, minimum
+from napari_mmseg.kernels.lanes import WIDTH, Lanes, any_above, if_above, load, prefetch, spread, sqrt, store, total
 
 RUN = 64 * WIDTH
 AHEAD = 4 * WIDTH  # how far to prefetch

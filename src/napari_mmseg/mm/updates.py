@@ -51,11 +51,11 @@ def surviving_classes(counts: np.ndarray, prior: Prior) -> np.ndarray:
 
 
 def update_global_weights(
-    parameters: Parameters, counts: np.ndarray, exposures: np.ndarray, prior: Prior
+    parameters: Parameters, counts: np.ndarray, weight_denominators: np.ndarray, prior: Prior
 ) -> Parameters:
     """ω = (N + α₀ − 1)/(λ + Σπ/y) for the surviving classes, with λ such that Σω = 1."""
     numerators = np.maximum(counts + prior.concentration - 1, _NEGLIGIBLE)
-    excess = exposures - exposures.min()
+    excess = weight_denominators - weight_denominators.min()
     # λ + min Σπ/y lies between the numerator of the least exposed class and the sum of all numerators.
     shift = _falling_root(
         lambda s: (numerators / (s[:, None] + excess)).sum(axis=1) - 1,

@@ -7,8 +7,9 @@ from napari_mmseg.core.model import Model
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.source import Source
 from napari_mmseg.core.state import Progress, State
-from napari_mmseg.methods import method_for, method_of
-from napari_mmseg.methods.matching import matched
+from napari_mmseg.learning.method import method_of
+from napari_mmseg.matching import matched
+from napari_mmseg.methods import method_for
 from napari_mmseg.scale.state import TiledState
 
 

@@ -15,9 +15,9 @@ from napari_mmseg.core.moments import LabelMoments, frame_moments
 from napari_mmseg.core.regions import Region, shape_of
 from napari_mmseg.core.source import Source
 from napari_mmseg.core.state import State
-from napari_mmseg.core.tally import relabel
 from napari_mmseg.core.workers import run_all
-from napari_mmseg.features.shading import Shading
+from napari_mmseg.corrections.shading import Shading
+from napari_mmseg.kernels.tally import relabel
 from napari_mmseg.scale.checkpoint import Checkpoint, Labelled
 from napari_mmseg.scale.lazy import lazy_map
 from napari_mmseg.scale.tiles import Tiler
@@ -31,10 +31,10 @@ class TiledMaps(Maps):
         return self.lazy(partial(_components, self.tiler), np.uint8)
 
     def posterior(self) -> Any:
-        return self._float_map("posterior", len(self.tiler.model.owners))
+        return self._float_map("posterior", len(self.tiler.model.component_class))
 
     def local_weights(self) -> Any:
-        return self._float_map("local_weights", len(self.tiler.model.owners))
+        return self._float_map("local_weights", len(self.tiler.model.component_class))
 
     def edge_strength(self) -> Any:
         return self._float_map("edge_strength", None)
@@ -109,11 +109,11 @@ class TiledState(State):
 
     @property
     def _lookup(self) -> np.ndarray:
-        return np.append(0, self.model.owners + 1)
+        return np.append(0, self.model.component_class + 1)
 
     def _per_class(self, per_component: Any) -> Any:
-        owners = self.model.owners
-        return np.stack([per_component[owners == index].sum(axis=0) for index in range(self.n_classes)])
+        component_class = self.model.component_class
+        return np.stack([per_component[component_class == index].sum(axis=0) for index in range(self.n_classes)])
 
 
 def _lazy_image(tiler: Tiler) -> Image:

@@ -12,7 +12,7 @@ from napari_mmseg.core.maps import Maps
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.regions import Region, grown, relative, shape_of, subdivide
 from napari_mmseg.core.source import Source
-from napari_mmseg.methods import method_of
+from napari_mmseg.learning.method import method_of
 from napari_mmseg.methods.base import finish
 
 _TILE_PIXELS = 2**21
@@ -51,7 +51,7 @@ class Tiler:
 
     @property
     def tile_bytes(self) -> int:
-        source, settings = self.source, self.model.settings.changed(n_classes=len(self.model.owners))
+        source, settings = self.source, self.model.settings.changed(n_classes=len(self.model.component_class))
         padded = np.minimum(source.shape, np.add(self.tile, 2 * np.array(self.halo)))
         per_pixel = bytes_per_pixel(source.layout.n_channels, source.dtype, settings)
         return math.prod(padded.tolist()) * (per_pixel + self.model.feature_set().pixel_bytes)

@@ -36,14 +36,14 @@ class ClassesModel(ColumnsModel):
             if role == Role.DecorationRole:
                 return swatch(tag.colour)
             if role == Role.CheckStateRole:
-                return Qt.CheckState.Unchecked if tag.track in self.hidden else Qt.CheckState.Checked
+                return Qt.CheckState.Unchecked if tag.class_id in self.hidden else Qt.CheckState.Checked
         if role == Role.TextAlignmentRole and index.column() > _NAME:
             return Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
         return super().data(index, role)
 
     def setData(self, index: QModelIndex, value: Any, role: int = Role.EditRole) -> bool:
         if role == Role.CheckStateRole:
-            self.toggled.emit(self.tags[index.row()].track)
+            self.toggled.emit(self.tags[index.row()].class_id)
         elif value != self.data(index):
             self.renamed.emit(index.row() + 1, value)
         return True
@@ -95,7 +95,7 @@ class ClassesPanel(Panel):
         self.table.viewport().update()
         selection = QItemSelection()
         for number, tag in enumerate(self.model.tags):
-            if tag.track in session.highlighted:
+            if tag.class_id in session.highlighted:
                 selection.select(self.model.index(number, 0), self.model.index(number, len(columns) - 1))
         self.table.selectionModel().select(selection, QItemSelectionModel.SelectionFlag.ClearAndSelect)
         self._is_filling = False
@@ -112,7 +112,7 @@ class ClassesPanel(Panel):
 
     def _highlight(self) -> None:
         if not self._is_filling:
-            self.session.highlight([self.model.tags[label - 1].track for label in self.selected_labels])
+            self.session.highlight([self.model.tags[label - 1].class_id for label in self.selected_labels])
 
     def _merge(self) -> None:
         if result := self.session.settled:
@@ -129,9 +129,9 @@ class ClassesPanel(Panel):
             self.session.highlight(())
             self.guarded(lambda: commands.rename(self.session, result, label, name))()
 
-    def _toggle(self, track: int) -> None:
+    def _toggle(self, class_id: int) -> None:
         if result := self.session.settled:
-            commands.toggle_hidden(self.session, result, track)
+            commands.toggle_hidden(self.session, result, class_id)
 
     def _recolour(self, index: QModelIndex) -> None:
         result = self.session.settled

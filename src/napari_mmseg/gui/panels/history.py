@@ -6,7 +6,7 @@ from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QLabel, QSlider
 
 from napari_mmseg.analysis.timeline import MEMORY_CAP
-from napari_mmseg.core.palette import track_colour
+from napari_mmseg.core.palette import class_colour
 from napari_mmseg.gui.plot import Plot
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.widgets import Panel, column, row, wrapped
@@ -50,20 +50,24 @@ class HistoryPlot(Plot):
         history = result.state.history if result else view.frame.history
         model = result.state.model if result else view.frame.model
         weights, iterations = history.global_weights, np.arange(1, len(history) + 1)
-        colours = {tag.track: tag.colour for tag in model.classes}
-        drawn = [int(track) for track in np.argsort(-weights.sum(axis=0))[:_MOST_CURVES] if weights[:, track].any()]
-        pruned = [(index, track) for index, track in history.prunings if track in drawn]
+        colours = {tag.class_id: tag.colour for tag in model.classes}
+        drawn = [
+            int(class_id) for class_id in np.argsort(-weights.sum(axis=0))[:_MOST_CURVES] if weights[:, class_id].any()
+        ]
+        pruned = [(index, class_id) for index, class_id in history.prunings if class_id in drawn]
         # A line runs from each step to the next, down to 0 where its class is pruned, but not across a jump.
         is_joined = np.array([*(not step.event for step in history.steps[1:]), False])[: len(history)]
-        for track in self.curves.keys() - drawn:
-            self.plotItem.removeItem(self.curves.pop(track))
-        for track in drawn:
-            if track not in self.curves:
-                self.curves[track] = pg.PlotCurveItem()
-                self.plotItem.addItem(self.curves[track])
-            pen = pg.mkPen(colours.setdefault(track, track_colour(track)), width=2 if weights[-1, track] else 1)
-            self.curves[track].setData(
-                iterations, weights[:, track], pen=pen, connect=is_joined & (weights[:, track] > 0)
+        for class_id in self.curves.keys() - drawn:
+            self.plotItem.removeItem(self.curves.pop(class_id))
+        for class_id in drawn:
+            if class_id not in self.curves:
+                self.curves[class_id] = pg.PlotCurveItem()
+                self.plotItem.addItem(self.curves[class_id])
+            pen = pg.mkPen(
+                colours.setdefault(class_id, class_colour(class_id)), width=2 if weights[-1, class_id] else 1
+            )
+            self.curves[class_id].setData(
+                iterations, weights[:, class_id], pen=pen, connect=is_joined & (weights[:, class_id] > 0)
             )
         self.prunings.setData(
             [index + 1 for index, _ in pruned], [0] * len(pruned), brush=[colours[t] for _, t in pruned]

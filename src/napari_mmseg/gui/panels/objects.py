@@ -186,11 +186,11 @@ class ObjectsPanel(Panel):
             return
         self._listed, model = result, result.state.model
         is_same = listed is not None and listed.labelling is result.labelling
-        before = [tag.track for tag in listed.state.model.classes] if listed else []
-        tracks, index = [tag.track for tag in model.classes], self.which.currentIndex()
+        before = [tag.class_id for tag in listed.state.model.classes] if listed else []
+        class_ids, index = [tag.class_id for tag in model.classes], self.which.currentIndex()
         is_kin = listed is not None and listed.lineage is result.lineage and index in range(len(before))
-        if is_kin and before[index] in tracks:
-            chosen = tracks.index(before[index])
+        if is_kin and before[index] in class_ids:
+            chosen = class_ids.index(before[index])
         else:
             chosen, self._lineage, self._edits = _likeliest(result), None, {}
         self.which.clear()

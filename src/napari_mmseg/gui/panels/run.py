@@ -92,17 +92,17 @@ class RunPanel(Panel):
             self.status.say("Press Run to use the new settings.")
 
     def _toggle_pause(self) -> None:
-        self.session.remote.paused = not self.session.remote.paused
+        self.session.control.paused = not self.session.control.paused
         self._update()
 
     def _step(self) -> None:
-        remote = self.session.remote
-        remote.steps_asked += remote.paused
-        remote.paused = True
+        control = self.session.control
+        control.steps_asked += control.paused
+        control.paused = True
         self._update()
 
     def _stop(self) -> None:
-        self.session.remote.stopped = True
+        self.session.control.stopped = True
         self._update()
 
     def _update(self) -> None:
@@ -119,8 +119,8 @@ class RunPanel(Panel):
         self.paint.setVisible(not is_running and not (current and self._inputs.picker.layer in current.source.layers))
         for button in (self.pause, self.step, self.stop):
             button.setVisible(is_whole)
-            button.setEnabled(not session.remote.stopped)
-        self.pause.setText("Resume" if session.remote.paused else "Pause")
+            button.setEnabled(not session.control.stopped)
+        self.pause.setText("Resume" if session.control.paused else "Pause")
         if is_running:
             self._ticker.start()
             self._show_progress()
@@ -141,7 +141,7 @@ class RunPanel(Panel):
         if session.fit is None:
             return
         view, progress = session.view, session.progress
-        doing = "Stopping" if session.remote.stopped else "Paused" if session.remote.paused else "Running"
+        doing = "Stopping" if session.control.stopped else "Paused" if session.control.paused else "Running"
         if session.fit.is_brief and session.fit.taught is not None:
             self.progress.setValue(500 * session.has_news)
             self.status.say("Learning from the strokes…")
@@ -150,7 +150,7 @@ class RunPanel(Panel):
             self.status.say(f"{doing}: {progress.activity}, {progress.fraction:.0%}.")
         elif view is None or not session.has_news:
             self.progress.setValue(0)  # a moving bar would have the whole window redrawn all the time
-            self.status.say("Stopping…" if session.remote.stopped else "Starting…")
+            self.status.say("Stopping…" if session.control.stopped else "Starting…")
         else:
             frame, history = view.frame, view.frame.history
             # The number of iterations is not known ahead.
@@ -160,5 +160,5 @@ class RunPanel(Panel):
             self.status.say(f"{doing}: {'; '.join(filter(None, [where, *notes]))}.")
 
     def _explain_wait(self) -> None:
-        if self._compiler.is_busy and not self.session.remote.stopped:
+        if self._compiler.is_busy and not self.session.control.stopped:
             self.status.say(f"Compiling for this computer, only this once: step {self._compiler.steps_done + 1}…")

@@ -16,7 +16,7 @@ from napari_mmseg.gui.recipes import source_like
 from napari_mmseg.gui.result import Result
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.source import Source
-from napari_mmseg.gui.strokes import Sheet, StrokeSet
+from napari_mmseg.gui.strokes import StrokeLayer, StrokeSet
 from napari_mmseg.gui.widgets import LayerPicker, Note, Panel, column, form, row, swatch, tick, wrapped
 
 _HINT = "Where the result is wrong, choose the right class and paint a short stroke on the image."
@@ -54,7 +54,7 @@ class StrokesPanel(Panel):
             parent=self,
             margin=4,
         ).setStretchFactor(self.brushes, 1)
-        self._watched: Sheet | None = None
+        self._watched: StrokeLayer | None = None
         self._background: tuple[object, int] | None = None  # a track, and what it was chosen among
         self._wanted: int | None = None  # the brush to take once the result has reached the chosen image
         self._is_due = False  # there is a change that the result has yet to follow
@@ -92,7 +92,7 @@ class StrokesPanel(Panel):
         return self.session.strokes.current
 
     @property
-    def _sheet(self) -> Sheet | None:
+    def _sheet(self) -> StrokeLayer | None:
         basis = self._set.basis
         return next(iter(self._set.sheets), None) if basis is None else self._set.sheet_on(basis.source)
 
@@ -132,7 +132,7 @@ class StrokesPanel(Panel):
         self.hint.setText(_FIRST_HINT if basis is None else _ELSEWHERE_HINT if self._is_elsewhere else _HINT)
         self.pointer.setEnabled(basis is not None)
 
-    def _ready_sheet(self) -> Sheet:
+    def _ready_sheet(self) -> StrokeLayer:
         basis = self._set.basis
         if basis is None:
             sheet = self.session.strokes.begin(self._inputs.source())
@@ -145,7 +145,7 @@ class StrokesPanel(Panel):
         sheet.layer.visible, layers.selection.active = True, sheet.layer
         return sheet
 
-    def _watch(self, sheet: Sheet | None) -> None:
+    def _watch(self, sheet: StrokeLayer | None) -> None:
         if sheet is not None and sheet is not self._watched:
             self._watched = sheet
             # napari's own undo only redraws the layer.
@@ -203,7 +203,7 @@ class StrokesPanel(Panel):
             raise ValueError("There are no strokes yet. Choose a class in the list, and paint on the image.")
         self._teach(self._sheet or self._ready_sheet())
 
-    def _teach(self, sheet: Sheet) -> None:
+    def _teach(self, sheet: StrokeLayer) -> None:
         session, basis, settings = self.session, self._set.basis, self._settings.settings()
         taught = {each: each.read() for each in self._set.sheets}
         sheet.seen, self._is_due = taught[sheet], False
@@ -212,7 +212,7 @@ class StrokesPanel(Panel):
         else:
             commands.teach(session, basis, taught, settings.features)
 
-    def _chosen_source(self, sheet: Sheet) -> Source:
+    def _chosen_source(self, sheet: StrokeLayer) -> Source:
         """With the channels and the mask as they are now."""
         source = self._inputs.source()
         return source if sheet.lies_on(source) else sheet.source
@@ -240,4 +240,4 @@ def _shares(result: Result) -> dict[int, int]:
     labels = result.state.labels.ravel()
     some = labels[np.random.default_rng(0).integers(labels.size, size=_SHARE_PIXELS)]
     classes = result.state.model.classes
-    return {tag.track: int(count) for tag, count in zip(classes, np.bincount(some, minlength=2)[1:], strict=False)}
+    return {tag.class_id: int(count) for tag, count in zip(classes, np.bincount(some, minlength=2)[1:], strict=False)}

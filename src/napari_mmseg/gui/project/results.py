@@ -19,15 +19,15 @@ from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.source import open_source
 from napari_mmseg.core.state import State
 from napari_mmseg.files.models import model_from_plain, plain_model
-from napari_mmseg.files.records import to_plain
+from napari_mmseg.files.records import from_plain, to_plain
 from napari_mmseg.gui import commands
 from napari_mmseg.gui.axes import Role
 from napari_mmseg.gui.project.archive import Arrays
 from napari_mmseg.gui.result import Result, Teacher
 from napari_mmseg.gui.source import Channel, Source
+from napari_mmseg.learning.method import Learning
 from napari_mmseg.methods import method_for
 from napari_mmseg.methods.base import finish
-from napari_mmseg.methods.learning.method import Learning
 
 _Channel = tuple[int, int | None, str]  # the place of its layer, its index and its name
 
@@ -115,7 +115,7 @@ def reopening(plain: dict[str, Any], layers: list[Layer], arrays: Arrays) -> Reo
     source, model, components, _ = images[0]
     hidden, levels, lesson = frozenset(checked(list[int], plain["hidden"])), plain["levels"], plain["lesson"]
     if levels is not None:
-        settings, tags = Settings(**levels["settings"]), [ClassTag(**tag) for tag in levels["tags"]]
+        settings, tags = Settings(**levels["settings"]), from_plain(tuple[ClassTag, ...], levels["tags"], {})
     if lesson is not None:
         place, was_seen = range(len(images))[lesson["image"]], checked(bool, lesson["was seen"])
         homes = np.array(checked(list[int], lesson["homes"]))
@@ -124,7 +124,7 @@ def reopening(plain: dict[str, Any], layers: list[Layer], arrays: Arrays) -> Reo
         state, *others = states = [_state(*each) for each in images]
         if levels is not None:
             tree = finish(run(source.image(), mask=source.mask(), **source.axes, **settings.model_dump())).hierarchy
-            state = replace(state, hierarchy=tree and replace(tree, tags={tag.track: tag for tag in tags}))
+            state = replace(state, hierarchy=tree and replace(tree, tags={tag.class_id: tag for tag in tags}))
         if lesson is not None:
             state = Learning(method_for(model.settings)).reopened(state, states[place].image, was_seen, homes)
         script, teachers = Script(), []
@@ -146,7 +146,11 @@ def model_script(model: Model, before: Script) -> Script:
 
 
 def _state(source: Source, model: Model, components: np.ndarray, keeps_ids: bool) -> State:
-    if components.shape != source.shape or components.dtype != np.uint8 or components.max() > len(model.owners):
+    if (
+        components.shape != source.shape
+        or components.dtype != np.uint8
+        or components.max() > len(model.component_class)
+    ):
         raise ValueError("The project is damaged: its labels do not match their image.")
     opened = open_source(source.image(), mask=source.mask(), **source.axes)
     if model.features is None:

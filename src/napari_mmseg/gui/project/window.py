@@ -40,7 +40,7 @@ def capture(study: Study, folder: Path) -> tuple[dict[str, Any], Arrays]:
     layers = [
         layer
         for layer in everything
-        if layer not in again and (not is_ours(layer) or layer in strokes or session.outputs.is_keepsake(layer))
+        if layer not in again and (not is_ours(layer) or layer in strokes or session.outputs.is_persistent(layer))
     ]
 
     def place(layer: Layer | None) -> int | None:

@@ -8,9 +8,9 @@ import numpy as np
 from napari_mmseg.core.mahalanobis import squared_lengths
 from napari_mmseg.core.mixture import Mixture
 from napari_mmseg.core.model import SET_ASIDE
+from napari_mmseg.core.projection import project_points
 from napari_mmseg.core.settings import MAX_CLASSES
 from napari_mmseg.core.state import State
-from napari_mmseg.features.projection import project_points
 from napari_mmseg.methods.fitting import Fit
 from napari_mmseg.methods.survey import Survey
 
@@ -54,7 +54,7 @@ def padding(seen: Survey) -> list[Aside]:
 def set_aside(fit: Fit, asides: list[Aside]) -> Iterator[State]:
     """Give them one class. Any that would take sites from the specimen is left to the nearest class instead."""
     mixture, smoothing, labels = fit.mixture, fit.field.smoothing, fit.field.labels()
-    owner = int(mixture.owners.max()) + 1
+    owner = int(mixture.component_class.max()) + 1
     for aside in asides[: MAX_CLASSES - len(mixture)]:
         trial = mixture.with_component(aside.mean, float(mixture.weights.mean()), owner)
         if aside.is_flat:

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from napari_mmseg.core.mixture import Mixture
+from napari_mmseg.core.sites.diffusion import diffuse
+from napari_mmseg.core.sites.grid import Grid
 from napari_mmseg.core.state import State
-from napari_mmseg.features.soft_edges import measure_soft_edges
+from napari_mmseg.corrections.soft_edges import measure_soft_edges
 from napari_mmseg.methods.base import Stage
 from napari_mmseg.methods.fitting import Fit
 from napari_mmseg.methods.mixture import polish
-from napari_mmseg.sites.diffusion import diffuse
-from napari_mmseg.sites.grid import Grid
 
 _SHRINKAGES = (1.0, 0.75, 0.5, 0.2)
 _TIE = 0.01  # so that a tie goes to the pooled covariance
@@ -88,4 +88,4 @@ class Slopes:
         """Per direction: the slopes, some sites before a border, the links and the stride."""
         for slopes, linked, stride in zip(self._slopes, self.grid.links, self.grid.strides, strict=True):
             is_border = (labels[:-stride] != labels[stride:]) & linked[:-stride].view(bool)
-            yield slopes, self.grid.some(is_border, _BORDERS), linked, stride
+            yield slopes, self.grid.subsample(is_border, _BORDERS), linked, stride

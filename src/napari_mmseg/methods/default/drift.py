@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from napari_mmseg.core.mahalanobis import whitening_of
-from napari_mmseg.features.local_means import LocalMeans
+from napari_mmseg.corrections.local_means import LocalMeans
 from napari_mmseg.methods.base import Stage
 from napari_mmseg.methods.fitting import Fit
 from napari_mmseg.methods.residual import class_means, covariance, residual_planes
@@ -29,7 +29,7 @@ def follow_drift(fit: Fit, split: np.ndarray | None) -> Stage[Fit]:
     if split is not None:
         # Both move along the line between them, until it is halved where `split` divides the sites.
         way = means[1] - means[0]
-        normal, sites = np.linalg.solve(pooled, way), fit.grid.some((labels == 1) | (labels == 2), _POINTS)
+        normal, sites = np.linalg.solve(pooled, way), fit.grid.subsample((labels == 1) | (labels == 2), _POINTS)
         places = normal @ (values[:, sites] - means[0, :, None]) / (normal @ way)
         first_means[:2] = means[:2] + way * (np.quantile(places, sizes[0] / sizes[:2].sum()) - 0.5)
         first_covariances[:2], weights[:2] = pooled, weights[:2].mean()

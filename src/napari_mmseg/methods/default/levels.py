@@ -56,4 +56,6 @@ def descend_from(fit: Fit, count: int) -> Stage[Descent]:
     denoised, settings = Denoised(fit.planes), fit.settings
     fit.start(denoised.start(count, fit.floor, settings.seed), fit.smoothing(denoised.blur_steps, _SEARCH_STRENGTH))
     criterion = ResidualCriterion(fit.planes, fit.floor, settings.epsilon)
-    return Descent(fit, denoised, criterion, (yield from descend(fit, criterion, denoised.hand_over, _SETTLING_SWEEPS)))
+    return Descent(
+        fit, denoised, criterion, (yield from descend(fit, criterion, denoised.drop_component, _SETTLING_SWEEPS))
+    )

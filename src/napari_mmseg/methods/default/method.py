@@ -10,11 +10,11 @@ from napari_mmseg.core.image import Image, Raster
 from napari_mmseg.core.mixture import Mixture, Smoothing
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.settings import MAX_CLASSES, Settings
+from napari_mmseg.core.sites.grid import Planes
 from napari_mmseg.core.state import Hierarchy
-from napari_mmseg.features.lighting import estimate_shading
-from napari_mmseg.features.planes import Planes
-from napari_mmseg.features.shading import Shading
-from napari_mmseg.features.values import Values
+from napari_mmseg.corrections.lighting import estimate_shading
+from napari_mmseg.corrections.shading import Shading
+from napari_mmseg.features.values import Values, evens_frames
 from napari_mmseg.methods.base import Stage
 from napari_mmseg.methods.default.aside import outlying, padding, set_aside
 from napari_mmseg.methods.default.borders import place_borders, sharpen_soft_edges
@@ -28,7 +28,6 @@ from napari_mmseg.methods.descent import Level, go_back
 from napari_mmseg.methods.fitting import Fit, Log
 from napari_mmseg.methods.hierarchy import hierarchy_of
 from napari_mmseg.methods.labelling import Labeller
-from napari_mmseg.methods.matching import evens_frames
 from napari_mmseg.methods.mixture import MixtureMethod
 from napari_mmseg.methods.residual import Residual, ResidualCriterion
 from napari_mmseg.methods.survey import Survey, Surveyor

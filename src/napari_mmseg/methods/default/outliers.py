@@ -10,14 +10,14 @@ from napari_mmseg.core.image import Image, Raster
 from napari_mmseg.core.mahalanobis import whitening_of
 from napari_mmseg.core.mixture import Mixture, Smoothing
 from napari_mmseg.core.regions import Region, grown, relative, subdivide
+from napari_mmseg.core.sites.diffusion import diffuse
 from napari_mmseg.core.state import Progress
-from napari_mmseg.features.planes import GridFeatures
+from napari_mmseg.corrections.artefacts import find_padding
+from napari_mmseg.features.grid_features import GridFeatures
 from napari_mmseg.methods.descent import Level
 from napari_mmseg.methods.fitting import Fit
 from napari_mmseg.methods.residual import covariance, residual_planes
 from napari_mmseg.mm.mean_field import MeanField
-from napari_mmseg.sites.artefacts import find_padding
-from napari_mmseg.sites.diffusion import diffuse
 
 BLUR_STEPS = 3
 _KEPT, _POINTS = 2048, 8192
@@ -73,7 +73,7 @@ def find_outliers(
     grid, mixture, threads = fit.grid, level.mixture, fit.settings.threads
     usual = diffuse(grid, residual_planes(fit.planes.values, level.labels, mixture.means), BLUR_STEPS)
     whitening = whitening_of(covariance(usual, grid.n_sites) + fit.floor).astype(np.float32)
-    sites = grid.some(level.labels, _POINTS)
+    sites = grid.subsample(level.labels, _POINTS)
     seen, own = _distances(usual[:, sites], whitening), level.labels[sites]
     # By the median, which a class that is hidden in another does not raise.
     medians = [np.median(seen[own == label]) if label in own else 0 for label in range(1, len(mixture) + 1)]

@@ -12,16 +12,16 @@ import numpy as np
 from napari_mmseg.core.image import Raster
 from napari_mmseg.core.kmeans import kmeans, nearest
 from napari_mmseg.core.mixture import Mixture, Smoothing
+from napari_mmseg.core.sites.diffusion import diffuse
+from napari_mmseg.core.sites.grid import Planes
+from napari_mmseg.core.sites.sample import sample_around
 from napari_mmseg.core.state import Progress
-from napari_mmseg.features.planes import Planes
+from napari_mmseg.corrections.artefacts import find_padding
 from napari_mmseg.methods.default.outliers import BLUR_STEPS, Outliers, find_outliers
 from napari_mmseg.methods.descent import Level
 from napari_mmseg.methods.fitting import Fit
 from napari_mmseg.methods.rims import cohesion, rim_classes
 from napari_mmseg.mm.mean_field import MeanField
-from napari_mmseg.sites.artefacts import find_padding
-from napari_mmseg.sites.diffusion import diffuse
-from napari_mmseg.sites.sample import sample_around
 
 _LEAST_SHARE = 3e-4  # of the image; the outliers that stand for a class of 0.1% lack its rim
 _LEAST_SITES = (12, 256)  # between which that share is kept
@@ -92,7 +92,7 @@ def _try(planes: Planes, trial: Mixture, known: np.ndarray, smoothing: Smoothing
 def _smoothed(planes: Planes, labels: np.ndarray) -> np.ndarray:
     """(N, F) of some labelled sites, once a blur within each class has taken away most of the noise."""
     blurred = diffuse(planes.grid.within(labels), planes.values, BLUR_STEPS)
-    return np.ascontiguousarray(blurred[:, planes.grid.some(labels, _POINTS)].T, np.float64)
+    return np.ascontiguousarray(blurred[:, planes.grid.subsample(labels, _POINTS)].T, np.float64)
 
 
 def _spread(points: np.ndarray, floor: np.ndarray) -> np.ndarray:

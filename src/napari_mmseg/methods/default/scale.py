@@ -10,6 +10,7 @@ import numpy as np
 
 from napari_mmseg.core.history import History
 from napari_mmseg.core.model import Model
+from napari_mmseg.core.sites.diffusion import diffuse
 from napari_mmseg.features.values import Values
 from napari_mmseg.methods.base import outcome
 from napari_mmseg.methods.default.borders import Slopes, place_borders
@@ -18,7 +19,6 @@ from napari_mmseg.methods.descent import go_back
 from napari_mmseg.methods.fitting import Fit, Log
 from napari_mmseg.methods.labelling import Labeller
 from napari_mmseg.methods.survey import balanced, rounding_floor
-from napari_mmseg.sites.diffusion import diffuse
 
 _MOST_CHANNELS = 4
 _RANGE = (0.001, 0.999)  # quantiles
@@ -36,7 +36,7 @@ def split_by_ratios(fit: Fit) -> np.ndarray | None:
         return None
     values, sites = (
         grid.flat(fit.template.feature_set().evenly_lit(image).channels, float),
-        grid.some(grid.inside, _POINTS),
+        grid.subsample(grid.inside, _POINTS),
     )
     low, high = np.quantile(values[:, sites], _RANGE, axis=1, keepdims=True)
     lifted = np.clip((values - low) / np.where(high > low, high - low, np.inf), 0, 1e6) + _KNEE

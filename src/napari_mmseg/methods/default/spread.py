@@ -7,11 +7,11 @@ import numpy as np
 from napari_mmseg.core.kmeans import kmeans
 from napari_mmseg.core.mahalanobis import whitening_of
 from napari_mmseg.core.mixture import Mixture, Smoothing
+from napari_mmseg.core.sites.diffusion import diffuse
 from napari_mmseg.methods.descent import Level
 from napari_mmseg.methods.fitting import Fit
 from napari_mmseg.methods.residual import BLUR_STEPS, ResidualCriterion, class_means, residual_planes
 from napari_mmseg.methods.rims import cohesion, rim_classes
-from napari_mmseg.sites.diffusion import diffuse
 
 _UNEVEN = 3.0  # how many times more the local noise level must vary than it would by chance
 _LEAST_RATIO = 2.0  # of the two variances
@@ -34,7 +34,9 @@ def split_by_spread(
     j = int(unevenness.argmax())
     if unevenness[j] < _UNEVEN:
         return None
-    levels = centres[j] + kmeans(local[0, grid.some(labels == j + 1, 4096), None], 2, np.random.default_rng(0))[:, 0]
+    levels = (
+        centres[j] + kmeans(local[0, grid.subsample(labels == j + 1, 4096), None], 2, np.random.default_rng(0))[:, 0]
+    )
     weak, strong = np.maximum(levels[[0, -1]] ** 2 / len(whitening), 1e-3)
     trial = mixture.with_component(mixture.means[j], float(mixture.weights[j]))
     covariances = trial.covariances.copy()

@@ -6,8 +6,8 @@ import numpy as np
 
 from napari_mmseg.core.kmeans import kmeans, lloyd, nearest
 from napari_mmseg.core.mixture import Mixture
-from napari_mmseg.features.noise import best_blur
-from napari_mmseg.features.planes import Planes
+from napari_mmseg.core.sites.grid import Planes
+from napari_mmseg.core.sites.noise import best_blur
 from napari_mmseg.methods.descent import by_lifetime
 from napari_mmseg.methods.residual import Residual
 
@@ -22,14 +22,14 @@ class Denoised:
     def __init__(self, planes: Planes) -> None:
         grid = planes.grid
         self.blur_steps, self.blurred = best_blur(grid, planes.values)
-        self.sites = grid.some(grid.inside, _POINTS)
+        self.sites = grid.subsample(grid.inside, _POINTS)
         blurred, self._raw = (np.ascontiguousarray(x[:, self.sites].T, float) for x in (self.blurred, planes.values))
         # Where the blur moves a pixel by more than noise would, it is smearing an edge or a thin line.
         moves = np.abs(blurred - self._raw)
         is_smeared = (moves > _SMEARED * np.median(moves, axis=0)).any(axis=1, keepdims=True)
         self.points = np.where(is_smeared, self._raw, blurred)  # (N, F), at `sites`
 
-    def hand_over(self, mixture: Mixture, residual: Residual) -> Mixture:
+    def drop_component(self, mixture: Mixture, residual: Residual) -> Mixture:
         """Without the pruned class, whose nearest takes the mean of the two.
 
         Unless the two were parts of one class, Lloyd's iteration then moves all the means to share out the points. On a

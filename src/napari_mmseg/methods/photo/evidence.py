@@ -5,10 +5,10 @@ import scipy
 import skimage
 
 from napari_mmseg.core.colour import lab
+from napari_mmseg.core.sites.borders import Borders, find_borders
+from napari_mmseg.core.sites.canvas import Canvas
 from napari_mmseg.features.words import N_WORDS, Words, colour_words, emphasised, slopes, texture_words
 from napari_mmseg.methods.photo.merging import RegionGraph
-from napari_mmseg.sites.borders import Borders, find_borders
-from napari_mmseg.sites.canvas import Canvas
 
 _EDGE_SCALES = (1.0, 2.0)
 _BASIN_BLUR, _BASIN_WIDTH = 1.5, 5  # about a thousand superpixels on a photograph

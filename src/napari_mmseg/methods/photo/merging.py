@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_mmseg.core.compiled import exact_kernel
+from napari_mmseg.kernels.compiled import exact_kernel
 
 # The log-odds that a border is real are the sum of these weights times the logarithms of their cues.
 # benchmarks/photo_weights.py fits them, and docs/photographs.md says on what.

@@ -13,13 +13,13 @@ from napari_mmseg.core.maps import LabelMaps
 from napari_mmseg.core.mixture import Mixture
 from napari_mmseg.core.model import ClassTag, Model
 from napari_mmseg.core.settings import Settings
+from napari_mmseg.core.sites.borders import border_map, find_borders
+from napari_mmseg.core.sites.canvas import Canvas, as_frames, assembled, canvases
 from napari_mmseg.core.state import Hierarchy, State
 from napari_mmseg.methods.base import Method
 from napari_mmseg.methods.photo.evidence import measure
 from napari_mmseg.methods.photo.merging import merge_all
 from napari_mmseg.methods.photo.tree import Tree, reconnected
-from napari_mmseg.sites.borders import border_map, find_borders
-from napari_mmseg.sites.canvas import Canvas, as_frames, assembled, canvases
 
 _SHOWN_LEVELS = 12
 
@@ -71,7 +71,7 @@ def _run(image: Image, settings: Settings) -> Iterator[State]:
     tree = _grow_tree(canvas, image, settings.seed)
     maps = TreeMaps(assembled([canvas], [(tree.regions + 1).astype(np.uint8)], image), tree)
     shares = np.bincount(maps.labels[image.inside])[1:] / np.count_nonzero(image.inside)
-    tags = ClassTag.of_tracks(_tracks(tree.merges, shares))
+    tags = ClassTag.of_ids(_class_ids(tree.merges, shares))
     finest = Model(settings, image.n_channels, tags, Mixture.of_weights(shares))
     # Each unlikely border that goes lowers the criterion, and each likely one raises it.
     criterion = np.append(0, np.cumsum(tree.odds))[::-1]
@@ -84,13 +84,13 @@ def _run(image: Image, settings: Settings) -> Iterator[State]:
         yield State(image, maps, model, history, _stop_reason(settings, wanted) if count == wanted else None, hierarchy)
 
 
-def _tracks(merges: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def _class_ids(merges: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """A group has the colour of its largest member. The longest-lived get the first colours, which differ most."""
-    largest, tracks = np.arange(len(shares)), np.zeros(len(shares), int)
+    largest, class_ids = np.arange(len(shares)), np.zeros(len(shares), int)
     for left, pair in zip(range(len(merges), 0, -1), merges, strict=True):
         loser, winner = sorted(largest[pair], key=lambda region: (shares[region], region))
-        tracks[loser], largest[largest == loser] = left, winner
-    return tracks
+        class_ids[loser], largest[largest == loser] = left, winner
+    return class_ids
 
 
 def _grow_tree(canvas: Canvas, image: Image, seed: int) -> Tree:

@@ -7,7 +7,7 @@ import scipy
 import skimage
 
 from napari_mmseg.core.settings import MAX_CLASSES
-from napari_mmseg.sites.borders import Borders, connected_groups, find_borders
+from napari_mmseg.core.sites.borders import Borders, connected_groups, find_borders
 
 _SPECK = 1e-3  # of the pixels inside
 _CERTAIN = 10.0  # log-odds, for a border that the mask draws

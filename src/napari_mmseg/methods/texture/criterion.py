@@ -6,11 +6,11 @@ import numpy as np
 import scipy
 
 from napari_mmseg.core.mixture import Mixture
-from napari_mmseg.features.planes import Planes
+from napari_mmseg.core.sites.diffusion import diffuse
+from napari_mmseg.core.sites.grid import Planes
 from napari_mmseg.features.texture_axes import WINDOW_STEPS
 from napari_mmseg.methods.descent import by_lifetime
 from napari_mmseg.methods.texture.separation import Contrasts, contrasts_of
-from napari_mmseg.sites.diffusion import diffuse
 
 _SOLID = 0.7  # in a plane, that of a disc whose radius is 2.5 times the window's σ
 _CLEAR, _USUAL_EPSILON = 5.5, 5.0  # the separation that two textures need, at that ε
@@ -67,7 +67,7 @@ class SeparationCriterion:
         return Separation(contrasts, is_solid, _CLEAR * (_USUAL_EPSILON / self.epsilon) ** 0.25)
 
 
-def hand_over(mixture: Mixture, separation: Separation) -> Mixture:
+def drop_component(mixture: Mixture, separation: Separation) -> Mixture:
     """Without the pruned class. The one that takes its cells gets the mean and covariance of the two."""
     (kept, gone), sizes = separation.next_pair, separation.contrasts.sizes
     means, covariances = mixture.means.copy(), mixture.covariances.copy()
@@ -85,9 +85,9 @@ def calm_start(planes: Planes, count: int, floor: np.ndarray) -> Mixture:
     for axis in grid.axes:
         relief += np.square(np.gradient(grid.shaped(windows), axis=axis + 1)).sum(axis=0)
     is_calm = relief == scipy.ndimage.minimum_filter(relief, 3, axes=grid.axes)
-    seeds = grid.some(grid.flat(is_calm[None], np.uint8)[0], _SEEDS)
+    seeds = grid.subsample(grid.flat(is_calm[None], np.uint8)[0], _SEEDS)
     if len(seeds) < count:
-        seeds = grid.some(grid.inside, _SEEDS)
+        seeds = grid.subsample(grid.inside, _SEEDS)
     points, groups = windows[:, seeds].T.astype(float), np.zeros(1, int)
     if len(seeds) > 1:
         tree = scipy.cluster.hierarchy.ward(points)

@@ -10,6 +10,10 @@ from napari_mmseg.core.colour import Exposure
 from napari_mmseg.core.image import Image, Raster
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.settings import MAX_CLASSES, Settings
+from napari_mmseg.core.sites.cells import Cells
+from napari_mmseg.core.sites.grid import Grid
+from napari_mmseg.core.sites.overview import overview_of
+from napari_mmseg.core.sites.sample import draw_sample
 from napari_mmseg.core.state import Hierarchy
 from napari_mmseg.features.texture import Texture, bank_of
 from napari_mmseg.features.texture_axes import WINDOW, WINDOW_STEPS, telling_axes
@@ -19,11 +23,7 @@ from napari_mmseg.methods.fitting import Fit, Log
 from napari_mmseg.methods.hierarchy import hierarchy_of
 from napari_mmseg.methods.labelling import Labeller
 from napari_mmseg.methods.mixture import MixtureMethod, polish
-from napari_mmseg.methods.texture.criterion import Separation, SeparationCriterion, calm_start, hand_over
-from napari_mmseg.sites.cells import Cells
-from napari_mmseg.sites.grid import Grid
-from napari_mmseg.sites.overview import overview_of
-from napari_mmseg.sites.sample import draw_sample
+from napari_mmseg.methods.texture.criterion import Separation, SeparationCriterion, calm_start, drop_component
 
 _STRENGTH = 20.0
 _SETTLING_SWEEPS = 2
@@ -109,7 +109,9 @@ class Textures(MixtureMethod):
             count = min(settings.n_classes + _SPARE_CLASSES * settings.use_global_weights, MAX_CLASSES)
         smoothing = fit.smoothing(WINDOW_STEPS, _STRENGTH)
         fit.start(calm_start(fit.planes, count, floor), replace(smoothing, edge_scale=_LENIENCE * smoothing.edge_scale))
-        levels = yield from descend(fit, SeparationCriterion(fit.planes, settings.epsilon), hand_over, _SETTLING_SWEEPS)
+        levels = yield from descend(
+            fit, SeparationCriterion(fit.planes, settings.epsilon), drop_component, _SETTLING_SWEEPS
+        )
         return Attempt(fit, cells.pitch, levels)
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_mmseg.core.mahalanobis import squared_lengths
+from napari_mmseg.core.sites.diffusion import diffuse
+from napari_mmseg.core.sites.grid import Grid
 from napari_mmseg.features.texture_axes import WINDOW_CELLS, WINDOW_STEPS
-from napari_mmseg.sites.diffusion import diffuse
-from napari_mmseg.sites.grid import Grid
 
 _CORE_POWER = 4  # a cell on a border then counts a sixteenth
 _PRIOR_WINDOWS = 3.0  # of the pooled covariance, in that of each pair

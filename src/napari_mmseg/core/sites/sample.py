@@ -1,0 +1,137 @@
+"""A bounded part of an image on which to fit its classes: all of a small one, and tiles of a large one."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from napari_mmseg.core.image import Image, Place, Raster
+from napari_mmseg.core.regions import Region
+from napari_mmseg.core.sites.grid import reaches
+from napari_mmseg.core.sites.overview import Overview, bounding_box
+
+SAMPLE_SITES = 1 << 17
+_TILE_EDGE = {1: 1024, 2: 32, 3: 12}  # by the number of spatial axes
+_MOST_TILES = 4  # times as many as would be needed without a mask, which may leave most of every tile empty
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    image: Image  # several tiles are stacked as frames, so that none is another's neighbour
+    tiles: list[Region]  # in the whole, as slices with steps
+
+    def without(self, unwanted: np.ndarray) -> "Sample":
+        return replace(self, image=replace(self.image, inside=self.image.inside & ~unwanted))
+
+    def covers(self, image: Image) -> bool:
+        """It is the whole image, laid out alike."""
+        return len(self.tiles) == 1 and np.array_equal(self.image.inside, image.inside)
+
+    def take(self, array: np.ndarray) -> np.ndarray:
+        """The sample's pixels of an image-shaped array."""
+        return _stacked([array[tile] for tile in self.tiles], self.image.shape, self.image.time_axis)
+
+
+def draw_sample(
+    raster: Raster, overview: Overview, content: np.ndarray, reach: int, threads: int | None, zoom: int = 1
+) -> Sample:
+    """Every `reach`-th pixel of tiles that span the range of brightness evenly.
+
+    `content` marks the pixels of the overview that are worth having. `zoom` widens the tiles, and the sample with them.
+    """
+    steps, lattice = reaches(reach, raster.couplings), overview.lattice
+    origin, strides = (np.array([getattr(part, name) for part in lattice]) for name in ("start", "step"))
+    first, last = bounding_box(content)
+    start, stop = origin + first * strides, np.minimum(origin + (last + 1) * strides, raster.shape)
+    n_sites = SAMPLE_SITES * zoom**2
+    if reach == 1 and math.prod(raster.shape) <= n_sites:
+        start, stop = 0 * start, np.array(raster.shape)
+    shape = -((start - stop) // steps)
+    if math.prod(shape.tolist()) <= n_sites:
+        corners, edges = start[None], shape
+    else:
+        edges = _tile_shape(shape, raster.couplings, zoom)
+        block, box = np.maximum(edges * steps // strides, 1), tuple(map(slice, first, last + 1))
+        chosen = _spread_blocks(overview.image.intensity[box], content[box], block, n_sites / edges.prod())
+        corners = start + chosen * block * strides
+    sample = _read(raster, corners, edges * steps, stop, steps, threads)
+    return sample if reach == 1 or sample.image.inside.any() else draw_sample(raster, overview, content, 1, threads)
+
+
+def sample_around(raster: Raster, pixels: np.ndarray, reach: int, n_tiles: int, threads: int | None) -> Sample:
+    """Every `reach`-th pixel of the tiles that hold most of some pixels, which are given as (axes, N) indices."""
+    steps = reaches(reach, raster.couplings)
+    extent = _tile_shape(-(-np.array(raster.shape) // steps), raster.couplings) * steps
+    tiles, counts = np.unique(pixels.T // extent, axis=0, return_counts=True)
+    chosen = np.sort(np.argsort(-counts, kind="stable")[:n_tiles])
+    return _read(raster, tiles[chosen] * extent, extent, np.array(raster.shape), steps, threads)
+
+
+def block_sums(array: np.ndarray, edges: Sequence[int] | np.ndarray) -> np.ndarray:
+    """Over blocks of this shape in the last axes, which may be cut short at the far ends."""
+    for axis, edge in enumerate(edges, array.ndim - len(edges)):
+        along = np.moveaxis(array, axis, 0)
+        whole = len(along) // edge * edge
+        parts = [along[:whole].reshape(-1, edge, *along.shape[1:]).sum(axis=1, dtype=np.float64)]
+        if whole < len(along):
+            parts.append(along[whole:].sum(axis=0, dtype=np.float64, keepdims=True))
+        array = np.moveaxis(np.concatenate(parts), 0, axis)
+    return array
+
+
+def _spread_blocks(brightness: np.ndarray, usable: np.ndarray, block: np.ndarray, n_full: float) -> np.ndarray:
+    """(blocks, axes) indices, at even steps from the darkest to the brightest. They hold `n_full` blocks' worth."""
+    counts = block_sums(usable, block)
+    occupied, total = np.flatnonzero(counts), counts.sum()
+    with np.errstate(invalid="ignore", over="ignore"):
+        sums = block_sums(brightness if total == usable.size else np.where(usable, brightness, 0), block)
+    count = int(min(n_full * block.prod() * len(occupied) / total, _MOST_TILES * n_full, len(occupied)))
+    ranks = ((np.arange(count) + 0.5) * len(occupied) / count).astype(int)
+    rising = occupied[np.argsort(sums.flat[occupied] / counts.flat[occupied], kind="stable")]
+    return np.transpose(np.unravel_index(np.sort(rising[ranks]), counts.shape))
+
+
+def _read(
+    raster: Raster, corners: np.ndarray, extent: np.ndarray, stop: np.ndarray, steps: np.ndarray, threads: int | None
+) -> Sample:
+    ends = np.minimum(corners + extent, stop)
+    tiles = [tuple(map(slice, *span, steps.tolist())) for span in zip(corners.tolist(), ends.tolist(), strict=True)]
+    parts = list(raster.each(partial(_read_tile, raster), tiles, threads))
+    if len(parts) == 1:
+        return Sample(parts[0], tiles)
+    shape, time, spacing = np.max([part.shape for part in parts], axis=0).tolist(), raster.time_axis, raster.spacing
+    if time is None:
+        shape, time, spacing = [1, *shape], 0, (1.0, *spacing)
+    shape[time] = len(parts)
+    channels = _stacked([part.channels for part in parts], (raster.n_channels, *shape), time + 1)
+    place = []
+    for axis, lines in zip(raster.spatial_axes, zip(*(part.positions for part in parts), strict=True), strict=True):
+        own = axis + len(shape) - len(raster.shape)
+        place.append(_stacked(lines, [size if a in (time, own) else 1 for a, size in enumerate(shape)], time))
+    inside = _stacked([part.inside for part in parts], shape, time)
+    frames = None if raster.frames is None else np.concatenate([np.asarray(part.frames) for part in parts], time)
+    return Sample(Image(channels, inside, spacing, time, Place((0,) * len(shape), tuple(place), frames)), tiles)
+
+
+def _read_tile(raster: Raster, tile: Region) -> Image:
+    part = raster.read(tuple(slice(span.start, span.stop) for span in tile))
+    part = part.read(tuple(slice(None, None, span.step) for span in tile))
+    return replace(part, channels=part.channels.copy())  # or it would keep all that was read
+
+
+def _stacked(parts: Sequence[np.ndarray], shape: Sequence[int], axis: int | None) -> np.ndarray:
+    """Side by side along an axis, which the parts lack or have with length 1. Short ones are padded with 0."""
+    if len(parts) == 1 or axis is None:
+        return parts[0]
+    stack = np.zeros(shape, np.result_type(*{part.dtype for part in parts}))
+    for frame, part in zip(np.moveaxis(stack, axis, 0), parts, strict=True):
+        part = part.squeeze(axis) if part.ndim == stack.ndim else part
+        frame[*map(slice, part.shape)] = part
+    return stack
+
+
+def _tile_shape(shape: np.ndarray, couplings: tuple[float, ...], zoom: int = 1) -> np.ndarray:
+    n_axes = max(int(np.count_nonzero(couplings)), 1)
+    return np.where(couplings, np.minimum(shape, round(_TILE_EDGE[n_axes] * zoom ** (2 / n_axes))), 1)

@@ -1,0 +1,1 @@
+"""Compiled building blocks: explicit vectors, fast maths, filters and threads."""
