@@ -9,27 +9,14 @@ from napari_mmseg.core.maps import Maps
 from napari_mmseg.core.mixture import Mixture
 
 
-class GivenMaps(Maps):
-    def __init__(self, labels, soft):
-        self.labels, self.soft = labels, soft
-
-    def compute_components(self):
-        return self.labels
-
-    def posterior(self):
-        return self.soft
-
-    def local_weights(self):
-        return self.soft
-
-
 def state_with(labels, image=None, soft=None, n_classes=None, **axes):
     """Label 0 is outside. `soft` serves as both the posterior and the local weights."""
     labels = np.asarray(labels, np.uint8)
     checked = check_image(labels if image is None else image, mask=labels > 0, **axes)
     count = n_classes or int(labels.max())
     model = Model.blank(Settings(), checked.n_channels).refitted(Mixture.of_weights(np.full(count, 1 / count)))
-    return State(checked, GivenMaps(labels, soft), model, History(), keeps_ids=True)
+    maps = Maps(lambda: labels, posterior=lambda: soft, local_weights=lambda: soft)
+    return State(checked, maps, model, History(), keeps_ids=True)
 
 
 def balls(shape, centres, radius, spacing=1):

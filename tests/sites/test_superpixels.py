@@ -71,7 +71,8 @@ def test_a_sweep_of_the_graph_is_the_papers_step():
 def test_the_papers_experiment_prunes_more_at_low_epsilon_and_draws_its_edges():
     image = data.coffee()[::3, ::3]
     low, high = (segment(image, "mm-paper-superpixels", -1, epsilon=e) for e in (3, 10))
-    changes, borders = (labels[:, 1:] != labels[:, :-1] for labels in (low.labels, low.maps.superpixels.index))
+    superpixels = low.model.feature_set().transform(low.image, low.settings).superpixels
+    changes, borders = (labels[:, 1:] != labels[:, :-1] for labels in (low.labels, superpixels.index))
     edges = low.edge_strength[:, 1:]
 
     assert low.n_classes < high.n_classes <= 15

@@ -1,18 +1,13 @@
 """A result whose labels were corrected by hand, so that tables, objects and pictures follow the corrections."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from napari_mmseg.core.maps import LabelMaps
+from napari_mmseg.core.maps import Maps
 from napari_mmseg.core.mixture import Mixture
 from napari_mmseg.core.settings import MAX_CLASSES
 from napari_mmseg.core.state import State
-
-
-@dataclass(eq=False)
-class PaintedMaps(LabelMaps):
-    before: State
 
 
 def with_labels(state: State, labels: np.ndarray) -> State:
@@ -27,9 +22,9 @@ def with_labels(state: State, labels: np.ndarray) -> State:
     model, n_new = state.model, max(int(labels.max()) - state.n_classes, 0)
     classes, weights = model.classes + model.spare_tags(n_new), np.pad(state.global_weights, (0, n_new))
     painted = replace(model, classes=classes, mixture=Mixture.of_weights(weights), features=None)
-    maps = PaintedMaps(labels.astype(np.uint8) * state.image.inside, unpainted(state))
-    return replace(state, maps=maps, fitted=painted, hierarchy=None, keeps_ids=True)
+    maps = Maps.of_labels(labels.astype(np.uint8) * state.image.inside)
+    return replace(state, maps=maps, fitted=painted, hierarchy=None, keeps_ids=True, before_painting=unpainted(state))
 
 
 def unpainted(state: State) -> State:
-    return state.maps.before if isinstance(state.maps, PaintedMaps) else state
+    return state if state.before_painting is None else state.before_painting

@@ -39,7 +39,7 @@ class SoftMaps:
     @classmethod
     def of(cls, state: State, sketched: bool = False) -> "SoftMaps":
         """With `sketched`, a large image that is still being fitted gets coarse maps, which are quick."""
-        maps, steps = state.maps.sketch() if sketched else (state.maps, 1)
+        maps, steps = state.maps.preview() if sketched else (state.maps, 1)
         component_class, inside = state.model.component_class, state.image.inside
         return cls(
             inside,
@@ -98,7 +98,7 @@ def uncertainty(state: State) -> np.ndarray:
 
 def sketched_labels(state: State) -> np.ndarray:
     """Image-shaped labels, as `SoftMaps.of(state, sketched=True)` has them."""
-    (maps, steps), inside = state.maps.sketch(), state.image.inside
+    (maps, steps), inside = state.maps.preview(), state.image.inside
     if maps is state.maps:
         return state.labels
     labels = relabel(maps.components, np.append(0, state.model.component_class + 1))

@@ -17,8 +17,8 @@ _PIECE = 1 << 12
 
 
 @dataclass(eq=False)
-class VotedMaps(Maps):
-    """A component per Gaussian."""
+class Voting:
+    """The pixels of each superpixel vote for the Gaussian that labels it."""
 
     superpixels: Superpixels
     features: list[np.ndarray]  # per frame, (F, pixels inside)
@@ -38,11 +38,10 @@ class VotedMaps(Maps):
         winners = np.concatenate(list(map(_cleaned, self.superpixels.tilings, self.features, firsts)))
         return _seat_losers(winners, self.votes) if self.keeps_all else winners
 
-    def compute_components(self) -> np.ndarray:
-        return self.superpixels.painted(self.winners + 1, np.uint8)
-
-    def posterior(self) -> np.ndarray:
-        return self.superpixels.painted(self.votes)
+    def maps(self) -> Maps:
+        """Return maps with one component per Gaussian."""
+        painted = self.superpixels.painted
+        return Maps(lambda: painted(self.winners + 1, np.uint8), posterior=lambda: painted(self.votes))
 
 
 def regions_of(labels: np.ndarray, pairs: np.ndarray) -> np.ndarray:

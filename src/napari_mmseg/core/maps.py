@@ -1,67 +1,116 @@
-"""The image-shaped maps of a fit. J components."""
+"""The image-shaped maps of a fit, each computed only when it is asked for. J is the number of components."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from copy import copy as shallow_copy
+from typing import Self
 
 import numpy as np
 
 from napari_mmseg.core.image import Image
 from napari_mmseg.kernels.tally import tally
 
+LazyMap = Callable[[], np.ndarray | None]
+# Maps on a coarser grid, and how many pixels one of its sites spans along each axis, or along all of them.
+Preview = tuple["Maps", tuple[int, ...] | int]
 
-class Maps(ABC):
-    """They are per component, in the method's own order. None is a map that the method's model lacks."""
 
-    intensities: np.ndarray | None = None  # (J,) each component's mean, where it is known without the labels
+def _absent() -> None:
+    """Stand in for a map that a method does not have."""
 
-    @abstractmethod
+
+class Maps:
+    """The labels and soft maps of one state, per component and in the method's own order.
+
+    A method passes a function for each map that it has. `State` turns the maps of components into maps of classes.
+    Only the components are kept once computed, since the soft maps are large.
+    """
+
+    # (J,) each component's mean intensity. A method sets it if it can order its classes without labelling the image.
+    intensities: np.ndarray | None = None
+    # These defaults also serve a subclass that overrides the methods instead of passing functions.
+    _components: np.ndarray | None = None
+    _totals: tuple[np.ndarray, np.ndarray] | None = None
+    _preview: Callable[[], Preview | None] | None = None
+
+    def __init__(
+        self,
+        components: Callable[[], np.ndarray],
+        *,
+        posterior: LazyMap = _absent,
+        local_weights: LazyMap = _absent,
+        edge_strength: LazyMap = _absent,
+        preview: Callable[[], Preview | None] | None = None,
+        copy: Callable[[], "Maps"] | None = None,
+        nbytes: int = 0,
+    ) -> None:
+        """Each function serves the method of the same name.
+
+        `copy` is needed if the functions read buffers that the next iteration overwrites, or hold a large cache.
+        `nbytes` is the memory that the functions hold for this state alone.
+        """
+        self._compute_components = components
+        self._posterior, self._local_weights, self._edge_strength = posterior, local_weights, edge_strength
+        self._preview, self._copy, self._nbytes = preview, copy, nbytes
+
+    @staticmethod
+    def of_labels(labels: np.ndarray, edge_strength: LazyMap = _absent) -> "Maps":
+        """Return the maps of finished uint8 labels, which have no posterior."""
+        return Maps(lambda: labels, edge_strength=edge_strength)
+
     def compute_components(self) -> np.ndarray:
-        """uint8: each pixel's component, from 1; 0 outside."""
+        return self._compute_components()
 
-    @cached_property
+    @property
     def components(self) -> np.ndarray:
-        return self.compute_components()
+        """Each pixel's component as uint8, counted from 1, and 0 outside the mask."""
+        if self._components is None:
+            self._components = self.compute_components()
+        return self._components
+
+    def with_components(self, components: np.ndarray) -> Self:
+        """Return the same soft maps with other components, such as those that a project saved."""
+        maps = shallow_copy(self)
+        maps._components, maps._totals = components, None
+        return maps
 
     def posterior(self) -> np.ndarray | None:
-        """⟨z⟩ as (J, *shape) float32, 0 outside."""
-        return None
+        """Return ⟨z⟩ as (J, *shape) float32, 0 outside the mask, or None if the method has none."""
+        return self._posterior()
 
     def local_weights(self) -> np.ndarray | None:
-        """π as (J, *shape) float32, 0 outside."""
-        return None
+        """Return π as (J, *shape) float32, 0 outside the mask, or None if the method has none."""
+        return self._local_weights()
 
     def edge_strength(self) -> np.ndarray | None:
-        """float32 from 0 to 1."""
-        return None
+        """Return a float32 map from 0 to 1 that is high on edges, or None if the method has none."""
+        return self._edge_strength()
 
     def totals(self, image: Image, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """The size and the summed intensity of each of `count` components, which order the classes."""
+        """Return the size and the summed intensity of each of `count` components. Their ratio orders the classes."""
         if self.intensities is not None:
             return np.ones(count), self.intensities
-        if "_totals" not in vars(self):
+        if self._totals is None:
             self._totals = tally(self.components, image.intensity, count + 1)
-        return self._totals[0][1:], self._totals[1][1:]
+        sizes, sums = self._totals
+        return sizes[1:], sums[1:]
 
-    def sketch(self) -> tuple["Maps", tuple[int, ...] | int]:
-        """Maps that are quick to draw, and how many pixels each of their sites spans per axis."""
-        return self, 1
+    def preview(self) -> Preview:
+        """Return coarser maps that are quick to compute, or these maps if there are no quicker ones."""
+        coarse = None if self._preview is None else self._preview()
+        return (self, 1) if coarse is None else coarse
 
     def copy(self) -> "Maps":
-        """Maps that outlive the iteration. A method that reuses its buffers overrides this."""
-        return self
+        """Return maps that stay valid after the fit's next iteration."""
+        if self._copy is None:
+            return self
+        copied = self._copy()
+        copied.intensities = self.intensities
+        return copied
 
     @property
     def nbytes(self) -> int:
         """The memory that a copy holds, beside what all states of the run share."""
-        return self.components.nbytes if "components" in vars(self) else 0
-
-
-@dataclass(eq=False)
-class LabelMaps(Maps):
-    """Labels with no model of how sure they are."""
-
-    labels: np.ndarray  # uint8, from 1; 0 outside
-
-    def compute_components(self) -> np.ndarray:
-        return self.labels
+        # A new copy starts without the components, but maps that are their own copy keep them.
+        if self._copy is None and self._components is not None:
+            return self._nbytes + self._components.nbytes
+        return self._nbytes

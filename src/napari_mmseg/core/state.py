@@ -50,6 +50,7 @@ class State:
     stop_reason: str | None = None  # a phrase for users, set on the last state alone
     hierarchy: Hierarchy | None = None
     keeps_ids: bool = False  # true for an applied model, whose labels are not reordered
+    before_painting: "State | None" = None
 
     @cached_property
     def model(self) -> Model:

@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_mmseg.core.history import History
 from napari_mmseg.core.image import Image, Raster
-from napari_mmseg.core.maps import LabelMaps
+from napari_mmseg.core.maps import Maps
 from napari_mmseg.core.model import ClassTag, Model
 from napari_mmseg.core.regions import Region, relative
 from napari_mmseg.core.settings import MAX_CLASSES, Settings
@@ -179,7 +179,7 @@ def _taught(
     if first is not None:
         labels = state.labels.copy()
         labels[first] = _labels_in(first, prepared, model, pins)
-        yield replace(taught, maps=LabelMaps(labels))
+        yield replace(taught, maps=Maps.of_labels(labels))
     for count, maps in enumerate(prepared.sweeps(model, pins), 1):
         history, notes["event"] = history.recorded(np.nan, model, **notes), ""
         yield replace(taught, maps=maps, history=history, stop_reason="finished" if count == SWEEPS else None)

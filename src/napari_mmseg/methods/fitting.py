@@ -14,7 +14,7 @@ from napari_mmseg.core.model import Model
 from napari_mmseg.core.sites.sample import Sample
 from napari_mmseg.core.state import Progress, State
 from napari_mmseg.features.grid_features import GridFeatures
-from napari_mmseg.methods.labelling import AppliedMaps, Labeller
+from napari_mmseg.methods.labelling import Labeller, applied_maps
 from napari_mmseg.mm.line_process import edge_scale, weighted_grid
 from napari_mmseg.mm.mean_field import MeanField
 from napari_mmseg.mm.pooled import holding_counts, update_gaussians, update_weights
@@ -109,7 +109,7 @@ class Fit:
     def view(self, field: MeanField, is_passing: bool = False) -> tuple[Maps, Model]:
         """The maps of the whole image, which are the field's own if the sample is all of it, and the model."""
         mixture, smoothing = field.mixture, field.smoothing
-        maps = field.maps() if self._is_whole else AppliedMaps(self.labeller, mixture, smoothing)
+        maps = field.maps() if self._is_whole else applied_maps(self.labeller, mixture, smoothing)
         if not self._is_whole or self.is_of_sample:
             maps.intensities = self.intensities(mixture)
         return self.labeller.on_pixels(maps, is_passing), self.model(mixture, smoothing)

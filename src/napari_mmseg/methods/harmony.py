@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from napari_mmseg.byy import harmony
-from napari_mmseg.byy.regions import RegionMaps, final_classes, gaussians_of
-from napari_mmseg.byy.voting import VotedMaps
+from napari_mmseg.byy.regions import final_classes, gaussians_of, region_maps
+from napari_mmseg.byy.voting import Voting
 from napari_mmseg.core.history import History
 from napari_mmseg.core.image import Image
 from napari_mmseg.core.model import Model
@@ -28,7 +28,7 @@ class Harmony(Method):
         yield from _run(windows, points, shares, np.arange(len(shares)), model, History("harmony"))
 
     def resume(self, start: State) -> Iterator[State]:
-        if isinstance(start.maps, RegionMaps):
+        if start.fitted.feature_set().places is not None:
             yield replace(start, stop_reason="regions need no refining")
             return
         model = replace(start.fitted, settings=start.settings.changed(n_classes=start.n_classes))
@@ -40,8 +40,8 @@ class Harmony(Method):
     def apply(self, image: Image, model: Model) -> Iterator[State]:
         features, (gaussians, parents) = model.feature_set(), gaussians_of(model)
         windows = features.transform(image, model.settings)
-        voted = VotedMaps(windows.superpixels, windows.frames, gaussians, keeps_all=False)
-        maps = voted if features.places is None else RegionMaps(voted, parents, features.places)
+        voting = Voting(windows.superpixels, windows.frames, gaussians, keeps_all=False)
+        maps = voting.maps() if features.places is None else region_maps(voting, parents, features.places)
         yield State(image, maps, model, History("harmony").recorded(np.nan, model), "applied the model", keeps_ids=True)
 
 
@@ -60,11 +60,11 @@ def _run(
         fitted = model.refitted(
             replace(step.components, component_class=component_class[step.components.component_class])
         )
-        maps = VotedMaps(windows.superpixels, windows.frames, step.components, keeps_all=not finds_count)
+        voting = Voting(windows.superpixels, windows.frames, step.components, keeps_all=not finds_count)
         history = history.recorded(step.harmony, fitted)
         if not (step.stop_reason and finds_count):
-            yield State(image, maps, fitted, history, step.stop_reason)
+            yield State(image, voting.maps(), fitted, history, step.stop_reason)
             continue
-        yield State(image, maps, fitted, history)
-        final_maps, final = final_classes(maps, fitted, first_free_id=len(shares))
+        yield State(image, voting.maps(), fitted, history)
+        final_maps, final = final_classes(voting, fitted, first_free_id=len(shares))
         yield State(image, final_maps, final, history.recorded(step.harmony, final), step.stop_reason)

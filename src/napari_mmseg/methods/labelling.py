@@ -3,20 +3,20 @@
 import math
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
+from functools import cache, cached_property
 
 import numpy as np
 import scipy
 
 from napari_mmseg.core.image import Image, at
-from napari_mmseg.core.maps import Maps
+from napari_mmseg.core.maps import Maps, Preview
 from napari_mmseg.core.mixture import Mixture, Smoothing
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.sites.grid import Planes, reaches
 from napari_mmseg.core.sites.sample import block_sums
 from napari_mmseg.features.grid_features import GridFeatures
-from napari_mmseg.methods.lifting import LiftedMaps
+from napari_mmseg.methods.lifting import lifted_maps
 from napari_mmseg.mm.mean_field import FieldMaps, MeanField
 
 _SKETCH_SITES = 1 << 18
@@ -60,7 +60,7 @@ class Labeller:
         if self.cells is None:
             return maps
         blur_steps = _LIFTING_BLUR.scaled(self.settings.effective_smoothness).blur_steps
-        return LiftedMaps(self.cells, maps, blur_steps, is_passing)
+        return lifted_maps(self.cells, maps, blur_steps, is_passing)
 
     @cached_property
     def coarse(self) -> tuple[Planes, tuple[int, ...]]:
@@ -76,40 +76,28 @@ class Labeller:
         return self.features.project(thinned, self.settings.threads, is_thinned=True), steps
 
 
-@dataclass(eq=False)
-class AppliedMaps(Maps):
-    """What a mixture that is being fitted on a sample makes of all the sites."""
+def applied_maps(labeller: Labeller, mixture: Mixture, smoothing: Smoothing) -> Maps:
+    """Return the maps of all the sites under a mixture that is being fitted on a sample of them."""
 
-    labeller: Labeller
-    mixture: Mixture
-    smoothing: Smoothing
-    intensities: np.ndarray | None = None
+    @cache
+    def labelled() -> FieldMaps:
+        return deque(labeller.sweeps(mixture, smoothing), maxlen=1)[0]
 
-    @cached_property
-    def _maps(self) -> FieldMaps:
-        return deque(self.labeller.sweeps(self.mixture, self.smoothing), maxlen=1)[0]
+    def preview() -> Preview | None:
+        planes, steps = labeller.coarse
+        is_labelled = labelled.cache_info().currsize > 0
+        if max(steps) == 1 or is_labelled:
+            return None
+        return MeanField(planes, smoothing).start(mixture).settle().maps(), steps
 
-    def compute_components(self) -> np.ndarray:
-        return self._maps.components
-
-    def posterior(self) -> np.ndarray:
-        return self._maps.posterior()
-
-    def local_weights(self) -> np.ndarray:
-        return self._maps.local_weights()
-
-    def edge_strength(self) -> np.ndarray:
-        return self._maps.edge_strength()
-
-    def sketch(self) -> tuple[Maps, tuple[int, ...] | int]:
-        planes, steps = self.labeller.coarse
-        if max(steps) == 1 or "_maps" in vars(self):
-            return self, 1
-        return MeanField(planes, self.smoothing).start(self.mixture).settle().maps(), steps
-
-    def copy(self) -> "AppliedMaps":
-        """Without what has been computed, which can be computed again."""
-        return replace(self)
+    return Maps(
+        lambda: labelled().components,
+        posterior=lambda: labelled().posterior(),
+        local_weights=lambda: labelled().local_weights(),
+        edge_strength=lambda: labelled().edge_strength(),
+        preview=preview,
+        copy=lambda: applied_maps(labeller, mixture, smoothing),  # without the labels, which can be computed again
+    )
 
 
 def _filled(image: Image, wanted: np.ndarray) -> Image:

@@ -1,57 +1,46 @@
-"""Maps of cells, as maps of the image that the cells cover."""
-
-from dataclasses import dataclass, replace
+"""Turn maps that have one value per cell into maps of the image's pixels."""
 
 import numpy as np
 
-from napari_mmseg.core.maps import Maps
+from napari_mmseg.core.maps import Maps, Preview
 from napari_mmseg.core.sites.cells import Cells
 
 
-@dataclass(eq=False)
-class LiftedMaps(Maps):
-    """⟨z⟩ and π are averaged over neighbouring cells and interpolated, so that borders do not show the cells."""
+def lifted_maps(cells: Cells, of_cells: Maps, blur_steps: int, is_passing: bool = False) -> Maps:
+    """Average ⟨z⟩ and π over neighbouring cells and interpolate them, so that borders do not show the cells.
 
-    cells: Cells
-    of_cells: Maps
-    blur_steps: int
-    is_passing: bool = False  # of a fit that is still running, for which the cells are sharp enough
+    `is_passing` marks a state in the middle of a fit, whose preview may show the cells as they are.
+    """
 
-    def compute_components(self) -> np.ndarray:
-        shape = self.cells.image.shape
-        components, best = np.zeros(shape, np.uint8), np.zeros(shape, np.float32)
-        for j, share in enumerate(self._blurred(self.of_cells.posterior())):
-            lifted = self.cells.lifted(share)
-            np.putmask(components, lifted > best, j + 1)
-            np.maximum(best, lifted, out=best)
-        return components
-
-    def posterior(self) -> np.ndarray:
-        return self._lifted(self.of_cells.posterior())
-
-    def local_weights(self) -> np.ndarray:
-        return self._lifted(self.of_cells.local_weights())
-
-    def edge_strength(self) -> np.ndarray | None:
-        edges = self.of_cells.edge_strength()
-        return None if edges is None else np.clip(self.cells.lifted(edges), 0, 1)
-
-    def sketch(self) -> tuple[Maps, tuple[int, ...] | int]:
-        if not self.is_passing:
-            return self, 1
-        maps, steps = self.of_cells.sketch()
-        return maps, tuple(np.multiply(steps, self.cells.steps).tolist())
-
-    def copy(self) -> "LiftedMaps":
-        return replace(self, of_cells=self.of_cells.copy())
-
-    @property
-    def nbytes(self) -> int:
-        return self.of_cells.nbytes
-
-    def _lifted(self, planes: np.ndarray | None) -> np.ndarray:
-        return np.array([self.cells.lifted(plane) for plane in self._blurred(planes)])
-
-    def _blurred(self, planes: np.ndarray | None) -> np.ndarray:
+    def blurred(planes: np.ndarray | None) -> np.ndarray:
         assert planes is not None
-        return self.cells.blurred(planes, self.blur_steps)
+        return cells.blurred(planes, blur_steps)
+
+    def lifted(planes: np.ndarray | None) -> np.ndarray:
+        return np.array([cells.lifted(plane) for plane in blurred(planes)])
+
+    def components() -> np.ndarray:
+        labels, best = np.zeros(cells.image.shape, np.uint8), np.zeros(cells.image.shape, np.float32)
+        for j, plane in enumerate(blurred(of_cells.posterior())):
+            share = cells.lifted(plane)
+            np.putmask(labels, share > best, j + 1)
+            np.maximum(best, share, out=best)
+        return labels
+
+    def edge_strength() -> np.ndarray | None:
+        edges = of_cells.edge_strength()
+        return None if edges is None else np.clip(cells.lifted(edges), 0, 1)
+
+    def preview() -> Preview:
+        maps, steps = of_cells.preview()
+        return maps, tuple(np.multiply(steps, cells.steps).tolist())
+
+    return Maps(
+        components,
+        posterior=lambda: lifted(of_cells.posterior()),
+        local_weights=lambda: lifted(of_cells.local_weights()),
+        edge_strength=edge_strength,
+        preview=preview if is_passing else None,
+        copy=lambda: lifted_maps(cells, of_cells.copy(), blur_steps, is_passing),
+        nbytes=of_cells.nbytes,
+    )

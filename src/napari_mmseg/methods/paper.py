@@ -17,7 +17,7 @@ from napari_mmseg.features.colour import Colour, Medoids
 from napari_mmseg.features.values import Values
 from napari_mmseg.methods.base import Method
 from napari_mmseg.mm.ascent import ascend, paper_prior, paper_start, starting_parameters
-from napari_mmseg.mm.paper_graph import GraphField, GraphMaps
+from napari_mmseg.mm.paper_graph import GraphField, graph_maps
 from napari_mmseg.mm.paper_grid import GridField
 from napari_mmseg.mm.statistics import Parameters
 from napari_mmseg.mm.steps import sites_of
@@ -95,13 +95,13 @@ def _run_on_graph(
     for step in ascend(field, parameters, prior, settings, frozen):
         fitted = model.refitted(step.parameters.mixture)
         history = history.recorded(step.bound, fitted)
-        maps = GraphMaps(superpixels, field.local.copy(), field.posterior(step.parameters), step.parameters)
+        maps = graph_maps(superpixels, field, step.parameters)
         yield State(superpixels.image, maps, fitted, history, step.stop_reason, keeps_ids=frozen)
 
 
 def _mean_posterior_on_grid(field: GridField, parameters: Parameters) -> np.ndarray:
     grid = field.grid
-    posterior = field.maps(parameters).posterior()
+    posterior = field.posterior(parameters)
     for plane in posterior:
         plane[...] = np.maximum(scipy.ndimage.uniform_filter(plane, 3, mode="constant", axes=grid.axes), 0)
     posterior *= grid.shaped(grid.inside) / np.maximum(posterior.sum(axis=0), np.float32(1e-30))

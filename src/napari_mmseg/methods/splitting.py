@@ -1,7 +1,6 @@
 """Two classes out of one. No other class changes."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
@@ -36,38 +35,28 @@ def split_component(labeller: Labeller, state: State, component: int | None = No
     mixture = model.mixture.subset(np.append(np.arange(len(model.mixture)), j))
     mixture.means[[j, -1]], mixture.component_class[-1] = (stays, goes), state.n_classes
     mixture.weights[[j, -1]] *= 1 - share, share
-    return replace(state, maps=SplitMaps(maps, j, len(mixture), side), fitted=model.refitted(mixture))
+    return replace(state, maps=_split_maps(maps, j, len(mixture), side), fitted=model.refitted(mixture))
 
 
-@dataclass(eq=False)
-class SplitMaps(Maps):
-    whole: Maps
-    parent: int  # the index of the component that was halved
-    label: int  # of the new one, which is the last
-    side: np.ndarray  # image-shaped; true where the new one is the likelier half
+def _split_maps(whole: Maps, parent: int, label: int, side: np.ndarray) -> Maps:
+    """Return maps in which the component with index `parent` gives its pixels on `side` to a new, last one, `label`."""
 
-    @cached_property
-    def _moved(self) -> np.ndarray:
-        return self.side & (self.whole.components == self.parent + 1)
+    def components() -> np.ndarray:
+        return np.where(side & (whole.components == parent + 1), np.uint8(label), whole.components)
 
-    def compute_components(self) -> np.ndarray:
-        return np.where(self._moved, np.uint8(self.label), self.whole.components)
-
-    def posterior(self) -> np.ndarray | None:
-        return self._handed_down(self.whole.posterior())
-
-    def local_weights(self) -> np.ndarray | None:
-        return self._handed_down(self.whole.local_weights())
-
-    def edge_strength(self) -> np.ndarray | None:
-        return self.whole.edge_strength()
-
-    def _handed_down(self, planes: np.ndarray | None) -> np.ndarray | None:
+    def divided(planes: np.ndarray | None) -> np.ndarray | None:
         if planes is None:
             return None
-        planes = np.concatenate([planes, planes[self.parent, None] * self.side])
-        planes[self.parent] *= ~self.side
+        planes = np.concatenate([planes, planes[parent, None] * side])
+        planes[parent] *= ~side
         return planes
+
+    return Maps(
+        components,
+        posterior=lambda: divided(whole.posterior()),
+        local_weights=lambda: divided(whole.local_weights()),
+        edge_strength=whole.edge_strength,
+    )
 
 
 def _halve(points: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:

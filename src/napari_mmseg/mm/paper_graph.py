@@ -1,6 +1,6 @@
 """The MM mixture's local weights on a graph of superpixels, which has one direction."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -43,7 +43,7 @@ class GraphField:
 
     def posterior(self, parameters: Parameters) -> np.ndarray:
         """(K, sites)"""
-        return self._row.maps(parameters).posterior()
+        return self._row.posterior(parameters)
 
     def neighbour_sums(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """(K, sites): the sum over each site's edges of the edge's weight times the value at its other end."""
@@ -60,29 +60,21 @@ class GraphField:
         self._grid.over_bands(lambda start, stop: _solve(a, b, shares, self._grid.inside, self._row.local, start, stop))
 
 
-@dataclass(eq=False)
-class GraphMaps(Maps):
-    superpixels: Superpixels
-    local: np.ndarray
-    shares: np.ndarray  # (K, sites) ⟨z⟩
-    parameters: Parameters
+def graph_maps(superpixels: Superpixels, field: GraphField, parameters: Parameters) -> Maps:
+    """Return the field's present maps, painted on the pixels of its superpixels."""
+    local, shares = field.local.copy(), field.posterior(parameters)
 
-    @property
-    def nbytes(self) -> int:
-        return super().nbytes + self.local.nbytes + self.shares.nbytes
+    def edge_strength() -> np.ndarray:
+        t = squared_steps(local, superpixels.pairs, parameters).max(axis=0)
+        return superpixels.painted_edges(t / (1 + t))
 
-    def compute_components(self) -> np.ndarray:
-        return self.superpixels.painted(self.shares.argmax(axis=0) + 1, np.uint8)
-
-    def posterior(self) -> np.ndarray:
-        return self.superpixels.painted(self.shares)
-
-    def local_weights(self) -> np.ndarray:
-        return self.superpixels.painted(self.local)
-
-    def edge_strength(self) -> np.ndarray:
-        t = squared_steps(self.local, self.superpixels.pairs, self.parameters).max(axis=0)
-        return self.superpixels.painted_edges(t / (1 + t))
+    return Maps(
+        lambda: superpixels.painted(shares.argmax(axis=0) + 1, np.uint8),
+        posterior=lambda: superpixels.painted(shares),
+        local_weights=lambda: superpixels.painted(local),
+        edge_strength=edge_strength,
+        nbytes=local.nbytes + shares.nbytes,
+    )
 
 
 def squared_steps(local: np.ndarray, pairs: np.ndarray, parameters: Parameters) -> np.ndarray:

@@ -1,7 +1,5 @@
 """The paper's local weights on a grid of pixels or voxels, and the maps that follow from them."""
 
-from dataclasses import dataclass, replace
-
 import numpy as np
 
 from napari_mmseg.core.maps import Maps
@@ -56,48 +54,44 @@ class GridField:
         self.local += np.float32(1e-8) * self.grid.inside
         self.local /= np.maximum(self.local.sum(axis=0), np.float32(1e-30))
 
-    def maps(self, parameters: Parameters) -> "GridMaps":
-        return GridMaps(self.grid, self.sites, self.local, parameters)
+    def posterior(self, parameters: Parameters) -> np.ndarray:
+        """Return ⟨z⟩ of eq. 9 as (K, *shape)."""
+        return _posterior(self.grid, self.sites, self.local, parameters)
+
+    def maps(self, parameters: Parameters) -> Maps:
+        """Return maps that read the present π. They are valid until the next sweep, unless they are copied."""
+        return _maps(self.grid, self.sites, self.local, parameters)
 
 
-@dataclass(eq=False)
-class GridMaps(Maps):
-    grid: Grid
-    sites: Sites
-    local: np.ndarray
-    parameters: Parameters
+def _maps(grid: Grid, sites: Sites, local: np.ndarray, parameters: Parameters) -> Maps:
+    def edge_strength() -> np.ndarray:
+        strength, sharpness = grid.planes(1)[0], _sharpness(parameters)
+        grid.over_bands(lambda start, stop: kernels.mark_edges(sites, sharpness, local, strength, start, stop))
+        return grid.shaped(strength)
 
-    def compute_components(self) -> np.ndarray:
-        return self._classify(self.grid.planes(0))
+    return Maps(
+        lambda: _classify(grid, sites, local, parameters, grid.planes(0)),
+        posterior=lambda: _posterior(grid, sites, local, parameters),
+        local_weights=lambda: grid.shaped(local),
+        edge_strength=edge_strength,
+        copy=lambda: _maps(grid, sites, local.copy(), parameters),
+        nbytes=local.nbytes,
+    )
 
-    def posterior(self) -> np.ndarray:
-        planes = self.grid.planes(len(self.parameters))
-        self._classify(planes)
-        return self.grid.shaped(planes)
 
-    def local_weights(self) -> np.ndarray:
-        return self.grid.shaped(self.local)
+def _posterior(grid: Grid, sites: Sites, local: np.ndarray, parameters: Parameters) -> np.ndarray:
+    planes = grid.planes(len(parameters))
+    _classify(grid, sites, local, parameters, planes)
+    return grid.shaped(planes)
 
-    def edge_strength(self) -> np.ndarray:
-        strength, sharpness = self.grid.planes(1)[0], _sharpness(self.parameters)
-        self.grid.over_bands(
-            lambda start, stop: kernels.mark_edges(self.sites, sharpness, self.local, strength, start, stop)
-        )
-        return self.grid.shaped(strength)
 
-    def copy(self) -> "GridMaps":
-        return replace(self, local=self.local.copy())
-
-    @property
-    def nbytes(self) -> int:
-        return self.local.nbytes
-
-    def _classify(self, posterior: np.ndarray) -> np.ndarray:
-        labels = self.grid.planes(1, np.uint8)[0]
-        gaussians = gaussians_of(self.parameters.means, self.parameters.covariances)
-        arguments = self.sites, gaussians, self.parameters.weights.astype(np.float32), self.local, labels, posterior
-        self.grid.over_bands(lambda start, stop: kernels.classify(*arguments, start, stop))
-        return self.grid.shaped(labels)
+def _classify(grid: Grid, sites: Sites, local: np.ndarray, parameters: Parameters, posterior: np.ndarray) -> np.ndarray:
+    """Return each site's likeliest class, from 1, and write ⟨z⟩ to `posterior` if that has any planes."""
+    labels = grid.planes(1, np.uint8)[0]
+    gaussians = gaussians_of(parameters.means, parameters.covariances)
+    arguments = sites, gaussians, parameters.weights.astype(np.float32), local, labels, posterior
+    grid.over_bands(lambda start, stop: kernels.classify(*arguments, start, stop))
+    return grid.shaped(labels)
 
 
 def _sharpness(parameters: Parameters) -> np.ndarray:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -20,30 +21,20 @@ from napari_mmseg.corrections.shading import Shading
 from napari_mmseg.kernels.tally import relabel
 from napari_mmseg.scale.checkpoint import Checkpoint, Labelled
 from napari_mmseg.scale.lazy import lazy_map
-from napari_mmseg.scale.tiles import Tiler
+from napari_mmseg.scale.tiles import MapReader, Tiler
 
 
 class TiledMaps(Maps):
+    """Maps that are dask arrays. Their tasks hold only the tiler, so that they can be pickled for a cluster."""
+
     def __init__(self, tiler: Tiler) -> None:
-        self.tiler = tiler
-
-    def compute_components(self) -> Any:
-        return self.lazy(partial(_components, self.tiler), np.uint8)
-
-    def posterior(self) -> Any:
-        return self._float_map("posterior", len(self.tiler.model.component_class))
-
-    def local_weights(self) -> Any:
-        return self._float_map("local_weights", len(self.tiler.model.component_class))
-
-    def edge_strength(self) -> Any:
-        return self._float_map("edge_strength", None)
-
-    def lazy(self, compute: Callable[[Region], np.ndarray], dtype: Any, planes: int | None = None) -> Any:
-        return lazy_map(compute, self.tiler.source.shape, self.tiler.tile, dtype, planes)
-
-    def _float_map(self, name: str, planes: int | None) -> Any:
-        return self.lazy(partial(_float_map, self.tiler, name, planes), np.float32, planes)
+        self.tiler, n_components = tiler, len(tiler.model.component_class)
+        super().__init__(
+            partial(_lazy, tiler, partial(_components, tiler), np.uint8),
+            posterior=partial(_lazy_soft_map, tiler, methodcaller("posterior"), n_components),
+            local_weights=partial(_lazy_soft_map, tiler, methodcaller("local_weights"), n_components),
+            edge_strength=partial(_lazy_soft_map, tiler, methodcaller("edge_strength"), None),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,11 +54,11 @@ class TiledState(State):
     @property
     def shading(self) -> Any:
         shading, source = getattr(self.fitted.features, "shading", None), self.maps.tiler.source
-        return shading and self.maps.lazy(partial(_brightness, source, shading), np.float32)
+        return shading and _lazy(self.maps.tiler, partial(_brightness, source, shading), np.float32)
 
     @cached_property
     def labels(self) -> Any:
-        return self.maps.lazy(partial(_labels, self.maps.tiler, self._lookup), np.uint8)
+        return _lazy(self.maps.tiler, partial(_labels, self.maps.tiler, self._lookup), np.uint8)
 
     @property
     def frame_moments(self) -> list[LabelMoments]:
@@ -116,10 +107,18 @@ class TiledState(State):
         return np.stack([per_component[component_class == index].sum(axis=0) for index in range(self.n_classes)])
 
 
+def _lazy(tiler: Tiler, compute: Callable[[Region], np.ndarray], dtype: Any, planes: int | None = None) -> Any:
+    return lazy_map(compute, tiler.source.shape, tiler.tile, dtype, planes)
+
+
+def _lazy_soft_map(tiler: Tiler, take: MapReader, planes: int | None) -> Any:
+    return _lazy(tiler, partial(_soft_map, tiler, take, planes), np.float32, planes)
+
+
 def _lazy_image(tiler: Tiler) -> Image:
-    source, tile, layout = tiler.source, tiler.tile, tiler.source.layout
-    channels = lazy_map(partial(_field, source, "channels"), source.shape, tile, source.dtype, source.n_channels)
-    inside = lazy_map(partial(_field, source, "inside"), source.shape, tile, bool, None)
+    source, layout = tiler.source, tiler.source.layout
+    channels = _lazy(tiler, partial(_channels, source), source.dtype, source.n_channels)
+    inside = _lazy(tiler, partial(_inside, source), bool)
     return Image(channels, inside, layout.spacing, layout.time_axis, gain=source.reading.gain)
 
 
@@ -129,8 +128,12 @@ def _label_block(tiler: Tiler, lookup: np.ndarray, n_classes: int, block: Region
     return labels, dict(enumerate(frame_moments(labels, image, n_classes), 0 if time is None else block[time].start))
 
 
-def _field(source: Source, name: str, region: Region) -> np.ndarray:
-    return getattr(source.read(region), name)
+def _channels(source: Source, region: Region) -> np.ndarray:
+    return source.read(region).channels
+
+
+def _inside(source: Source, region: Region) -> np.ndarray:
+    return source.read(region).inside
 
 
 def _components(tiler: Tiler, region: Region) -> np.ndarray:
@@ -145,7 +148,7 @@ def _brightness(source: Source, shading: Shading, region: Region) -> np.ndarray:
     return np.broadcast_to(shading.brightness(source.place_of(region).positions), shape_of(region))
 
 
-def _float_map(tiler: Tiler, name: str, planes: int | None, region: Region) -> np.ndarray:
+def _soft_map(tiler: Tiler, take: MapReader, planes: int | None, region: Region) -> np.ndarray:
     out = np.zeros(shape_of(region) if planes is None else (planes, *shape_of(region)), np.float32)
-    tiler.fill(out, region, *tiler.read(region), lambda maps: getattr(maps, name)())
+    tiler.fill(out, region, *tiler.read(region), take)
     return out

@@ -1,7 +1,6 @@
 """A result in a project. Its labels are kept as they are, and its other maps come from applying its model again."""
 
 from collections.abc import Callable
-from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +12,7 @@ from napari_mmseg.api import Model, run, run_model
 from napari_mmseg.batch.recipe import Recipe
 from napari_mmseg.batch.recipe_file import checked, plain_recipe, recipe_from_plain
 from napari_mmseg.core.history import History
-from napari_mmseg.core.maps import LabelMaps
+from napari_mmseg.core.maps import Maps
 from napari_mmseg.core.model import ClassTag
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.source import open_source
@@ -154,10 +153,8 @@ def _state(source: Source, model: Model, components: np.ndarray, keeps_ids: bool
         raise ValueError("The project is damaged: its labels do not match their image.")
     opened = open_source(source.image(), mask=source.mask(), **source.axes)
     if model.features is None:
-        return State(opened.whole(), LabelMaps(components), model, History(), "opened", keeps_ids=keeps_ids)
+        return State(opened.whole(), Maps.of_labels(components), model, History(), "opened", keeps_ids=keeps_ids)
     state = finish(run_model(model, opened))
     if not isinstance(state.image.inside, np.ndarray):
         raise ValueError("The project's result no longer fits in memory. Allow more with MMSEG_MEMORY.")
-    maps = copy(state.maps)
-    vars(maps)["components"] = components
-    return replace(state, maps=maps, fitted=model, keeps_ids=keeps_ids)
+    return replace(state, maps=state.maps.with_components(components), fitted=model, keeps_ids=keeps_ids)

@@ -1,7 +1,7 @@
 """The regions of a photograph: watershed superpixels, merged by colour, texture and the borders between them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import scipy
@@ -9,7 +9,7 @@ import scipy
 from napari_mmseg.core.colour import Exposure
 from napari_mmseg.core.history import History
 from napari_mmseg.core.image import Image
-from napari_mmseg.core.maps import LabelMaps
+from napari_mmseg.core.maps import Maps
 from napari_mmseg.core.mixture import Mixture
 from napari_mmseg.core.model import ClassTag, Model
 from napari_mmseg.core.settings import Settings
@@ -22,19 +22,6 @@ from napari_mmseg.methods.photo.merging import merge_all
 from napari_mmseg.methods.photo.tree import Tree, reconnected
 
 _SHOWN_LEVELS = 12
-
-
-@dataclass(eq=False)
-class TreeMaps(LabelMaps):
-    """A component per region of the finest level."""
-
-    tree: Tree
-
-    def edge_strength(self) -> np.ndarray:
-        """The probability that a border is real, at the level where it goes."""
-        borders = find_borders(self.labels, self.labels > 0)
-        odds = self.tree.parting_odds()[*(borders.ends - 1).T]
-        return border_map(borders, scipy.special.expit(odds), self.labels.shape)
 
 
 class Photo(Method):
@@ -59,18 +46,19 @@ class Photo(Method):
         raise ValueError("This region cannot be split: it is one of the finest that were found.")
 
     def part(self, state: State, members: np.ndarray) -> np.ndarray:
-        """Those that were joined to the rest last."""
-        assert isinstance(state.maps, TreeMaps)
-        tree = state.maps.tree
-        cuts = (tree.groups(count)[members] for count in range(2, tree.n_regions + 1))
+        """Divide the regions where the hierarchy first separates them, which undoes their last merge."""
+        levels = state.hierarchy
+        assert levels is not None
+        cuts = (levels.level(count)[1].component_class[members] for count in range(2, levels.max_classes + 1))
         return next(groups == groups[0] for groups in cuts if np.ptp(groups))
 
 
 def _run(image: Image, settings: Settings) -> Iterator[State]:
     (canvas,) = canvases(Exposure.of_image(image).levels(image), image, enlarge=True)
     tree = _grow_tree(canvas, image, settings.seed)
-    maps = TreeMaps(assembled([canvas], [(tree.regions + 1).astype(np.uint8)], image), tree)
-    shares = np.bincount(maps.labels[image.inside])[1:] / np.count_nonzero(image.inside)
+    labels = assembled([canvas], [(tree.regions + 1).astype(np.uint8)], image)  # a component per finest region
+    maps = Maps.of_labels(labels, edge_strength=lambda: _border_probabilities(labels, tree))
+    shares = np.bincount(labels[image.inside])[1:] / np.count_nonzero(image.inside)
     tags = ClassTag.of_ids(_class_ids(tree.merges, shares))
     finest = Model(settings, image.n_channels, tags, Mixture.of_weights(shares))
     # Each unlikely border that goes lowers the criterion, and each likely one raises it.
@@ -91,6 +79,13 @@ def _class_ids(merges: np.ndarray, shares: np.ndarray) -> np.ndarray:
         loser, winner = sorted(largest[pair], key=lambda region: (shares[region], region))
         class_ids[loser], largest[largest == loser] = left, winner
     return class_ids
+
+
+def _border_probabilities(labels: np.ndarray, tree: Tree) -> np.ndarray:
+    """Draw each border with the probability that it is real, as judged by the merge that removes it."""
+    borders = find_borders(labels, labels > 0)
+    odds = tree.parting_odds()[*(borders.ends - 1).T]
+    return border_map(borders, scipy.special.expit(odds), labels.shape)
 
 
 def _grow_tree(canvas: Canvas, image: Image, seed: int) -> Tree:
