@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from os import PathLike
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from napari_mmseg import scores
-from napari_mmseg.core import model as core
 from napari_mmseg.core.image import sample_sites
 from napari_mmseg.core.limits import format_size, memory_limit, memory_needed
+from napari_mmseg.core.model import Model
 from napari_mmseg.core.presets import MOST_SUGGESTIONS, PRESETS, SUGGESTED
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.source import Source, loaded, open_source
@@ -29,39 +29,30 @@ _ALIKE = 0.95  # the adjusted Rand index above which a suggestion repeats anothe
 _COMPARED_PIXELS = 1 << 15
 
 
-class Model(core.Model):
-    """The classes of a result, which can label other images and be saved."""
-
-    def apply(
-        self,
-        image: Any,
-        channel_axis: int | None = None,
-        time_axis: int | None = None,
-        mask: Any = None,
-        spacing: Sequence[float] | None = None,
-    ) -> State:
-        """Label another image with these classes, keeping their ids. Its scale and exposure are matched to theirs."""
-        return finish(self.iterate(image, channel_axis, time_axis, mask, spacing))
+class _ModelOperations:
+    """The work behind `Model.iterate` and `Model.save`."""
 
     def iterate(
         self,
-        image: Any,
-        channel_axis: int | None = None,
-        time_axis: int | None = None,
-        mask: Any = None,
-        spacing: Sequence[float] | None = None,
+        model: Model,
+        image: ArrayLike,
+        channel_axis: int | None,
+        time_axis: int | None,
+        mask: ArrayLike | None,
+        spacing: Sequence[float] | None,
     ) -> Iterator[State]:
-        """The states of `apply`."""
         _check_colours(image, channel_axis, time_axis, spacing)
-        return states_of(run_model(self, image, channel_axis, time_axis, mask, spacing))
+        return states_of(run_model(model, image, channel_axis, time_axis, mask, spacing))
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write JSON to exactly this path, atomically."""
-        write_model(self, path)
+    def save(self, model: Model, path: str | PathLike[str]) -> None:
+        write_model(model, path)
+
+
+Model.operations = _ModelOperations()
 
 
 def load_model(path: str | PathLike[str]) -> Model:
-    return Model(**vars(read_model(path)))
+    return read_model(path)
 
 
 def segment(
@@ -213,13 +204,13 @@ def run(
     if _needs_tiles(source, chosen, tiled):
         if strokes is not None:
             raise ValueError("Strokes need an image that fits in memory. Paint on a crop, and apply its model.")
-        return _published(fit_tiled(source, chosen))
+        return limit_blas_threads(fit_tiled(source, chosen))
     checked = source.whole()
-    return _published(Learning(method).fit(checked, chosen, method.checked_strokes(strokes, checked, chosen)))
+    return limit_blas_threads(Learning(method).fit(checked, chosen, method.checked_strokes(strokes, checked, chosen)))
 
 
 def run_model(
-    model: core.Model,
+    model: Model,
     image: Any,
     channel_axis: int | None = None,
     time_axis: int | None = None,
@@ -236,9 +227,9 @@ def run_model(
     if _needs_tiles(
         source, model.settings.changed(n_classes=len(model.component_class)), tiled, model.feature_set().pixel_bytes
     ):
-        return _published(apply_tiled(source, model))
+        return limit_blas_threads(apply_tiled(source, model))
     checked = outcome(matched(source, model)).whole()
-    return _published(map(checked_state, method.apply(checked, outcome(method.adapt(checked, model)))))
+    return limit_blas_threads(map(checked_state, method.apply(checked, outcome(method.adapt(checked, model)))))
 
 
 def _check_colours(image: Any, channel_axis: int | None, time_axis: int | None, spacing: Any) -> None:
@@ -249,12 +240,6 @@ def _check_colours(image: Any, channel_axis: int | None, time_axis: int | None, 
         raise ValueError(
             f"Shape {shape} looks like a colour image. Pass channel_axis=-1, or spacing=(1, 1, 1) if it is a volume."
         )
-
-
-def _published(steps: Iterator[State | Progress]) -> Iterator[State | Progress]:
-    """With models that users can apply and save. States that are made from these keep their type."""
-    for step in limit_blas_threads(steps):
-        yield step if isinstance(step, Progress) else replace(step, fitted=Model(**vars(step.fitted)))
 
 
 def _memory(source: Source, settings: Settings) -> int:

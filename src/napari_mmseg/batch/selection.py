@@ -1,6 +1,6 @@
 """The parts of a result that a recipe goes on with: objects to measure, and masks to look within."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Literal
 
 import numpy as np
@@ -87,7 +87,7 @@ class Objects:
 
     def options(self) -> dict:
         """The arguments of `find_objects` after the label."""
-        return {name: value for name, value in vars(self).items() if name not in ("label", "keep")}
+        return {name: value for name, value in asdict(self).items() if name not in ("label", "keep")}
 
     def find(self, state: State) -> np.ndarray:
         """Before `keep`."""

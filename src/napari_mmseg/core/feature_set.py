@@ -1,13 +1,28 @@
 """What every feature set offers. The sets themselves are in `features`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from napari_mmseg.core.image import Image
 from napari_mmseg.core.settings import Settings
+
+
+class ShadingField(Protocol):
+    """Uneven lighting across an image. `corrections.shading` implements it."""
+
+    def brightness(self, positions: Sequence[np.ndarray]) -> np.ndarray:
+        """Return the strength of the light at the pixels with these `Raster.positions`."""
+
+
+class FrameExposures(Protocol):
+    """Changes of lighting between the frames of a time-lapse. `corrections.flicker` implements it."""
+
+    def removed(self, channels: np.ndarray, frames: np.ndarray | None) -> np.ndarray:
+        """Return the channels as they would be under the light of the first frame."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +33,16 @@ class FeatureSet(ABC):
     """
 
     name: ClassVar[str]
+
+    @property
+    def shading(self) -> ShadingField | None:
+        """The uneven lighting that these features remove, if any."""
+        return None
+
+    @property
+    def flicker(self) -> FrameExposures | None:
+        """The changes of lighting between frames that these features remove, if any."""
+        return None
 
     @property
     def pixel_bytes(self) -> int:

@@ -110,7 +110,8 @@ class Maps:
     @property
     def nbytes(self) -> int:
         """The memory that a copy holds, beside what all states of the run share."""
-        # A new copy starts without the components, but maps that are their own copy keep them.
-        if self._copy is None and self._components is not None:
-            return self._nbytes + self._components.nbytes
-        return self._nbytes
+        # Maps that copy their buffers report those alone, since the copy starts without the components.
+        copies_buffers = self._copy is not None and self._nbytes > 0
+        if self._components is None or copies_buffers:
+            return self._nbytes
+        return self._nbytes + self._components.nbytes

@@ -41,7 +41,13 @@ class Mixture:
 
     def subset(self, kept: np.ndarray) -> Self:
         """The components with these indices. The weights are not normalised again."""
-        return replace(self, **{name: value[kept] for name, value in vars(self).items() if np.ndim(value)})
+        return replace(
+            self,
+            means=self.means[kept],
+            covariances=self.covariances[kept],
+            weights=self.weights[kept],
+            component_class=self.component_class[kept],
+        )
 
     def with_component(self, mean: np.ndarray, weight: float, owner: int | None = None) -> Self:
         """One more, with the covariance of the nearest. It is a new class, unless an `owner` is given."""

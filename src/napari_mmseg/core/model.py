@@ -1,19 +1,25 @@
 """What a fit learned, apart from the image that it learned it on."""
 
 import re
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import count
-from typing import Any, Self
+from os import PathLike
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from napari_mmseg.core.appearance import Appearance
 from napari_mmseg.core.feature_set import FeatureSet
 from napari_mmseg.core.mixture import Mixture, Smoothing
 from napari_mmseg.core.palette import class_colour
 from napari_mmseg.core.settings import Settings
+
+if TYPE_CHECKING:
+    from napari_mmseg.core.state import State
 
 SET_ASIDE = "Set aside"  # the name of the class for what is no specimen
 _MAX_CLASS_IDS = 1 << 16
@@ -45,6 +51,22 @@ def _fresh_tag(class_id: int) -> ClassTag:
     return ClassTag(class_id, class_colour(class_id))
 
 
+class ModelOperations(Protocol):
+    """The parts of `Model` that need the methods and the file format, which `core` may not import."""
+
+    def iterate(
+        self,
+        model: "Model",
+        image: ArrayLike,
+        channel_axis: int | None,
+        time_axis: int | None,
+        mask: ArrayLike | None,
+        spacing: Sequence[float] | None,
+    ) -> Iterator["State"]: ...
+
+    def save(self, model: "Model", path: str | PathLike[str]) -> None: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     """Label k is `classes[k - 1]`, and owns the components whose owner is k − 1: one, or several after a merge."""
@@ -57,6 +79,32 @@ class Model:
     smoothing: Smoothing = field(default_factory=Smoothing)
     appearance: Appearance | None = None  # by which another image's scale and exposure are matched
     channel_names: tuple[str, ...] = ()  # where the file had any
+
+    # `api` sets this. Python runs the package's `__init__`, which imports `api`, before any other module can be used.
+    operations: ClassVar[ModelOperations]
+
+    def apply(
+        self,
+        image: ArrayLike,
+        channel_axis: int | None = None,
+        time_axis: int | None = None,
+        mask: ArrayLike | None = None,
+        spacing: Sequence[float] | None = None,
+    ) -> "State":
+        return deque(self.iterate(image, channel_axis, time_axis, mask, spacing), maxlen=1)[0]
+
+    def iterate(
+        self,
+        image: ArrayLike,
+        channel_axis: int | None = None,
+        time_axis: int | None = None,
+        mask: ArrayLike | None = None,
+        spacing: Sequence[float] | None = None,
+    ) -> Iterator["State"]:
+        return self.operations.iterate(self, image, channel_axis, time_axis, mask, spacing)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        self.operations.save(self, path)
 
     @classmethod
     def blank(cls, settings: Settings, n_channels: int, features: FeatureSet | None = None) -> "Model":

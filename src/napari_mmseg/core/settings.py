@@ -139,8 +139,8 @@ class Settings(BaseModel):
 
     def overrides(self) -> dict[str, Any]:
         """The values that differ from the preset's own."""
-        plain = Settings(preset=self.preset)
-        return {name: value for name, value in self if value != getattr(plain, name)}
+        plain = dict(Settings(preset=self.preset))
+        return {name: value for name, value in self if value != plain[name]}
 
 
 def _first_problem(error: ValidationError) -> str:

@@ -1,6 +1,7 @@
 """One moment of a fit. The last state of a run is its result."""
 
 from collections.abc import Callable, Mapping
+from copy import copy as shallow_copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -8,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from napari_mmseg.core.appearance import Appearance
+from napari_mmseg.core.feature_set import ShadingField
 from napari_mmseg.core.history import History
 from napari_mmseg.core.image import Image
 from napari_mmseg.core.maps import Maps
@@ -57,7 +59,7 @@ class State:
         """Its classes are in the order of the labels: by rising mean intensity, with any empty ones last."""
         fitted, component_class = self.fitted, self.fitted.component_class
         if self.stop_reason and fitted.features and not fitted.appearance and isinstance(self.image.inside, np.ndarray):
-            lit = self.image.first_frame() if getattr(fitted.features, "flicker", None) else self.image
+            lit = self.image if fitted.features.flicker is None else self.image.first_frame()
             fitted = replace(fitted, appearance=Appearance.of(lit, self.maps.components))
         if self.keeps_ids:
             return fitted
@@ -112,8 +114,10 @@ class State:
     @property
     def shading(self) -> np.ndarray | None:
         """The uneven light that was taken out, or None if none was."""
-        shading = getattr(self.fitted.features, "shading", None)
-        return shading and np.broadcast_to(shading.brightness(self.image.positions), self.image.shape)
+        features = self.fitted.features
+        if features is None or features.shading is None:
+            return None
+        return self._drawn_shading(features.shading)
 
     @property
     def frame_moments(self) -> list[LabelMoments]:
@@ -128,6 +132,13 @@ class State:
     def copy(self) -> Self:
         return replace(self, maps=self.maps.copy())
 
+    def with_recorded(self, channels: np.ndarray) -> Self:
+        """Return this state with other (C, *shape) channels for tables to measure. Its labels stay as they are."""
+        # Unlike `replace`, a shallow copy keeps the model and the labels if they have been computed.
+        state = shallow_copy(self)
+        object.__setattr__(state, "image", replace(self.image, original=channels))
+        return state
+
     def with_classes(self, n_classes: int) -> "State":
         """Another level of the class hierarchy, without a new fit."""
         if n_classes == self.n_classes:
@@ -138,7 +149,10 @@ class State:
             raise ValueError(f"The hierarchy has from 1 to {levels.max_classes} classes, not {n_classes}.")
         maps, model = levels.level(int(n_classes))
         classes = tuple(levels.tags.get(tag.class_id, tag) for tag in model.classes)
-        return replace(self, maps=maps, fitted=replace(self.fitted, **vars(replace(model, classes=classes))))
+        return replace(self, maps=maps, fitted=replace(model, classes=classes))
+
+    def _drawn_shading(self, shading: ShadingField) -> np.ndarray:
+        return np.broadcast_to(shading.brightness(self.image.positions), self.image.shape)
 
     def _per_class(self, per_component: np.ndarray | None) -> np.ndarray | None:
         if per_component is None:

@@ -83,8 +83,13 @@ def _moved(stored: Stored, axes: str) -> Calibration:
     scales |= {now: old.scales[was] for was, now in moves.items() if was in old.scales}
     scales |= {now: scale for now, scale in zip(axes, stored.unnamed, strict=False) if scale}
     is_placed = all(was == now for was, now in zip(stored.axes, axes, strict=True) if was in _SPACE or now in _SPACE)
-    kept = {name: getattr(old, name) for name in ("nifti_header", "tiff_orientation", "geotiff_tags")}
-    return Calibration.stated(scales, affine=old.affine if is_placed else None, **kept)
+    return Calibration.stated(
+        scales,
+        affine=old.affine if is_placed else None,
+        nifti_header=old.nifti_header,
+        tiff_orientation=old.tiff_orientation,
+        geotiff_tags=old.geotiff_tags,
+    )
 
 
 def _suggestions(axes: str, shape: tuple[int, ...]) -> list[str]:

@@ -65,7 +65,12 @@ class ImageFile:
     @property
     def arguments(self) -> dict[str, Any]:
         """What `segment` and `Model.apply` need to know beside the data."""
-        return {name: getattr(self, name) for name in ("channel_axis", "time_axis", "mask", "spacing")}
+        return {
+            "channel_axis": self.channel_axis,
+            "time_axis": self.time_axis,
+            "mask": self.mask,
+            "spacing": self.spacing,
+        }
 
 
 def read_image(

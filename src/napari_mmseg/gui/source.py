@@ -119,9 +119,7 @@ class Source:
         """A result that is measured in every channel of the image, and their names. It may read the image."""
         if self.whole is None or not isinstance(state.image.inside, np.ndarray):
             return state, self.channel_names
-        shown = replace(state, image=replace(state.image, original=self.whole._planes))
-        vars(shown).update({name: vars(state)[name] for name in ("model", "labels") if name in vars(state)})
-        return shown, self.whole.channel_names
+        return state.with_recorded(self.whole._planes), self.whole.channel_names
 
     @cached_property
     def _planes(self) -> np.ndarray:

@@ -70,7 +70,8 @@ class Surveyor:
 
     def survey(self, features: GridFeatures | None, flicker: Flicker | None = None, without: Flaws = "all") -> Survey:
         """With these features, or else with the channels under steady light, balanced."""
-        flicker = getattr(features, "flicker", flicker)
+        if isinstance(features, Values):
+            flicker = features.flicker
         look = self._look(1 if features is None else features.neighbour_distance, flicker, features, without)
         if features is None:
             first = Projection(look.projection.offset, look.projection.matrix[:1])

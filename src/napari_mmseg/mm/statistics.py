@@ -1,6 +1,7 @@
 """What an iteration reads and what it gathers. K classes, F features, D directions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -13,6 +14,9 @@ class Parameters(Mixture):
 
     scales: np.ndarray  # (K, D) β²
     freedoms: np.ndarray  # (K, D) ν
+
+    def subset(self, kept: np.ndarray) -> Self:
+        return replace(super().subset(kept), scales=self.scales[kept], freedoms=self.freedoms[kept])
 
     @property
     def mixture(self) -> Mixture:

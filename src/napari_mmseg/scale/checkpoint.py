@@ -5,7 +5,7 @@ import json
 import shutil
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -54,7 +54,8 @@ class Checkpoint:
     def _save(self, number: int, block: Labelled) -> None:
         labels, moments = block
         packed = np.frombuffer(zlib.compress(labels.tobytes(), 1), np.uint8)
-        columns: dict[str, Any] = {name: [getattr(each, name) for each in moments.values()] for name in _MOMENTS}
+        rows = [asdict(each) for each in moments.values()]
+        columns: dict[str, Any] = {name: [row[name] for row in rows] for name in _MOMENTS}
         with atomic_path(self._path(number)) as temporary:
             np.savez(temporary, labels=packed, shape=labels.shape, frames=list(moments), **columns)
 

@@ -1,13 +1,14 @@
 """The state of a run on an image beyond memory. Its maps are dask arrays, computed tile by tile when they are read."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from operator import methodcaller
 from typing import Any
 
 import numpy as np
 
+from napari_mmseg.core.feature_set import ShadingField
 from napari_mmseg.core.history import History
 from napari_mmseg.core.image import Image
 from napari_mmseg.core.maps import Maps
@@ -17,7 +18,6 @@ from napari_mmseg.core.regions import Region, shape_of
 from napari_mmseg.core.source import Source
 from napari_mmseg.core.state import State
 from napari_mmseg.core.workers import run_all
-from napari_mmseg.corrections.shading import Shading
 from napari_mmseg.kernels.tally import relabel
 from napari_mmseg.scale.checkpoint import Checkpoint, Labelled
 from napari_mmseg.scale.lazy import lazy_map
@@ -41,6 +41,8 @@ class TiledMaps(Maps):
 class TiledState(State):
     maps: TiledMaps
     sample: State | None = None  # of the tiles that the classes were fitted on
+    # `label_all` fills this list when it reaches the last tile.
+    _measured_frames: list[LabelMoments] = field(default_factory=list, init=False)
 
     @classmethod
     def of(cls, source: Source, model: Model, history: History, stop_reason: str | None) -> "TiledState":
@@ -51,11 +53,6 @@ class TiledState(State):
     def of_sample(cls, source: Source, sample: State) -> "TiledState":
         return replace(cls.of(source, sample.model, sample.history, sample.stop_reason), sample=sample)
 
-    @property
-    def shading(self) -> Any:
-        shading, source = getattr(self.fitted.features, "shading", None), self.maps.tiler.source
-        return shading and _lazy(self.maps.tiler, partial(_brightness, source, shading), np.float32)
-
     @cached_property
     def labels(self) -> Any:
         return _lazy(self.maps.tiler, partial(_labels, self.maps.tiler, self._lookup), np.uint8)
@@ -63,10 +60,10 @@ class TiledState(State):
     @property
     def frame_moments(self) -> list[LabelMoments]:
         """Per frame; an image without a time axis has one. Unless the labels were saved, this labels every tile."""
-        if "measured" not in vars(self):
+        if not self._measured_frames:
             for _ in self.label_all():
                 pass
-        return vars(self)["measured"]
+        return self._measured_frames
 
     def label_all(self, store: Any = None, checkpoint: Checkpoint | None = None) -> Iterator[float]:
         """Label and measure every tile, and assign the labels to `store` if there is one. Yields the fraction done.
@@ -88,7 +85,7 @@ class TiledState(State):
             for frame, moments in measured.items():
                 frames[frame] = frames[frame] + moments if frame in frames else moments
             if done == len(blocks):
-                vars(self)["measured"] = [frames[frame] for frame in sorted(frames)]
+                self._measured_frames[:] = [frames[frame] for frame in sorted(frames)]
             yield done / len(blocks)
 
     def with_classes(self, n_classes: int) -> State:
@@ -96,11 +93,15 @@ class TiledState(State):
             return super().with_classes(n_classes)
         sample = self.sample.with_classes(n_classes)
         tiler = Tiler.of(self.maps.tiler.source, sample.model)
-        return replace(self, maps=TiledMaps(tiler), fitted=replace(self.fitted, **vars(sample.model)), sample=sample)
+        return replace(self, maps=TiledMaps(tiler), fitted=sample.model, sample=sample)
 
     @property
     def _lookup(self) -> np.ndarray:
         return np.append(0, self.model.component_class + 1)
+
+    def _drawn_shading(self, shading: ShadingField) -> Any:
+        tiler = self.maps.tiler
+        return _lazy(tiler, partial(_brightness, tiler.source, shading), np.float32)
 
     def _per_class(self, per_component: Any) -> Any:
         component_class = self.model.component_class
@@ -144,7 +145,7 @@ def _labels(tiler: Tiler, lookup: np.ndarray, region: Region) -> np.ndarray:
     return relabel(_components(tiler, region), lookup)
 
 
-def _brightness(source: Source, shading: Shading, region: Region) -> np.ndarray:
+def _brightness(source: Source, shading: ShadingField, region: Region) -> np.ndarray:
     return np.broadcast_to(shading.brightness(source.place_of(region).positions), shape_of(region))
 
 

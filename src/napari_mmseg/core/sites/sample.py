@@ -42,7 +42,7 @@ def draw_sample(
     `content` marks the pixels of the overview that are worth having. `zoom` widens the tiles, and the sample with them.
     """
     steps, lattice = reaches(reach, raster.couplings), overview.lattice
-    origin, strides = (np.array([getattr(part, name) for part in lattice]) for name in ("start", "step"))
+    origin, strides = np.array([part.start for part in lattice]), np.array([part.step for part in lattice])
     first, last = bounding_box(content)
     start, stop = origin + first * strides, np.minimum(origin + (last + 1) * strides, raster.shape)
     n_sites = SAMPLE_SITES * zoom**2

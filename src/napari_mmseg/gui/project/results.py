@@ -8,12 +8,12 @@ import numpy as np
 from napari.layers import Layer
 
 from napari_mmseg.analysis.script import Script, import_of
-from napari_mmseg.api import Model, run, run_model
+from napari_mmseg.api import run, run_model
 from napari_mmseg.batch.recipe import Recipe
 from napari_mmseg.batch.recipe_file import checked, plain_recipe, recipe_from_plain
 from napari_mmseg.core.history import History
 from napari_mmseg.core.maps import Maps
-from napari_mmseg.core.model import ClassTag
+from napari_mmseg.core.model import ClassTag, Model
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.source import open_source
 from napari_mmseg.core.state import State
@@ -105,7 +105,7 @@ def reopening(plain: dict[str, Any], layers: list[Layer], arrays: Arrays) -> Reo
     images = [
         (
             source_from(each["source"], layers, arrays),
-            Model(**vars(model_from_plain(each["model"], "in it"))),
+            model_from_plain(each["model"], "in it"),
             arrays.at(each["components"]),
             checked(bool, each["keeps ids"]),
         )
@@ -138,10 +138,8 @@ def reopening(plain: dict[str, Any], layers: list[Layer], arrays: Arrays) -> Reo
 
 def model_script(model: Model, before: Script) -> Script:
     """With lines that set `model`. They are written anew, since no text of a file may become code."""
-    line = "model = Model(**vars(model_from_plain({!r}, 'of a project')))"
-    return before.then(
-        lambda: Script().then(line.format(plain_model(model)), import_of(Model), import_of(model_from_plain))
-    )
+    line = "model = model_from_plain({!r}, 'of a project')"
+    return before.then(lambda: Script().then(line.format(plain_model(model)), import_of(model_from_plain)))
 
 
 def _state(source: Source, model: Model, components: np.ndarray, keeps_ids: bool) -> State:
