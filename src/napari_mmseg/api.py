@@ -13,7 +13,7 @@ from napari_mmseg import scores
 from napari_mmseg.core.image import sample_sites
 from napari_mmseg.core.limits import format_size, memory_limit, memory_needed
 from napari_mmseg.core.model import Model
-from napari_mmseg.core.presets import MOST_SUGGESTIONS, PRESETS, SUGGESTED
+from napari_mmseg.core.presets import MOST_SUGGESTIONS, PRESETS, suggested_presets
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.source import Source, loaded, open_source
 from napari_mmseg.core.state import Progress, State
@@ -153,12 +153,13 @@ def run_suggestions(
 
     def runs() -> Iterator[Iterator[State | Progress]]:
         yield first
-        for name in (name for name in SUGGESTED if name != preset):
-            own = {key: value for key, value in settings.items() if key in PRESETS[name].settings}
-            chosen = Settings(preset=name, **own)
-            has_room = PRESETS[name].works_in_tiles and strokes is None
-            if source.n_channels >= PRESETS[name].least_channels and (has_room or not _is_large(source, chosen, tiled)):
-                yield start(name, strokes=strokes, tiled=tiled, **own)
+        for other in suggested_presets():
+            if other.name == preset or source.n_channels < other.least_channels:
+                continue
+            own = {key: value for key, value in settings.items() if key in other.settings}
+            may_be_tiled = other.works_in_tiles and strokes is None
+            if may_be_tiled or not _is_large(source, Settings(preset=other.name, **own), tiled):
+                yield start(other.name, strokes=strokes, tiled=tiled, **own)
 
     return _different(runs())
 

@@ -9,9 +9,10 @@ import tifffile
 from napari_mmseg import load_model, scores, segment, steering, suggest
 from napari_mmseg.analysis.thumbnails import thumbnail
 from napari_mmseg.cli import main
-from napari_mmseg.core.presets import SUGGESTED
+from napari_mmseg.core.presets import suggested_presets
 from napari_mmseg.features.cues import largest_eigenvalue
 
+SUGGESTED = [preset.name for preset in suggested_presets()]
 ON_CUES = [name for name in SUGGESTED if name != "default"]
 ROWS, COLUMNS = np.indices((160, 200))
 SPOTS = np.hypot(ROWS % 40 - 20, COLUMNS % 40 - 20) < 7

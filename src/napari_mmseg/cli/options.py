@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 import typer
 
 from napari_mmseg.core.presets import PRESETS
-from napari_mmseg.core.settings import Settings
+from napari_mmseg.core.settings import Settings, setting_type
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -38,12 +38,12 @@ def settings_of(options: dict[str, Any]) -> Settings:
 
 
 def _annotation(name: str) -> Any:
-    field = Settings.model_fields[name]
+    field, kind = Settings.model_fields[name], setting_type(name)
     default = {True: "on", False: "off"}[field.default] if isinstance(field.default, bool) else field.default
-    choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+    choices = get_args(kind) if get_origin(kind) is Literal else ()
     text = f"One of {', '.join(choices)}. {field.description}" if choices else field.description
     varies = any(name in preset.defaults for preset in PRESETS.values())
     if default is not None:
         text = f"{text} [default: {default}{', or as the preset sets it' * varies}]"
     option = typer.Option(help=text, show_default=False, metavar="NAME" if choices else None)
-    return Annotated[field.annotation | None, option]  # type: ignore[operator]
+    return Annotated[kind | None, option]

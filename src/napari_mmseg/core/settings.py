@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, field_validator, model_validator
 
 from napari_mmseg.core.presets import PRESETS
 
@@ -15,7 +15,7 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    preset: Literal[*PRESETS] = Field(  # type: ignore[valid-type]
+    preset: str = Field(
         default="default",
         title="Preset",
         description="default suits scientific images, texture tells patterns apart and photo outlines the regions "
@@ -122,6 +122,13 @@ class Settings(BaseModel):
         except ValidationError as error:
             raise ValueError(_first_problem(error)) from None
 
+    @field_validator("preset", mode="before")
+    @classmethod
+    def _require_known_preset(cls, name: Any) -> str:
+        if isinstance(name, str) and name in PRESETS:
+            return name
+        return TypeAdapter(setting_type("preset")).validate_python(name)  # raises an error that lists the choices
+
     @model_validator(mode="before")
     @classmethod
     def _start_from_preset(cls, values: Any) -> Any:
@@ -141,6 +148,16 @@ class Settings(BaseModel):
         """The values that differ from the preset's own."""
         plain = dict(Settings(preset=self.preset))
         return {name: value for name, value in self if value != plain[name]}
+
+
+def setting_type(name: str) -> Any:
+    """Return the type of a setting, from which the command line and the window build its control.
+
+    The presets are registered after `Settings` is defined, so its own annotation cannot list them.
+    """
+    if name == "preset":
+        return Literal[*PRESETS]
+    return Settings.model_fields[name].annotation
 
 
 def _first_problem(error: ValidationError) -> str:

@@ -1,4 +1,4 @@
-"""What every method offers."""
+"""The interface of a segmentation method, and helpers that run one."""
 
 from abc import ABC, abstractmethod
 from collections import deque
@@ -14,20 +14,21 @@ from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.state import Progress, State
 
 T = TypeVar("T")
-# A part of a run, which hands what it found to the next part.
+# One step of a run: a generator that yields states and progress while it works, and returns its result.
 Stage = Generator[State | Progress, None, T]
 
 
 class Method(ABC):
-    """`fit`, `resume` and `apply` yield each state as it is reached, and give the last a `stop_reason`.
+    """A way to find classes in an image, and to label images with them.
 
-    What a method cannot do raises a `ValueError` that names a preset that can.
+    `fit`, `resume` and `apply` yield each state as it is reached, and give the last one a `stop_reason`. When asked for
+    something that it cannot do, a method raises a `ValueError` that names a preset that can.
     """
 
     takes_strokes = False
 
     def checked_strokes(self, strokes: Any, image: Image, settings: Settings) -> np.ndarray | None:
-        """The uint8 strokes inside the mask, or None if there are none."""
+        """Return the strokes inside the mask as uint8, or None if there are none."""
         painted = check_strokes(strokes, image)
         if painted is not None and not self.takes_strokes:
             raise ValueError(f"The preset {settings.preset} takes no strokes. Use default or texture.")
@@ -37,48 +38,50 @@ class Method(ABC):
     def fit(self, image: Any, settings: Settings) -> Iterator[State | Progress]:
         """Find the classes of an `Image`.
 
-        A method whose preset works in tiles takes any `Raster`. Unless that is in memory, the states are of its sample.
+        If its preset works in tiles, the method must accept any `Raster`. For a raster that is not in memory, the
+        states show the sample that is being fitted.
         """
 
     @abstractmethod
     def resume(self, start: State) -> Iterator[State | Progress]:
-        """Go on from the classes of a state, which keep their tags."""
+        """Go on fitting from the classes of a state, which keep their names and colours."""
 
     @abstractmethod
     def apply(self, image: Image, model: Model) -> Iterator[State]:
-        """Label an image, or a tile of one, with the model held as it is."""
+        """Label an image, or a tile of one, without changing the model."""
 
     def adapt(self, raster: Raster, model: Model) -> Stage[Model]:
-        """The model for another image, with whatever must first be measured on the whole of that."""
+        """Prepare the model for another image, by measuring what needs the whole image, such as its shading."""
         yield from ()
         return model
 
     def halo(self, raster: Raster, model: Model) -> tuple[int, ...]:
-        """Per axis, how many pixels away a label is still swayed."""
+        """Return the overlap that tiles need along each axis: the distance from which a pixel can change a label."""
         raise ValueError(f"The preset {model.settings.preset} cannot work in tiles. Use default.")
 
     def split(self, state: State, component: int) -> State:
-        """Make a new class of part of one component of `state.model`."""
+        """Divide one component of `state.model` in two, and make one part a new class."""
         raise ValueError(f"The preset {state.settings.preset} cannot split this class. Run again with more classes.")
 
     def part(self, state: State, members: np.ndarray) -> np.ndarray:
-        """True for those of a class's components that go together when it is split. `members` are their indices."""
+        """Divide a class that has several components, whose indices are `members`. Return True for one part."""
         means = np.ascontiguousarray(state.model.mixture.means[members], float)
         sides = nearest(means, kmeans(means, 2, np.random.default_rng(0)))
         return sides == sides[0] if np.ptp(sides) else members == members[0]
 
 
 def states_of(run: Iterable[State | Progress]) -> Iterator[State]:
+    """Yield the states of a run, without its progress reports."""
     return (state for state in run if isinstance(state, State))
 
 
 def finish(run: Iterable[State | Progress]) -> State:
-    """Run a fit to its end."""
+    """Run a fit to its end, and return its last state."""
     return deque(states_of(run), maxlen=1)[0]
 
 
 def outcome(stage: Generator[Any, None, T]) -> T:
-    """Run a stage unwatched."""
+    """Run a stage to its end, discard what it yields, and return its result."""
     while True:
         try:
             next(stage)

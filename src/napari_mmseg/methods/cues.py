@@ -1,4 +1,8 @@
-"""The descent on one cue, which goes back to a count that is set beforehand. These fits are the suggestions."""
+"""The method behind the suggestions: filter the image with one cue, and divide the result into a fixed count of
+classes.
+
+J is the number of components, N that of sample points, and F that of features.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +16,7 @@ from napari_mmseg.core.image import Image, Raster
 from napari_mmseg.core.kmeans import kmeans, lloyd, nearest
 from napari_mmseg.core.mixture import Mixture
 from napari_mmseg.core.model import Model
-from napari_mmseg.core.presets import PRESETS
+from napari_mmseg.core.presets import DESCENT_SETTINGS, PRESETS, Preset
 from napari_mmseg.core.projection import Projection, oriented
 from napari_mmseg.core.regions import Region, relative
 from napari_mmseg.core.settings import Settings
@@ -21,7 +25,7 @@ from napari_mmseg.core.sites.sample import Sample, draw_sample
 from napari_mmseg.core.state import Hierarchy
 from napari_mmseg.corrections.artefacts import find_fill, find_padding
 from napari_mmseg.features.cued import Cued, measure_cue
-from napari_mmseg.features.cues import CUES
+from napari_mmseg.features.cues import Cue, UsesCue
 from napari_mmseg.methods.base import Stage
 from napari_mmseg.methods.descent import by_lifetime, descend, go_back
 from napari_mmseg.methods.fitting import Fit, Log
@@ -33,21 +37,27 @@ from napari_mmseg.methods.residual import Residual, ResidualCriterion
 R = TypeVar("R")
 
 _POINTS = 8192
-_BLUR_STEPS, _STRENGTH = 0, 3.0  # a cue is smooth already
+_BLUR_STEPS, _STRENGTH = 0, 3.0  # no blur of the evidence is needed, since a cue is smooth already
 _SETTLING_SWEEPS = 1
-_FLOOR = 1e-4  # on a variance; the features have a total variance of 1
+_FLOOR = 1e-4  # the least variance of a component; the features have a total variance of 1
 _MINOR = 1e-3  # an axis with less than this share of the variance is dropped
 _MOST_AXES = 3
-_OUTSTANDING = 1.6
+_OUTSTANDING = 1.6  # how high an outstanding component begins, as a multiple of the background's range
 
 
 @dataclass(frozen=True)
-class OnCue(MixtureMethod):
-    """`count` components divide the cue. Those that `apart` marks are one class, and all the rest are another."""
+class FilterMethod(UsesCue, MixtureMethod):
+    """Fit `count` Gaussian components to the planes of `cue`.
 
-    cue: str
+    The fit starts from more components, prunes them one at a time as `default` does, and returns to the level that has
+    `count`. The other levels serve the count slider.
+
+    Without `foreground`, each component is a class. With it, there are two classes. The function is given the (J,)
+    means and the (N,) sampled values of the first feature, and returns True for the components of one class.
+    """
+
     count: int
-    apart: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None  # takes the (J,) means and (N,) values
+    foreground: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
     objective_name = "score"
 
@@ -55,7 +65,7 @@ class OnCue(MixtureMethod):
         if raster.n_channels < PRESETS[settings.preset].least_channels:
             raise ValueError(f"The preset {settings.preset} needs an image with several channels. Use default.")
         fit = yield from _prepared(raster, self.cue, settings, log)
-        is_grouped = self.apart is not None and settings.n_classes in (None, 2)
+        is_grouped = self.foreground is not None and settings.n_classes in (None, 2)
         count = self.count if is_grouped else settings.n_classes or self.count
         points = np.ascontiguousarray(fit.planes.values[:, fit.grid.subsample(fit.grid.inside, _POINTS)].T, float)
         start = _start(points, max(count, settings.max_classes), fit.floor, settings.seed)
@@ -64,9 +74,9 @@ class OnCue(MixtureMethod):
         levels = yield from descend(fit, criterion, partial(_drop_component, points), _SETTLING_SWEEPS)
         level = next(level for level in levels if len(level) <= count)
         go_back(fit, level, level.smoothing)
-        if self.apart is not None and is_grouped and len(level) > 2:
-            is_apart = self.apart(level.mixture.means[:, 0], points[:, 0])
-            fit.field.mixture = replace(level.mixture, component_class=is_apart.astype(int))
+        if self.foreground is not None and is_grouped and len(level) > 2:
+            is_foreground = self.foreground(level.mixture.means[:, 0], points[:, 0])
+            fit.field.mixture = replace(level.mixture, component_class=is_foreground.astype(int))
             log.event += ", joined into 2"
         return fit, hierarchy_of(fit, levels, fit.mixture.n_classes)
 
@@ -74,28 +84,56 @@ class OnCue(MixtureMethod):
         return _FLOOR * np.eye(len(of_rounding))
 
 
+def suggestion(
+    name: str, description: str, method: FilterMethod, rank: float, pixel_bytes: int = 32, least_channels: int = 1
+) -> Preset:
+    """Return the record of a preset that `suggest` tries.
+
+    `suggest` goes by rising `rank`, and stops after nine different results. `pixel_bytes` is the memory that computing
+    the cue needs per pixel.
+    """
+    # The method's count is fixed, so the settings that decide a count have no effect.
+    settings = [setting for setting in DESCENT_SETTINGS if setting not in ("epsilon", "use_global_weights")]
+    return Preset(
+        name,
+        description,
+        method,
+        settings=(*settings, "seed"),
+        memory=(pixel_bytes, 8),
+        defaults={"max_classes": 6},
+        works_in_tiles=True,
+        least_channels=least_channels,
+        suggestion_rank=rank,
+    )
+
+
 def lowest(means: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Choose the component with the lowest mean as the foreground."""
     return np.arange(len(means)) == means.argmin()
 
 
 def highest(means: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Choose the component with the highest mean as the foreground."""
     return np.arange(len(means)) == means.argmax()
 
 
 def farthest(means: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The end with the longer tail."""
+    """Choose the component whose mean is farthest from the mean of all values, on either side."""
     return highest(np.abs(means - values.mean()), values)
 
 
 def outstanding(means: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The highest, and those that begin well above the background: the lower three quarters of the values."""
+    """Choose the highest component, and every other that begins well above the background.
+
+    The background is the lower three quarters of the values. A component begins halfway from the one below it.
+    """
     least, usual = np.quantile(values, [0, 0.75])
     below = np.where(means[:, None] > means, means, -np.inf).max(axis=1)
     return highest(means, values) | ((means + below) / 2 - least > _OUTSTANDING * (usual - least))
 
 
 class _CueFit(Fit):
-    """Its sample holds the cue's planes, so the image's own values there come beside it."""
+    """A fit whose sample holds a cue's planes. `plain` has the image's own values there, which order the classes."""
 
     plain: Image
 
@@ -113,10 +151,10 @@ class _CueFit(Fit):
         return np.linalg.lstsq((features - features.mean(axis=0)).astype(float), values - values[0])[0]
 
 
-class _Measured(Raster):
-    """A cue's planes of an image beyond memory, computed for each region that is read."""
+class _CueRaster(Raster):
+    """A cue's planes of an image beyond memory, computed for each region as it is read."""
 
-    def __init__(self, raster: Raster, cue: str, exposure: Exposure) -> None:
+    def __init__(self, raster: Raster, cue: Cue, exposure: Exposure) -> None:
         self._raster, self._cue, self._exposure = raster, cue, exposure
         self.spacing, self.time_axis = raster.spacing, raster.time_axis
 
@@ -132,23 +170,23 @@ class _Measured(Raster):
         return self._raster.each(work, regions, threads)
 
     def read(self, region: Region) -> Image:
-        margins = zip(region, CUES[self._cue].halo(self.couplings).tolist(), self.shape, strict=True)
+        margins = zip(region, self._cue.halo(self.couplings).tolist(), self.shape, strict=True)
         wide = tuple(slice(max(part.start - halo, 0), min(part.stop + halo, size)) for part, halo, size in margins)
         return measure_cue(self._raster.read(wide), self._cue, self._exposure).read(relative(region, wide))
 
 
-def _prepared(raster: Raster, cue: str, settings: Settings, log: Log) -> Stage[Fit]:
-    """On the same tiles of the image, whether or not it is in memory."""
+def _prepared(raster: Raster, cue: Cue, settings: Settings, log: Log) -> Stage[Fit]:
+    """Measure the cue and set up a fit on a sample of it. The sample is the same whether or not the image is in memory."""
     overview = yield from overview_of(raster, settings.threads)
     fill, content = find_fill(overview.image), overview.image.inside
     if fill is not None:
         content = content & ~find_padding(overview.image, fill)
     exposure = Exposure.of_image(replace(overview.image, inside=content))
-    measured = measure_cue(raster, cue, exposure) if isinstance(raster, Image) else _Measured(raster, cue, exposure)
+    measured = measure_cue(raster, cue, exposure) if isinstance(raster, Image) else _CueRaster(raster, cue, exposure)
     plain, sample = (draw_sample(each, overview, content, 1, settings.threads) for each in (raster, measured))
     if fill is not None and (plain.image.inside & ~(padding := find_padding(plain.image, fill))).any():
         plain, sample = plain.without(padding), sample.without(padding)
-    features = Cued(_principal_axes(sample), cue, exposure)
+    features = Cued(_principal_axes(sample), cue.name, exposure)
     if isinstance(raster, Image) and isinstance(measured, Image):
         labeller = Labeller(raster, features, settings, measured)
     else:
@@ -160,7 +198,7 @@ def _prepared(raster: Raster, cue: str, settings: Settings, log: Log) -> Stage[F
 
 
 def _principal_axes(sample: Sample) -> Projection:
-    """With a total variance of 1."""
+    """Return the projection on the sample's leading principal axes, scaled to a total variance of 1."""
     values = sample.image.channels[:, sample.image.inside].astype(float)
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(values, bias=True)))
     kept = np.flatnonzero(variances >= min(_MINOR * variances.sum(), variances[-1]))[::-1][:_MOST_AXES]
@@ -168,7 +206,10 @@ def _principal_axes(sample: Sample) -> Projection:
 
 
 def _start(points: np.ndarray, count: int, floor: np.ndarray, seed: int) -> Mixture:
-    """k-means on (N, F) points. Differences that the floor hides, such as rounding errors, make no class."""
+    """Return a starting mixture from k-means on (N, F) points.
+
+    The points are first rounded to the least standard deviation, so that floating-point errors make no cluster.
+    """
     centres = kmeans(np.round(points / np.sqrt(_FLOOR)) * np.sqrt(_FLOOR), count, np.random.default_rng(seed))
     clusters = nearest(points, centres)
     spread = points - centres[clusters]
@@ -177,6 +218,6 @@ def _start(points: np.ndarray, count: int, floor: np.ndarray, seed: int) -> Mixt
 
 
 def _drop_component(points: np.ndarray, mixture: Mixture, residual: Residual) -> Mixture:
-    """Without the pruned class, and with the means moved by Lloyd's iteration to share out the points."""
+    """Remove the pruned component, and let Lloyd's iteration share its points among the others."""
     left = mixture.subset(np.flatnonzero(mixture.weights))
     return replace(left, means=lloyd(points, left.means))

@@ -8,7 +8,7 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QLabel, QSizePolicy
 
 from napari_mmseg.core.presets import PRESETS
-from napari_mmseg.core.settings import Settings
+from napari_mmseg.core.settings import Settings, setting_type
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.widgets import Panel, cluster_field, column, form, narrowable, tick, wrapped
 
@@ -83,7 +83,7 @@ def _is_optional(field: FieldInfo) -> bool:
 
 def _widget_for(name: str, field: FieldInfo) -> Any:
     """A number that may be unset shows 0 as "automatic"."""
-    kind = get_args(field.annotation)[0] if _is_optional(field) else field.annotation
+    kind = get_args(field.annotation)[0] if _is_optional(field) else setting_type(name)
     options: dict[str, Any] = {"tooltip": wrapped(field.description or "")}
     if kind in (int, float):
         tiny = 1 if kind is int else 0.01

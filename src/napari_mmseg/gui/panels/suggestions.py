@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QGridLayout, QSizePolicy, QToolButton, QWidget
 
 from napari_mmseg.analysis.thumbnails import thumbnail
 from napari_mmseg.api import run_suggestions
-from napari_mmseg.core.presets import MOST_SUGGESTIONS, SUGGESTED
+from napari_mmseg.core.presets import MOST_SUGGESTIONS, PRESETS
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.gui import commands
 from napari_mmseg.gui.axes import counted
@@ -38,7 +38,7 @@ class Thumbnail(QToolButton):
         self.setIcon(QIcon(QPixmap(QImage(picture.tobytes(), width, height, 3 * width, QImage.Format.Format_RGB888))))
         self.settings = settings
         self.setText(settings.preset.replace("-", " "))
-        self.setToolTip(wrapped(f"{counted(n_classes, 'class')}. {SUGGESTED[settings.preset]}"))
+        self.setToolTip(wrapped(f"{counted(n_classes, 'class')}. {PRESETS[settings.preset].description}"))
         self.setEnabled(True)
 
     def empty(self) -> None:

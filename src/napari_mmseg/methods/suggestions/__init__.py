@@ -1,0 +1,1 @@
+"""The suggestions. Each module holds a cue and the records of the presets that use it."""
