@@ -1,4 +1,4 @@
-"""The way in from Python."""
+"""The functions that segment an image from Python."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -52,17 +52,38 @@ Model.operations = _ModelOperations()
 
 
 def load_model(path: str | PathLike[str]) -> Model:
+    """Read a model that `Model.save` wrote.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The JSON file. Files from earlier versions open too.
+
+    Returns
+    -------
+    Model
+        The model, ready to apply.
+
+    Raises
+    ------
+    ValueError
+        If the file is not a saved model, is damaged, or comes from a newer version.
+
+    Examples
+    --------
+    >>> result = load_model("nuclei.json").apply(image)
+    """
     return read_model(path)
 
 
 def segment(
-    image: Any,
+    image: ArrayLike,
     preset: str = "default",
     channel_axis: int | None = None,
     time_axis: int | None = None,
-    mask: Any = None,
+    mask: ArrayLike | None = None,
     spacing: Sequence[float] | None = None,
-    strokes: Any = None,
+    strokes: ArrayLike | None = None,
     *,
     tiled: bool = False,
     **settings: Any,
@@ -71,61 +92,104 @@ def segment(
 
     Parameters
     ----------
-    image : array
-        NumPy, dask, Zarr or the like, of any real dtype. Every axis but `channel_axis` and `time_axis` is spatial,
-        and there are two or three of those. A last axis of 3 or 4 needs `channel_axis`, or `spacing` if it is spatial.
+    image : array_like
+        A NumPy, dask or Zarr array, or the like, of any real dtype. Every axis but `channel_axis` and `time_axis` is
+        spatial, and there must be two or three of those.
     preset : str
-        The method; see `Settings`.
-    channel_axis, time_axis : int, optional
-        Frames are labelled apart from each other, with one set of classes.
-    mask : array, optional
-        Pixels where it is 0 are left out, like NaN ones, and get label 0.
+        The name of the method, such as "default", "texture", "photo" or "mm-paper".
+    channel_axis : int, optional
+        The axis that holds the channels. A last axis of length 3 or 4 must be named here, unless `spacing` shows that
+        it is spatial.
+    time_axis : int, optional
+        The axis that holds the frames of a time-lapse. Frames share their classes, but are not smoothed into each
+        other.
+    mask : array_like, optional
+        Pixels where it is 0 are left out, as NaN pixels are, and get label 0.
     spacing : sequence of float, optional
         The pixel size along each spatial axis. It weakens smoothing along coarser axes and gives sizes their units.
-    strokes : array of int, optional
-        A label image, 0 where unpainted. Pixels with one value are pinned to one class.
+    strokes : array_like of int, optional
+        A label image that is 0 where unpainted. Pixels painted with one value are put in one class.
     tiled : bool
-        Fit on a sample and label tile by tile, as is done anyway for an image that does not fit in memory. The maps
-        of the result are then dask arrays.
+        Fit on a sample and label tile by tile, as is done anyway for an image that does not fit in memory. The maps of
+        the result are then dask arrays.
     **settings
-        Fields of `Settings`, which override the preset.
+        Fields of `Settings`, such as `n_classes` or `smoothness`, which override the preset's values.
+
+    Returns
+    -------
+    State
+        The result. Its `labels` have the shape of the image without its channel axis.
+
+    Raises
+    ------
+    ValueError
+        If the image, an axis or a setting is not valid, or if the preset cannot handle this image.
+
+    Examples
+    --------
+    >>> from skimage import data
+    >>> result = segment(data.coins(), n_classes=2)
+    >>> result.labels.shape, result.n_classes
+    ((303, 384), 2)
     """
     return finish(iterate(image, preset, channel_axis, time_axis, mask, spacing, strokes, tiled=tiled, **settings))
 
 
 def iterate(
-    image: Any,
+    image: ArrayLike,
     preset: str = "default",
     channel_axis: int | None = None,
     time_axis: int | None = None,
-    mask: Any = None,
+    mask: ArrayLike | None = None,
     spacing: Sequence[float] | None = None,
-    strokes: Any = None,
+    strokes: ArrayLike | None = None,
     *,
     tiled: bool = False,
     **settings: Any,
 ) -> Iterator[State]:
-    """Like `segment`, with one state per iteration. The last is the result."""
+    """Segment an image, and yield the state of the fit after each iteration.
+
+    It takes the same parameters as `segment`, and raises the same errors.
+
+    Yields
+    ------
+    State
+        The next state, which is valid until the one after it. Keep it with `State.copy`. The last is the result.
+
+    Examples
+    --------
+    >>> counts = [state.n_classes for state in iterate(image)]
+    """
     _check_colours(image, channel_axis, time_axis, spacing)
     return states_of(run(image, preset, channel_axis, time_axis, mask, spacing, strokes, tiled=tiled, **settings))
 
 
 def suggest(
-    image: Any,
+    image: ArrayLike,
     preset: str = "default",
     channel_axis: int | None = None,
     time_axis: int | None = None,
-    mask: Any = None,
+    mask: ArrayLike | None = None,
     spacing: Sequence[float] | None = None,
-    strokes: Any = None,
+    strokes: ArrayLike | None = None,
     *,
     tiled: bool = False,
     **settings: Any,
 ) -> Iterator[State]:
-    """At most nine different results, each as it is ready. The first is that of `segment` with these arguments.
+    """Segment an image in up to nine different ways, and yield each result as it is ready.
 
-    A result's name is its `settings.preset`, with which `segment` gives it again. Each takes those of `settings` that
+    It takes the same parameters as `segment`, and raises the same errors. Each suggestion uses those of `settings` that
     its preset has.
+
+    Yields
+    ------
+    State
+        First the result of `segment`, then each suggestion that differs from the earlier results. Passing its
+        `settings.preset` to `segment` gives a suggestion again.
+
+    Examples
+    --------
+    >>> results = {result.settings.preset: result for result in suggest(image)}
     """
     _check_colours(image, channel_axis, time_axis, spacing)
     steps = run_suggestions(image, preset, channel_axis, time_axis, mask, spacing, strokes, tiled=tiled, **settings)
@@ -133,13 +197,13 @@ def suggest(
 
 
 def run_suggestions(
-    image: Any,
+    image: ArrayLike | Source,
     preset: str = "default",
     channel_axis: int | None = None,
     time_axis: int | None = None,
-    mask: Any = None,
+    mask: ArrayLike | None = None,
     spacing: Sequence[float] | None = None,
-    strokes: Any = None,
+    strokes: ArrayLike | None = None,
     *,
     tiled: bool = False,
     **settings: Any,
@@ -188,13 +252,13 @@ def _different(runs: Iterator[Iterator[State | Progress]]) -> Iterator[State | N
 
 
 def run(
-    image: Any,
+    image: ArrayLike | Source,
     preset: str = "default",
     channel_axis: int | None = None,
     time_axis: int | None = None,
-    mask: Any = None,
+    mask: ArrayLike | None = None,
     spacing: Sequence[float] | None = None,
-    strokes: Any = None,
+    strokes: ArrayLike | None = None,
     *,
     tiled: bool = False,
     **settings: Any,
@@ -212,10 +276,10 @@ def run(
 
 def run_model(
     model: Model,
-    image: Any,
+    image: ArrayLike | Source,
     channel_axis: int | None = None,
     time_axis: int | None = None,
-    mask: Any = None,
+    mask: ArrayLike | None = None,
     spacing: Sequence[float] | None = None,
     tiled: bool = False,
 ) -> Iterator[State | Progress]:
@@ -233,7 +297,9 @@ def run_model(
     return limit_blas_threads(map(checked_state, method.apply(checked, outcome(method.adapt(checked, model)))))
 
 
-def _check_colours(image: Any, channel_axis: int | None, time_axis: int | None, spacing: Any) -> None:
+def _check_colours(
+    image: ArrayLike | Source, channel_axis: int | None, time_axis: int | None, spacing: Sequence[float] | None
+) -> None:
     """An array does not say whether a short last axis holds colours or slices."""
     shape = tuple(np.shape(image)) if not isinstance(image, Source) else ()
     is_named = channel_axis is not None or spacing is not None or time_axis in (-1, len(shape) - 1)

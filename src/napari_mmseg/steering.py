@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from napari_mmseg.core.regions import Region, shape_of
 from napari_mmseg.core.settings import MAX_CLASSES
@@ -17,16 +18,75 @@ from napari_mmseg.methods.base import states_of
 
 
 def rename(state: State, label: int, name: str) -> State:
+    """Give a class a name.
+
+    Parameters
+    ----------
+    state : State
+        The result.
+    label : int
+        The label of the class, from 1.
+    name : str
+        The new name.
+
+    Returns
+    -------
+    State
+        The result with that name.
+
+    Raises
+    ------
+    ValueError
+        If there is no such class.
+    """
     return _retagged(state, label, name=name)
 
 
 def recolour(state: State, label: int, colour: str) -> State:
-    """`colour` is #rrggbb."""
+    """Give a class another colour.
+
+    Parameters
+    ----------
+    state : State
+        The result.
+    label : int
+        The label of the class, from 1.
+    colour : str
+        The new colour, as #rrggbb.
+
+    Returns
+    -------
+    State
+        The result with that colour.
+
+    Raises
+    ------
+    ValueError
+        If there is no such class, or the colour is written in another way.
+    """
     return _retagged(state, label, colour=colour)
 
 
 def merge(state: State, labels: Iterable[int]) -> State:
-    """Make one class of several. It takes the name and colour of the heaviest."""
+    """Make one class of several. It takes the name and colour of the one with the greatest global weight.
+
+    Parameters
+    ----------
+    state : State
+        The result.
+    labels : iterable of int
+        The labels of the classes to merge.
+
+    Returns
+    -------
+    State
+        The result with fewer classes. `split` undoes a merge of two.
+
+    Raises
+    ------
+    ValueError
+        If a label is unknown, or fewer than two are given.
+    """
     indices = sorted({_index(state, label) for label in labels})
     if len(indices) < 2:
         raise ValueError("Choose at least two classes to merge.")
@@ -36,7 +96,25 @@ def merge(state: State, labels: Iterable[int]) -> State:
 
 
 def split(state: State, label: int) -> State:
-    """Make two classes of one. No other class changes."""
+    """Make two classes of one. No other class gains or loses a pixel.
+
+    Parameters
+    ----------
+    state : State
+        The result.
+    label : int
+        The label of the class, from 1.
+
+    Returns
+    -------
+    State
+        The result with one more class.
+
+    Raises
+    ------
+    ValueError
+        If the class cannot be split, or the image does not fit in memory.
+    """
     index = _index(state, label)
     _require_memory(state, "Splitting")
     model, method = state.model, method_of(state.fitted)
@@ -56,34 +134,50 @@ def split(state: State, label: int) -> State:
 
 def refine(
     state: State,
-    strokes: Any = None,
+    strokes: ArrayLike | None = None,
     *,
     first: Region | None = None,
-    others: Sequence[tuple[State, Any]] = (),
+    others: Sequence[tuple[State, ArrayLike | None]] = (),
     features: str | None = None,
 ) -> Iterator[State]:
-    """Teach a result with strokes or, without any, go on fitting it. Yields the new states.
+    """Correct a result with strokes or, without any, go on fitting it.
 
-    Its classes keep their names and colours, and under strokes their labels too.
+    The classes keep their names and colours. With strokes they keep their labels too.
 
     Parameters
     ----------
-    strokes : array of int, optional
-        All the strokes so far, as a label image that is 0 where unpainted. A value is the class that now has this
-        label, and a value above `n_classes` starts a new class. A taught state has its features ready for more.
-    first : tuple of slices, optional
-        A region of the labels. The first state has only this relabelled.
-    others : sequence of (state, strokes), optional
-        Other images and their strokes, with the same meaning of the values. All of them train one model.
+    state : State
+        The result. If it came from earlier strokes, its features are reused.
+    strokes : array_like of int, optional
+        All the strokes so far, as a label image that is 0 where unpainted. A value names the class that now has this
+        label, and a value above `n_classes` starts a new class.
+    first : tuple of slice, optional
+        A region to relabel before the rest. The first state has only this region changed.
+    others : sequence of (State, array_like), optional
+        Other images and their strokes, in which the values mean the same. All of them train one model.
     features : str, optional
-        Replaces the setting of that name.
+        A new value for the setting `features`.
+
+    Yields
+    ------
+    State
+        The next state. The last is the new result.
+
+    Raises
+    ------
+    ValueError
+        If the preset takes no strokes, the strokes do not match the image, or the image does not fit in memory.
+
+    Examples
+    --------
+    >>> *_, result = refine(result, strokes)
     """
     _require_memory(state, "Refining")
     if strokes is None and not others:
         return limit_blas_threads(states_of(method_of(state.fitted).resume(state)))
     settings, method = state.settings.changed(features=features or state.settings.features), method_for(state.settings)
 
-    def checked(own: State, painted: Any) -> np.ndarray:
+    def checked(own: State, painted: ArrayLike | None) -> np.ndarray:
         _require_memory(own, "Refining")
         if own.image.n_channels != state.image.n_channels:
             counts = f"{state.image.n_channels} and {own.image.n_channels}"
@@ -98,9 +192,24 @@ def refine(
 
 
 def next_stroke(state: State, within: Region | None = None) -> tuple[int, ...] | None:
-    """The index of the pixel where a stroke would help most, or None if the result is sure of all of them.
+    """Find where a stroke would help most: the middle of the patch in which the result is least certain.
 
-    It is the middle of the patch that holds most doubt. `within` is a region of the labels, as a tuple of slices.
+    Parameters
+    ----------
+    state : State
+        The result.
+    within : tuple of slice, optional
+        The region of the labels to search.
+
+    Returns
+    -------
+    tuple of int or None
+        The index of a pixel, or None if the result is certain everywhere.
+
+    Raises
+    ------
+    ValueError
+        If the region is not valid, or the image does not fit in memory.
     """
     _require_memory(state, "Pointing to a stroke")
     return most_doubtful(state, _region(state, within) or tuple(slice(0, size) for size in state.image.shape))

@@ -17,9 +17,28 @@ def class_table(
     channel_names: Sequence[str] | None = None,
     moments: Sequence[LabelMoments] | None = None,
 ) -> dict[str, list]:
-    """Columns with a row per class. A time-lapse is summed over its frames.
+    """Measure each class. A time-lapse is summed over its frames.
 
-    `unit` is that of the image's spacing. `moments` are those of each frame, if they are known already.
+    Parameters
+    ----------
+    state : State
+        The result.
+    unit : str, optional
+        The unit of the image's spacing, such as "µm", for the headings.
+    channel_names : sequence of str, optional
+        The names of the channels, for the headings. Without them, the channels are numbered.
+    moments : sequence of LabelMoments, optional
+        `state.frame_moments`, if it has been computed already.
+
+    Returns
+    -------
+    dict of str to list
+        Columns with one row per class: label, name, colour, pixels, share, area or volume, global weight, and the mean
+        and standard deviation in each channel.
+
+    Examples
+    --------
+    >>> shares = class_table(result)["share"]
     """
     whole = reduce(add, moments or state.frame_moments)
     return table_of_moments(state.model, whole, state.image, unit, channel_names)

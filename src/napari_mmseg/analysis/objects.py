@@ -33,12 +33,44 @@ def find_objects(
     splitting: float = 0.5,
     exact: bool = False,
 ) -> np.ndarray:
-    """Number the objects of a class from 1. Each frame of a time-lapse has objects of its own.
+    """Divide a class into separate objects. Each frame of a time-lapse has objects of its own.
 
-    Unless `exact`, specks are dropped, each object is drawn at its own edge, and dim ones are added. A class that
-    is not one of plain values, such as a taught one, keeps its borders. So does what was painted on the labels.
-    `splitting`, from 0 to 1, is how readily touching objects are cut.
-    Sizes are areas or volumes in the units of the image's spacing. The border is that of the image and of its mask.
+    Parameters
+    ----------
+    state : State
+        The result.
+    label : int
+        The label of the class, from 1.
+    split_touching : bool
+        Cut clumps of touching objects apart.
+    fill_holes : bool
+        Fill the holes in each object.
+    min_size : float
+        The least area or volume to keep, in the units of the image's spacing.
+    max_size : float, optional
+        The greatest area or volume to keep.
+    drop_border : bool
+        Drop objects that touch the border of the image or of its mask.
+    splitting : float
+        How readily touching objects are cut, from 0 to 1.
+    exact : bool
+        Use the class's pixels as they are. By default, specks are dropped, each object is redrawn at its own edge, and
+        dim objects are added. Labels painted by hand, and classes that were not fitted on plain values, such as those
+        learnt from strokes, keep their borders either way.
+
+    Returns
+    -------
+    numpy.ndarray
+        A uint32 label image in which the objects are numbered from 1.
+
+    Raises
+    ------
+    ValueError
+        If there is no such class, an option is out of range, or the image does not fit in memory.
+
+    Examples
+    --------
+    >>> objects = find_objects(result, label=2, min_size=20)
     """
     if not 1 <= label <= state.n_classes:
         raise ValueError(f"The result has classes 1 to {state.n_classes}, not {label}.")
@@ -81,7 +113,34 @@ def find_objects(
 def object_table(
     state: State, objects: np.ndarray, unit: str | None = None, channel_names: Sequence[str] | None = None
 ) -> dict[str, list]:
-    """Columns with a row per object. Length and width are those of the ellipse or ellipsoid with the same moments."""
+    """Measure each object.
+
+    Parameters
+    ----------
+    state : State
+        The result.
+    objects : numpy.ndarray
+        A label image of the objects, as `find_objects` returns it.
+    unit : str, optional
+        The unit of the image's spacing, such as "µm", for the headings.
+    channel_names : sequence of str, optional
+        The names of the channels, for the headings. Without them, the channels are numbered.
+
+    Returns
+    -------
+    dict of str to list
+        Columns with one row per object, for its size, intensities, centre and shape. Length and width are those of the
+        ellipse or ellipsoid with the same second moments.
+
+    Raises
+    ------
+    ValueError
+        If `objects` does not have the shape of the labels.
+
+    Examples
+    --------
+    >>> diameters = object_table(result, objects, unit="µm")["diameter (µm)"]
+    """
     if objects.shape != state.image.shape:
         raise ValueError(f"The objects have shape {objects.shape}, but the result has {state.image.shape}.")
     image, count = state.image, int(objects.max())

@@ -117,10 +117,10 @@ class _Worker:
             "labels": folder / f"{name}.labels{job.label_ending(path)}",
             "classes": folder / f"{name}.classes.csv",
         }
-        pictures = {"posterior": job.posterior, "overlay": job.overlay}
-        tables = {"objects": job.objects, "thickness": job.thickness}
-        outputs |= {kind: folder / f"{name}.{kind}.tif" for kind, is_wanted in pictures.items() if is_wanted}
-        outputs |= {kind: folder / f"{name}.{kind}.csv" for kind, is_wanted in tables.items() if is_wanted}
+        tiffs = {"posterior": job.posterior, "overlay": job.overlay}
+        csvs = {"objects": job.objects, "thickness": job.thickness}
+        outputs |= {kind: folder / f"{name}.{kind}.tif" for kind, is_wanted in tiffs.items() if is_wanted}
+        outputs |= {kind: folder / f"{name}.{kind}.csv" for kind, is_wanted in csvs.items() if is_wanted}
         outputs |= {"object labels": folder / f"{name}.objects.tif"} if job.objects else {}
         outputs |= {} if job.save_model is None else {"model": job.save_model}
         frames = folder / f"{name}.frames.csv"

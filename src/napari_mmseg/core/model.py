@@ -69,16 +69,29 @@ class ModelOperations(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Label k is `classes[k - 1]`, and owns the components whose owner is k − 1: one, or several after a merge."""
+    """The classes that a fit found, which can be saved and can label other images.
+
+    Get one from `State.model` or `load_model`. Label k is `classes[k - 1]`. A class is one component of the mixture, or
+    several after a merge.
+
+    Attributes
+    ----------
+    settings : Settings
+        The settings of the fit.
+    n_channels : int
+        How many channels an image must have for the model to apply.
+    channel_names : tuple of str
+        The names of those channels, if the image's file had any.
+    """
 
     settings: Settings
     n_channels: int
     classes: tuple[ClassTag, ...]
     mixture: Mixture
-    features: FeatureSet | None = None  # None where the labels belong to one image, and mean nothing in another
+    features: FeatureSet | None = None  # None for regions, which mean nothing in another image
     smoothing: Smoothing = field(default_factory=Smoothing)
-    appearance: Appearance | None = None  # by which another image's scale and exposure are matched
-    channel_names: tuple[str, ...] = ()  # where the file had any
+    appearance: Appearance | None = None  # lets another image be matched to the exposure of this one
+    channel_names: tuple[str, ...] = ()
 
     # `api` sets this. Python runs the package's `__init__`, which imports `api`, before any other module can be used.
     operations: ClassVar[ModelOperations]
@@ -91,6 +104,38 @@ class Model:
         mask: ArrayLike | None = None,
         spacing: Sequence[float] | None = None,
     ) -> "State":
+        """Label another image with these classes, which keep their labels.
+
+        The image's scale of values and its exposure are first matched to those of the classes.
+
+        Parameters
+        ----------
+        image : array_like
+            A NumPy, dask or Zarr array, or the like, with the channels that the model was fitted on.
+        channel_axis : int, optional
+            The axis that holds the channels.
+        time_axis : int, optional
+            The axis that holds the frames of a time-lapse.
+        mask : array_like, optional
+            Pixels where it is 0 are left out, and get label 0.
+        spacing : sequence of float, optional
+            The pixel size along each spatial axis.
+
+        Returns
+        -------
+        State
+            The result.
+
+        Raises
+        ------
+        ValueError
+            If the image has another number of channels or does not look like these classes at any exposure, or if the
+            model describes the regions of one photograph.
+
+        Examples
+        --------
+        >>> other_result = segment(image).model.apply(other_image)
+        """
         return deque(self.iterate(image, channel_axis, time_axis, mask, spacing), maxlen=1)[0]
 
     def iterate(
@@ -101,9 +146,25 @@ class Model:
         mask: ArrayLike | None = None,
         spacing: Sequence[float] | None = None,
     ) -> Iterator["State"]:
+        """Label another image, and yield each state on the way.
+
+        It takes the same parameters as `apply`, and raises the same errors.
+
+        Yields
+        ------
+        State
+            The next state. The last is the result.
+        """
         return self.operations.iterate(self, image, channel_axis, time_axis, mask, spacing)
 
     def save(self, path: str | PathLike[str]) -> None:
+        """Write the model as JSON, which `load_model` reads.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write; no ending is added. A file that is there is replaced atomically.
+        """
         self.operations.save(self, path)
 
     @classmethod
@@ -118,15 +179,17 @@ class Model:
 
     @property
     def global_weights(self) -> np.ndarray:
-        """(K,) ω per class."""
+        """The global weight ω of each class, in the order of the labels."""
         return np.bincount(self.component_class, self.mixture.weights)
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The name of each class, in the order of the labels."""
         return tuple(tag.name or f"Class {label}" for label, tag in enumerate(self.classes, 1))
 
     @property
     def colours(self) -> tuple[str, ...]:
+        """The colour of each class as #rrggbb, in the order of the labels."""
         return tuple(tag.colour for tag in self.classes)
 
     def feature_set(self) -> Any:

@@ -11,7 +11,27 @@ MAX_TEXTURE_SCALE = 256
 
 
 class Settings(BaseModel):
-    """A preset and the values that override it. A bad value raises a one-line `ValueError`."""
+    """A preset and the values that override it.
+
+    `segment` takes these fields as keyword arguments, and `State.settings` holds those of a result.
+    `Settings.model_fields[name]` has each field's description, default and limits, which `mmseg segment --help` prints
+    too.
+
+    Parameters
+    ----------
+    **values
+        The fields to set, such as `preset`, `n_classes` and `smoothness`. The preset decides the rest.
+
+    Raises
+    ------
+    ValueError
+        If a name is unknown or a value is out of range. The message is one line.
+
+    Examples
+    --------
+    >>> Settings(preset="texture").max_classes
+    20
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -141,11 +161,11 @@ class Settings(BaseModel):
         return self.smoothness * self.use_local_weights
 
     def changed(self, **values: Any) -> "Settings":
-        """A checked copy with some values replaced."""
+        """Return a checked copy in which these fields are replaced."""
         return Settings(**(self.model_dump() | values))
 
     def overrides(self) -> dict[str, Any]:
-        """The values that differ from the preset's own."""
+        """Return the fields whose values differ from the preset's own."""
         plain = dict(Settings(preset=self.preset))
         return {name: value for name, value in self if value != plain[name]}
 

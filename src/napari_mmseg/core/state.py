@@ -43,20 +43,33 @@ class Hierarchy:
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """Valid until the fit's next state; `copy` keeps it. Maps are image-shaped and computed on access."""
+    """A segmentation at one iteration of a fit. The last state of a run is its result.
+
+    A state is valid until the fit yields the next one; `copy` keeps it for longer. Its maps are computed when they are
+    first read. They have the image's shape without the channel axis, and are dask arrays for a result in tiles.
+
+    Attributes
+    ----------
+    history : History
+        The objective and the global weights at every iteration so far.
+    stop_reason : str or None
+        Why the fit ended. It is None on all states but the last.
+    hierarchy : Hierarchy or None
+        The results with other counts of classes that `with_classes` offers, if the method has them.
+    """
 
     image: Image
     maps: Maps
-    fitted: Model  # with its classes in the method's order
+    fitted: Model  # the model with its classes in the method's order, which `maps` follows
     history: History
-    stop_reason: str | None = None  # a phrase for users, set on the last state alone
+    stop_reason: str | None = None
     hierarchy: Hierarchy | None = None
-    keeps_ids: bool = False  # true for an applied model, whose labels are not reordered
-    before_painting: "State | None" = None
+    keeps_ids: bool = False  # true if the labels keep the order of `fitted`, as those of an applied model do
+    before_painting: "State | None" = None  # the result that these labels were corrected from by hand
 
     @cached_property
     def model(self) -> Model:
-        """Its classes are in the order of the labels: by rising mean intensity, with any empty ones last."""
+        """The classes, in the order of the labels: by rising mean intensity, with any empty ones last."""
         fitted, component_class = self.fitted, self.fitted.component_class
         if self.stop_reason and fitted.features and not fitted.appearance and isinstance(self.image.inside, np.ndarray):
             lit = self.image if fitted.features.flicker is None else self.image.first_frame()
@@ -76,44 +89,50 @@ class State:
 
     @property
     def settings(self) -> Settings:
+        """The settings of the fit."""
         return self.fitted.settings
 
     @property
     def n_classes(self) -> int:
+        """The number of classes, which is also the highest label."""
         return len(self.fitted.classes)
 
     @property
     def iteration(self) -> int:
+        """The number of iterations so far."""
         return len(self.history)
 
     @cached_property
     def labels(self) -> np.ndarray:
-        """uint8, from 1; 0 outside the mask and at NaN."""
+        """Each pixel's class as uint8, counted from 1. It is 0 outside the mask and at NaN pixels."""
         return relabel(self.maps.components, np.append(0, self.model.component_class + 1))
 
     @property
     def global_weights(self) -> np.ndarray:
-        """ω per class. It is not the class's share of the image."""
+        """The global weight ω of each class. It is a weight in the model, and not the class's share of the image."""
         return self.model.global_weights
 
     @property
     def posterior(self) -> np.ndarray | None:
-        """⟨z⟩, class axis first."""
+        """The probability ⟨z⟩ of each class at each pixel, as float32 with the class axis first, or None."""
         return self._per_class(self.maps.posterior())
 
     @property
     def local_weights(self) -> np.ndarray | None:
-        """π, class axis first."""
+        """The local weight π of each class at each pixel, as float32 with the class axis first, or None."""
         return self._per_class(self.maps.local_weights())
 
     @property
     def edge_strength(self) -> np.ndarray | None:
-        """From 0 to 1, high on edges: the fall of ⟨u⟩ from its top, on the weakest of a pixel's links."""
+        """A float32 map from 0 to 1 that is high on edges, or None if the method has none.
+
+        In the MM mixture it is how far ⟨u⟩ has fallen from its maximum, on the weakest link to a pixel's neighbours.
+        """
         return self.maps.edge_strength()
 
     @property
     def shading(self) -> np.ndarray | None:
-        """The uneven light that was taken out, or None if none was."""
+        """A map of the uneven lighting that was corrected, or None if none was."""
         features = self.fitted.features
         if features is None or features.shading is None:
             return None
@@ -130,6 +149,13 @@ class State:
         return self.maps.nbytes
 
     def copy(self) -> Self:
+        """Keep this state beyond the next iteration of its fit.
+
+        Returns
+        -------
+        State
+            A state that shares no buffer that the fit will overwrite.
+        """
         return replace(self, maps=self.maps.copy())
 
     def with_recorded(self, channels: np.ndarray) -> Self:
@@ -140,7 +166,23 @@ class State:
         return state
 
     def with_classes(self, n_classes: int) -> "State":
-        """Another level of the class hierarchy, without a new fit."""
+        """Return the result with another count of classes, without fitting again.
+
+        Parameters
+        ----------
+        n_classes : int
+            The count, from 1 to `hierarchy.max_classes`.
+
+        Returns
+        -------
+        State
+            That level of the hierarchy.
+
+        Raises
+        ------
+        ValueError
+            If the result has no hierarchy, or the count is outside it.
+        """
         if n_classes == self.n_classes:
             return self
         if (levels := self.hierarchy) is None:

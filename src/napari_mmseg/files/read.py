@@ -18,15 +18,39 @@ from napari_mmseg.files.stored import UNKNOWN
 
 @dataclass(frozen=True, eq=False)
 class ImageFile:
+    """An image as `read_image` returns it.
+
+    Attributes
+    ----------
+    name : str
+        The file's name without its ending.
+    data : array
+        The pixels: a NumPy array, or a dask array if the file is large or is a Zarr.
+    axes : str
+        One letter of TZCYX for each axis of `data`.
+    calibration : Calibration
+        The pixel size and position, for `write_labels`.
+    mask : array or None
+        False where the file marks pixels as transparent or as having no data. It has no channel axis.
+    rgb : bool
+        Whether the channels are red, green and blue. They are then the last axis.
+    channel_names : tuple of str or None
+        The names of the channels, if the file has them.
+    levels : tuple of arrays
+        The coarser levels of a pyramid.
+    is_labels : bool
+        Whether the file says that its values are labels.
+    """
+
     name: str
-    data: Any  # NumPy; dask if the file is large or a Zarr
-    axes: str  # a letter of TZCYX per axis of data
-    calibration: Calibration  # of the labels, which have no C
-    mask: Any  # None, or false where alpha is 0 or the file declares no data; it has no C
-    rgb: bool  # the channels are red, green and blue, and come last
+    data: Any
+    axes: str
+    calibration: Calibration
+    mask: Any
+    rgb: bool
     channel_names: tuple[str, ...] | None
-    levels: tuple[Any, ...]  # coarser copies of data
-    is_labels: bool = False  # the file says that its values are ids
+    levels: tuple[Any, ...]
+    is_labels: bool = False
 
     @property
     def channel_axis(self) -> int | None:
@@ -38,10 +62,12 @@ class ImageFile:
 
     @property
     def spacing(self) -> tuple[float, ...] | None:
+        """The pixel size along each spatial axis, if the file states it."""
         return self.calibration.spacing
 
     @property
     def unit(self) -> str | None:
+        """The unit of `spacing`."""
         return self.calibration.unit if self.spacing else None
 
     @property
@@ -64,7 +90,7 @@ class ImageFile:
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """What `segment` and `Model.apply` need to know beside the data."""
+        """The keyword arguments that `segment` and `Model.apply` need beside `data`."""
         return {
             "channel_axis": self.channel_axis,
             "time_axis": self.time_axis,
@@ -76,10 +102,33 @@ class ImageFile:
 def read_image(
     path: str | PathLike[str], axes: str | None = None, series: int | None = None, keep_rgb: bool = False
 ) -> ImageFile:
-    """Read a file as it describes itself, or as `axes` does, in letters of TZCYX. Axes of length 1 are dropped.
+    """Read an image with its axes, pixel size and mask. Axes of length 1 are dropped.
 
-    A folder is a Zarr, a DICOM series, or else numbered slices, which are read as one volume.
-    Grey that is stored as RGB becomes one channel, unless `keep_rgb` is set.
+    Parameters
+    ----------
+    path : str or path-like
+        A file or a folder. A folder is a Zarr, a DICOM series, or numbered slices, which are read as one volume.
+    axes : str, optional
+        The meaning of the axes in letters of TZCYX, which overrides what the file says.
+    series : int, optional
+        Which image to read from a file that holds several.
+    keep_rgb : bool
+        Keep three channels for a grey image that is stored as RGB. By default it becomes one channel.
+
+    Returns
+    -------
+    ImageFile
+        The pixels and their description.
+
+    Raises
+    ------
+    ValueError
+        If the format is unknown, the file is damaged, or `axes` does not fit it.
+
+    Examples
+    --------
+    >>> file = read_image("cells.tif")
+    >>> result = segment(file.data, **file.arguments)
     """
     stored = with_axes(read_stored(Path(path), series), axes)
     data, letters, mask = channels_of(stored)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from napari_mmseg.files.atomic import atomic_path
 from napari_mmseg.files.calibration import Calibration
 from napari_mmseg.files.tiff_write import rgb_of
 
+if TYPE_CHECKING:
+    import dask.array
+
 _TIFF = (".tif", ".tiff")
 _NIFTI = (".nii", ".nii.gz")
 _SHOWN_PERCENTILES = (0.5, 99.5)
@@ -20,12 +23,35 @@ _SHOWN_PERCENTILES = (0.5, 99.5)
 
 def write_labels(
     path: str | PathLike[str],
-    labels: Any,
+    labels: "np.ndarray | dask.array.Array",
     calibration: Calibration,
     colours: Sequence[str] = (),
     names: Sequence[str] = (),
 ) -> None:
-    """As TIFF, NIfTI or OME-Zarr, by the path's ending. `colours` (#rrggbb) and `names` start at label 1."""
+    """Write labels as TIFF, NIfTI or OME-Zarr. A file that is there is replaced atomically.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file to write. Its ending chooses the format: .tif, .tiff, .nii, .nii.gz or .zarr.
+    labels : array of int
+        Classes or objects, as whole numbers from 0.
+    calibration : Calibration
+        The axes and pixel size, as `ImageFile.calibration` has them.
+    colours : sequence of str
+        The colours as #rrggbb, from label 1 on. NIfTI does not keep them.
+    names : sequence of str
+        The names, from label 1 on. Only OME-Zarr keeps them.
+
+    Raises
+    ------
+    ValueError
+        If the ending is unknown, the labels are not whole numbers from 0, or `path` is a folder that holds other data.
+
+    Examples
+    --------
+    >>> write_labels("cells.labels.tif", result.labels, file.calibration, result.model.colours)
+    """
     ending = label_format(path)
     if labels.dtype.kind not in "biu" or (labels.dtype.kind == "i" and labels.min() < 0):
         raise ValueError("Labels must be whole numbers from 0 up.")
