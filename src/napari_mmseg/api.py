@@ -208,7 +208,7 @@ def run_suggestions(
     tiled: bool = False,
     **settings: Any,
 ) -> Iterator[State | None]:
-    """Like `suggest`, with None after each step of the work, so that the caller can give up."""
+    """Yield the results of `suggest`, and None after each step of the work, so that the caller can give up."""
     source = open_source(image, channel_axis, time_axis, mask, spacing)
     if not _needs_tiles(source, Settings(preset=preset, **settings), tiled):
         image, mask = loaded(source.data), None if mask is None else np.asarray(source.mask)  # read once
@@ -229,9 +229,10 @@ def run_suggestions(
 
 
 def _different(runs: Iterator[Iterator[State | Progress]]) -> Iterator[State | None]:
-    """The first run's result, and those that divide the image, and do so in a new way.
+    """Yield the first run's result, and each later one that has several classes and differs from those before it.
 
-    Results in tiles are not compared, since that would take labelling them.
+    Results in tiles are not compared, since that would mean labelling them. None is yielded after each step of the
+    work.
     """
     seen: list[np.ndarray] = []
     count, pixels = 0, None
@@ -263,7 +264,7 @@ def run(
     tiled: bool = False,
     **settings: Any,
 ) -> Iterator[State | Progress]:
-    """Like `iterate`, with the progress of each pass over the image between the states."""
+    """Yield the states of `iterate`, and between them the progress of each pass over a large image."""
     chosen = Settings(preset=preset, **settings)
     source, method = open_source(image, channel_axis, time_axis, mask, spacing), method_for(chosen)
     if _needs_tiles(source, chosen, tiled):
@@ -283,7 +284,7 @@ def run_model(
     spacing: Sequence[float] | None = None,
     tiled: bool = False,
 ) -> Iterator[State | Progress]:
-    """Like `Model.iterate`, with the progress of each pass over the image between the states."""
+    """Yield the states of `Model.iterate`, and between them the progress of each pass over a large image."""
     source, method = open_source(image, channel_axis, time_axis, mask, spacing), method_of(model)
     if source.n_channels != model.n_channels:
         raise ValueError(
@@ -300,7 +301,7 @@ def run_model(
 def _check_colours(
     image: ArrayLike | Source, channel_axis: int | None, time_axis: int | None, spacing: Sequence[float] | None
 ) -> None:
-    """An array does not say whether a short last axis holds colours or slices."""
+    """Refuse an unnamed last axis of length 3 or 4, which could hold either colours or slices."""
     shape = tuple(np.shape(image)) if not isinstance(image, Source) else ()
     is_named = channel_axis is not None or spacing is not None or time_axis in (-1, len(shape) - 1)
     if not is_named and len(shape) == 3 + (time_axis is not None) and shape[-1] in (3, 4) and min(shape[-3:-1]) > 4:
@@ -318,7 +319,7 @@ def _is_large(source: Source, settings: Settings, asked: bool) -> bool:
 
 
 def _needs_tiles(source: Source, settings: Settings, asked: bool, extra: int = 0) -> bool:
-    """`extra` is the bytes per pixel that a model's features need."""
+    """Tell whether to work in tiles, and refuse if the preset cannot. `extra` is the bytes per pixel of the features."""
     needed, limit = _memory(source, settings) + extra * math.prod(source.shape), memory_limit()
     if (asked or needed > limit) and not PRESETS[settings.preset].works_in_tiles:
         raise ValueError(

@@ -19,17 +19,18 @@ from napari_mmseg.methods.base import Stage
 
 _SAMPLE, _MAX_CHANNELS, _ROUNDS = 4096, 8, 8
 _LEAST_SPREAD = 0.02  # of the whole image's, so that a class without noise has a width
-_FAR_BETTER = 1.5  # times less squared error
-# Up to the first gain, a camera's black level may stay where it was. Beyond the second, the values are in another unit,
-# whose zero may lie anywhere. Between them, dust on an empty field would pass for the classes at a short exposure.
+_FAR_BETTER = 1.5  # the factor by which a new exposure must lower the squared error
+# These gains limit the offset. Below _EXPOSURES, an offset may keep the camera's black level where it was. Above _UNITS,
+# the values are in another unit, so any offset is allowed. In between there is none, since with one, dust on an empty
+# field could be matched to the classes.
 _EXPOSURES, _UNITS = 3, 15
 _HELD = 0.002  # the share of the pixels from which a class is present
-_FEW_STRAYS = 0.05
-_STRAY = 4  # standard deviations
+_FEW_STRAYS = 0.05  # the share of pixels that may be unlike every class, in an image with a single class
+_STRAY = 4  # standard deviations from a class at which a pixel is unlike it
 
 
 def channels_by_name(wanted: Sequence[str], names: Sequence[str] | None) -> tuple[int, ...] | None:
-    """Where the wanted channels are among `names`. None where position must decide, since either side has no names."""
+    """Return the index of each wanted channel in `names`, or None if the channels are to be taken in their order."""
     if not wanted or not names or len(set(wanted)) < len(wanted) or tuple(wanted) == tuple(names):
         return None
     if missing := [name for name in wanted if list(names).count(name) != 1]:
@@ -41,20 +42,23 @@ def channels_by_name(wanted: Sequence[str], names: Sequence[str] | None) -> tupl
 
 
 def matched(source: Source, model: Model) -> Stage[Source]:
-    """The source on the model's scale. A model of format version 1 does not know its scale."""
+    """Return the source with its values brought to the model's exposure, or raise if the model does not fit it.
+
+    A model of format version 1 did not record its exposure, so it takes the source as it is.
+    """
     if model.appearance is None:
         return source
     image = source.whole() if isinstance(source.data, np.ndarray) else source
     image = (yield from overview_of(image, model.settings.threads)).image
     if evens_frames(model) and estimate_flicker(image):
-        image = image.first_frame()  # to whose light the others will be brought
+        image = image.first_frame()  # the other frames will be corrected to this one's lighting
     exposure = match_exposure(model.appearance, image)
     _require_fit(model, exposure.of(image), image, 0.5)
     return replace(source, reading=replace(exposure, channels=source.reading.channels))
 
 
 def checked_state(state: State) -> State:
-    """An image may be all of one class, but must then look like it. Otherwise its own classes have been missed."""
+    """Refuse a result with a single class unless the image looks like that class, since its classes were missed."""
     if state.stop_reason and state.fitted.appearance is not None:
         held = np.bincount(state.labels[some_pixels(state.image.inside, _SAMPLE)])
         if (held > _HELD * held.sum()).sum() == 1:
@@ -77,9 +81,9 @@ def _require_fit(model: Model, exposed: Image, image: Image, most_strays: float)
 
 
 def match_exposure(appearance: Appearance, image: Image) -> Reading:
-    """One gain and offset for all channels, if that brings the pixels far nearer to the classes' means.
+    """Find one gain and offset for all channels, if they bring the pixels far nearer to the classes' means.
 
-    Each pixel counts for its nearest class, so an image that only has more or less of a class is left as it is.
+    Each pixel is compared with its nearest class, so an image that only has more or less of a class is left as it is.
     """
     values, means, spreads, unit = _compared(appearance, image)
     if len(means) < 2 or not values.var(axis=0).any() or not means.var(axis=0).any():
@@ -90,12 +94,12 @@ def match_exposure(appearance: Appearance, image: Image) -> Reading:
     variance = float(values.var(axis=0).mean())
 
     def assign(gain: float, offset: float) -> tuple[float, np.ndarray]:
-        """The mean squared error, and each pixel's class."""
+        """Return the mean squared error at this exposure, and each pixel's nearest class."""
         squares = np.square(values - (gain * means + offset)[:, None]).mean(axis=2)
         return float(squares.min(axis=0).mean()), squares.argmin(axis=0)
 
     def settle(gain: float, shifts: bool) -> tuple[float, float, float]:
-        """The error, gain and offset that alternating least squares reaches from this gain."""
+        """Return the error, gain and offset that alternating least squares reaches from this gain."""
         offset = float(values.mean() - gain * (shares @ means).mean()) * shifts
         for _ in range(_ROUNDS):
             targets = means[assign(gain, offset)[1]]
@@ -108,7 +112,7 @@ def match_exposure(appearance: Appearance, image: Image) -> Reading:
                 gain = float((targets * (values - offset)).sum() / max(np.square(targets).sum(), 1e-300))
         error, classes = assign(gain, offset)
         held = np.bincount(classes) / len(classes)
-        # Any image can be squeezed into one class or stretched over several, but it then gains nothing by them.
+        # Some gain fits any image to the classes. Accept it only if they then explain the image better than one class.
         lead, own_lead = _lead(variance, error, held), _lead(own_variance, own_error, shares)
         is_real = gain > 0 and (held > _HELD).sum() > 1 and lead > min(own_lead / 2, own_lead - 0.1, 0.3)
         return error if is_real else np.inf, gain, offset
@@ -120,7 +124,7 @@ def match_exposure(appearance: Appearance, image: Image) -> Reading:
 
 
 def stray_share(appearance: Appearance, image: Image) -> float:
-    """Of the pixels that are far from every class, by its spread and by how far apart the classes are."""
+    """Return the share of pixels that are far from every class, relative to its spread and to the gaps between classes."""
     values, means, spreads, _ = _compared(appearance, image)
     if len(means) < 2:
         return 0.0
@@ -131,12 +135,14 @@ def stray_share(appearance: Appearance, image: Image) -> float:
 
 
 def _lead(variance: float, error: float, shares: np.ndarray) -> float:
-    """The log-likelihood per pixel that classes of one spread gain over one class, less the cost of naming them."""
+    """Return the log-likelihood per pixel that several classes gain over one, less the entropy of their shares."""
     return float(np.log(variance / max(error, 1e-9 * variance)) / 2 + shares @ np.log(np.maximum(shares, 1e-9)))
 
 
 def _compared(appearance: Appearance, image: Image) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-    """(N, C) values, and the (G, C) means and spreads, in a few of the channels that vary; and the unit of all."""
+    """Return (N, C) sampled values and the (G, C) means and spreads, in a few channels that vary, and their common
+    unit.
+    """
     unit = float(np.abs(appearance.means).max()) or 1.0
     means, spreads = appearance.means / unit, appearance.spreads / unit
     whole = np.sqrt(means.var(axis=0) + np.square(spreads).mean(axis=0))

@@ -216,7 +216,7 @@ def next_stroke(state: State, within: Region | None = None) -> tuple[int, ...] |
 
 
 def _region(state: State, given: Region | None) -> Region | None:
-    """With every start and stop spelt out."""
+    """Check a region, and fill in every start and stop that it leaves out."""
     if given is None:
         return None
     shape = state.image.shape

@@ -46,7 +46,7 @@ def test_shares_are_the_positive_slopes_of_the_harmony():
 def test_the_update_maximises_the_weighted_fit_with_the_prior():
     rng = np.random.default_rng(0)
     points, shares = rng.normal(size=(200, 2)), rng.dirichlet([0.3] * 3, 200).T
-    prior, terms = harmony.Prior.of_points(points, 20), harmony.quadratic_terms(points.T)
+    prior, terms = harmony.NormalWishart.of_points(points, 20), harmony.quadratic_terms(points.T)
     best = harmony.update(shares @ terms.T, prior, np.arange(3))
 
     def objective(components):

@@ -14,7 +14,7 @@ _PIECE = 1 << 18  # values
 
 
 @dataclass(frozen=True)
-class Reading:
+class PixelReadout:
     """A result at one pixel. None is a value that the preset's model lacks."""
 
     label: int
@@ -52,14 +52,14 @@ class SoftMaps:
             state.model.smoothing.temperature,
         )
 
-    def at(self, pixel: tuple[int, ...]) -> Reading:
+    def at(self, pixel: tuple[int, ...]) -> PixelReadout:
         site: Any = tuple(index // step for index, step in zip(pixel, self.steps, strict=True))
         posterior, local = (
             None if planes is None else np.bincount(self.component_class, planes[:, *site])
             for planes in (self.posterior, self.local_weights)
         )
         edge = None if self.edge_strength is None else float(self.edge_strength[site])
-        return Reading(int(self.labels[site] * self.inside[pixel]), posterior, local, edge)
+        return PixelReadout(int(self.labels[site] * self.inside[pixel]), posterior, local, edge)
 
     def on_pixels(self, values: np.ndarray) -> np.ndarray:
         """A value per site becomes one per pixel."""

@@ -45,7 +45,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Progress:
+class BatchProgress:
     name: str
     files_done: int
     n_files: int
@@ -57,7 +57,7 @@ def segment_files(
     paths: Sequence[str | PathLike[str]],
     folder: str | PathLike[str],
     job: Job | None = None,
-    on_progress: Callable[[Progress], None] = lambda progress: None,
+    on_progress: Callable[[BatchProgress], None] = lambda progress: None,
 ) -> Iterator[Outcome]:
     """An outcome per image, as it is done. What would fail for all of them, a full disk included, is raised."""
     job, folder, given = job or Job(), Path(folder), [Path(path) for path in paths]
@@ -73,7 +73,7 @@ def segment_files(
     summary.check(job.overwrite)
 
     def report(name: str, files_done: int, activity: str, fraction: float | None) -> None:
-        on_progress(Progress(name, files_done, len(images), activity, fraction))
+        on_progress(BatchProgress(name, files_done, len(images), activity, fraction))
 
     if job.shared:
         job = _with_shared_model(images, folder, job, protected, partial(report, "shared model", 0))

@@ -1,6 +1,8 @@
 """Batch harmony learning with a Dirichlet-Normal-Wishart prior. N points, F features, K components.
 
-docs/photographs.md derives the rules.
+For a Gaussian mixture with weights α, the harmony of eq. 4 is H = Σₙ Σⱼ p h + ln prior. Here h = ln α + ln N(x), and p
+is the posterior, the softmax of h. H is the log-likelihood less the entropy of p, so it penalises components that
+overlap. docs/photographs.md derives the update rules.
 """
 
 from collections.abc import Iterator
@@ -24,20 +26,24 @@ _upper_triangle = cache(np.triu_indices)
 
 
 @dataclass(frozen=True, eq=False)
-class Prior:
-    """Each component gets ν imaginary points as wide as the whole data."""
+class NormalWishart:
+    """The prior of eqs. 7 to 9. It gives each component ν imaginary points that are spread like the whole data.
+
+    The Dirichlet prior of eq. 6 is taken to be flat, so it adds no term.
+    """
 
     mean: np.ndarray  # m
     covariance: np.ndarray  # C
     freedom: float  # ν
 
     @classmethod
-    def of_points(cls, points: np.ndarray, freedom: float) -> "Prior":
+    def of_points(cls, points: np.ndarray, freedom: float) -> "NormalWishart":
         covariance = np.atleast_2d(np.cov(points, rowvar=False, bias=True))
         ridge = 1e-6 * np.trace(covariance) / len(covariance) or 1.0
         return cls(points.mean(axis=0), covariance + ridge * np.eye(len(covariance)), freedom)
 
     def log_density(self, components: Mixture) -> float:
+        """Return the logarithm of eq. 9, summed over the components and without its constant."""
         precisions, offsets = np.linalg.inv(components.covariances), components.means - self.mean
         widths = np.linalg.slogdet(components.covariances)[1].sum() + (precisions * self.covariance).sum()
         return -(self.freedom * widths + _MEAN_PRIOR * np.einsum("kf,kfg,kg->", offsets, precisions, offsets)) / 2
@@ -51,7 +57,7 @@ class Round:
 
 
 def cluster(points: np.ndarray, max_count: int = 20, seed: int = 0) -> Mixture:
-    """The Gaussian clusters of (N, F) points, however many there are up to `max_count`."""
+    """Find the Gaussian clusters of (N, F) points, however many there are up to `max_count`."""
     points = without_outliers(np.asarray(points, np.float64))
     # ν must stay small beside a cluster, or neighbours merge, yet make up for the unknowns of a covariance.
     size = points.shape[1]
@@ -61,14 +67,14 @@ def cluster(points: np.ndarray, max_count: int = 20, seed: int = 0) -> Mixture:
 
 
 def without_outliers(points: np.ndarray) -> np.ndarray:
-    """Far points that are too few to be a component would only widen C, and with it every component."""
+    """Drop distant points that are too few to form a component. They would widen the prior, and so every component."""
     distances = np.linalg.norm(points - np.median(points, axis=0), axis=1)
     radius = np.quantile(distances, 1 - _LEAST_SHARE, method="lower")
     return points[distances <= _FAR * radius] if radius else points
 
 
 def starting_shares(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """(K, N): 1 for the nearest of at most `count` k-means centres."""
+    """Return (K, N) shares that give each point wholly to the nearest of at most `count` k-means centres."""
     points = np.ascontiguousarray(points, np.float64)
     component_class = nearest(points, kmeans(points[rng.permutation(len(points))[:_START_POINTS]], count, rng))
     return (np.unique(component_class)[:, None] == component_class).astype(float)
@@ -77,8 +83,15 @@ def starting_shares(points: np.ndarray, count: int, rng: np.random.Generator) ->
 def learn(
     points: np.ndarray, shares: np.ndarray, freedom: float, max_rounds: int = 500, drops: bool = True
 ) -> Iterator[Round]:
-    """From (N, F) points and their (K, N) starting shares. Without `drops`, the count stays."""
-    prior, terms, class_ids = Prior.of_points(points, freedom), quadratic_terms(points.T), np.arange(len(shares))
+    """Yield each round of learning from (N, F) points and their (K, N) starting shares.
+
+    With `drops`, a component is removed once its total share is too small. `freedom` is the prior's ν.
+    """
+    prior, terms, class_ids = (
+        NormalWishart.of_points(points, freedom),
+        quadratic_terms(points.T),
+        np.arange(len(shares)),
+    )
     least = max(points.shape[1] + 1, _LEAST_SHARE * len(points))
     last_fit, calm = -np.inf, 0
     for count in range(1, max_rounds + 1):
@@ -97,13 +110,13 @@ def learn(
 
 
 def quadratic_terms(features: np.ndarray) -> np.ndarray:
-    """(F, N) to rows of 1, x and the upper triangle of xxᵀ, which make each step of a round one matrix product."""
+    """Expand (F, N) features to rows of 1, x and the upper triangle of xxᵀ, so that each step is one matrix product."""
     size, features = len(features), features.astype(np.float64, order="C")
     return np.vstack([np.ones(features.shape[1]), features, *(features[f] * features[f:] for f in range(size))])
 
 
 def log_joint(mixture: Mixture, terms: np.ndarray) -> np.ndarray:
-    """(K, N) h = ln α + ln N(x), from the `quadratic_terms` of the points."""
+    """Return h = ln α + ln N(x) as (K, N), the logarithm in eq. 4, from the `quadratic_terms` of the points."""
     precisions = np.linalg.inv(mixture.covariances)
     pulls = np.einsum("kfg,kg->kf", precisions, mixture.means)
     spread = np.linalg.slogdet(2 * np.pi * mixture.covariances)[1] + (pulls * mixture.means).sum(axis=1)
@@ -112,10 +125,11 @@ def log_joint(mixture: Mixture, terms: np.ndarray) -> np.ndarray:
     return np.column_stack([np.log(mixture.weights) - spread / 2, pulls, squares]) @ terms
 
 
-def update(sums: np.ndarray, prior: Prior, class_ids: np.ndarray) -> Mixture:
-    """α, μ and Σ from the sums of the quadratic terms, weighted by each component's shares.
+def update(sums: np.ndarray, prior: NormalWishart, class_ids: np.ndarray) -> Mixture:
+    """Return the α, μ and Σ that are most probable under the prior of eq. 9, given the shares.
 
-    `tracks`, each component's number at the start, become its owners.
+    `sums` are the quadratic terms, summed with each component's shares as weights. `class_ids` are the components'
+    numbers at the start, and become their classes.
     """
     size = len(prior.mean)
     counts, first = np.maximum(sums[:, 0], 1e-9), sums[:, 1 : size + 1]
@@ -131,7 +145,11 @@ def update(sums: np.ndarray, prior: Prior, class_ids: np.ndarray) -> Mixture:
 
 
 def compete(joint: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Σ p h per point, and the next shares: the slope g of the harmony, without its negative part."""
+    """Return each point's harmony Σⱼ p h (eq. 4), and the shares for the next round.
+
+    The shares are the gradient ∂H/∂h = p (1 + h − Σ p h). It is negative for a weak rival, which can make a covariance
+    indefinite. So it is clipped at 0 and normalised, and H may then fall slightly in a round.
+    """
     best, shortfalls = _below_best(joint)
     p = _normalised(np.exp(shortfalls))
     fits = np.einsum("kn,kn->n", p, shortfalls)
@@ -145,7 +163,7 @@ def posterior(joint: np.ndarray) -> np.ndarray:
 
 
 def _below_best(joint: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's largest h, and h less that, for which float32 is enough and several times faster."""
+    """Return each point's largest h, and the differences from it. For those, float32 is enough and much faster."""
     best = joint.max(axis=0)
     shortfalls = np.subtract(joint, best, out=np.empty(joint.shape, np.float32))
     return best, np.maximum(shortfalls, -60, out=shortfalls)  # smaller powers are slow, and count for nothing

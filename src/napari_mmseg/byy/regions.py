@@ -1,7 +1,8 @@
-"""The pipeline's last step: each connected region gets a label of its own.
+"""The last step of the BYY pipeline, which gives each connected region a label of its own.
 
-The model then has a component per region, which copies its Gaussian, takes a share of its weight and records its
-place. The density is unchanged, and on another image a region takes the id of the likest stored one.
+The model then has one component per region. That component copies the region's Gaussian, takes a share of its weight,
+and records the region's place: its centre and size. The density is unchanged. On another image, a region takes the
+label of the stored region with the same Gaussian and the nearest place.
 """
 
 from dataclasses import replace
@@ -40,9 +41,10 @@ def region_maps(voting: Voting, parents: np.ndarray, places: np.ndarray) -> Maps
 
 
 def final_classes(voting: Voting, model: Model, first_free_id: int) -> tuple[Maps, Model]:
-    """A class per region. A time series keeps one set of classes, and so does a mask with too many islands.
+    """Return the maps and the model with one class per region.
 
-    A Gaussian that wins no superpixel, such as one for edges, joins the class where most of its votes lie.
+    A time-lapse, or an image with more regions than there are labels, keeps one class per Gaussian instead. A Gaussian
+    that wins no superpixel, such as one that models edges, joins the class where most of its votes lie.
     """
     losers = np.setdiff1d(np.arange(len(model.mixture)), voting.winners)
     regions, places = _find_regions(voting)
@@ -66,7 +68,7 @@ def final_classes(voting: Voting, model: Model, first_free_id: int) -> tuple[Map
 
 
 def gaussians_of(model: Model) -> tuple[Mixture, np.ndarray]:
-    """The mixture without the copies that regions make, and the (J,) index of each component's Gaussian in it."""
+    """Return the mixture without the copies that regions make, and the (J,) index of each component's Gaussian in it."""
     mixture = model.mixture
     firsts = parents = np.arange(len(mixture))
     if model.feature_set().places is not None:
@@ -75,7 +77,7 @@ def gaussians_of(model: Model) -> tuple[Mixture, np.ndarray]:
 
 
 def _find_regions(voting: Voting) -> tuple[np.ndarray, np.ndarray]:
-    """Each site's region, and each region's place: its centre, and the square root of its share of the frame."""
+    """Return each site's region, and each region's place: its centre, and the root of its share of the frame."""
     tilings = voting.superpixels.tilings
     regions = regions_of(voting.winners, voting.superpixels.pairs)
     shares = np.concatenate([tiling.areas / tiling.areas.sum() for tiling in tilings])
@@ -85,4 +87,5 @@ def _find_regions(voting: Voting) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _hosts(classes: np.ndarray, votes: np.ndarray) -> np.ndarray:
+    """Return, for each row of votes, the class of sites in which most of them lie."""
     return np.array([np.bincount(classes, row).argmax() for row in votes], int)

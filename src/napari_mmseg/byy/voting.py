@@ -1,4 +1,4 @@
-"""From the mixture to labels: one component per superpixel, then the clean-up of small regions."""
+"""Label each superpixel with one component of the mixture, and absorb the regions that are too small."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,16 +27,16 @@ class Voting:
 
     @cached_property
     def votes(self) -> np.ndarray:
-        """(K, sites): the mean of p over each superpixel."""
+        """The mean posterior of each component over each superpixel, as (K, sites)."""
         frames = zip(self.superpixels.tilings, self.features, strict=True)
         return np.hstack([tiling.sums(_posterior(rows, self.mixture)) / tiling.areas for tiling, rows in frames])
 
     @cached_property
     def winners(self) -> np.ndarray:
-        """(sites,) components from 0."""
+        """The component of each superpixel, counted from 0, after small regions have been absorbed."""
         firsts = np.split(self.votes.argmax(axis=0), self.superpixels.firsts[1:])
         winners = np.concatenate(list(map(_cleaned, self.superpixels.tilings, self.features, firsts)))
-        return _seat_losers(winners, self.votes) if self.keeps_all else winners
+        return _keep_every_component(winners, self.votes) if self.keeps_all else winners
 
     def maps(self) -> Maps:
         """Return maps with one component per Gaussian."""
@@ -45,7 +45,7 @@ class Voting:
 
 
 def regions_of(labels: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """A number from 0 for each run of touching sites with one label."""
+    """Number the connected groups of sites that share a label, from 0."""
     return connected_groups(pairs[labels[pairs[:, 0]] == labels[pairs[:, 1]]], len(labels))
 
 
@@ -79,8 +79,8 @@ def _cleaned(tiling: Tiling, features: np.ndarray, labels: np.ndarray) -> np.nda
     return clean_up(labels, tiling.pairs, tiling.areas, tiling.sums(features), least)
 
 
-def _seat_losers(winners: np.ndarray, votes: np.ndarray) -> np.ndarray:
-    """A component that won nothing gets the superpixel where it came closest, if its owner has another."""
+def _keep_every_component(winners: np.ndarray, votes: np.ndarray) -> np.ndarray:
+    """Give a component that won nothing the superpixel where it came closest, unless that empties another one."""
     for loser in np.setdiff1d(np.arange(len(votes)), winners):
         spare = np.bincount(winners)[winners] > 1
         if spare.any():

@@ -16,7 +16,7 @@ import typer
 from napari_mmseg.batch.job import Job, LabelFormat
 from napari_mmseg.batch.recipe import Recipe
 from napari_mmseg.batch.recipe_file import load_recipe
-from napari_mmseg.batch.run import Progress, segment_files
+from napari_mmseg.batch.run import BatchProgress, segment_files
 from napari_mmseg.batch.selection import Objects
 from napari_mmseg.cli.options import settings_of, with_settings
 from napari_mmseg.core.limits import MEMORY_VARIABLE, memory_limit
@@ -183,7 +183,7 @@ def _printable(line: str) -> str:
 
 
 @contextmanager
-def _progress_bar() -> Iterator[Callable[[Progress], None]]:
+def _progress_bar() -> Iterator[Callable[[BatchProgress], None]]:
     """On a terminal alone, so that logs hold one line per file."""
     if not sys.stderr.isatty():
         yield lambda progress: None
@@ -199,7 +199,7 @@ def _progress_bar() -> Iterator[Callable[[Progress], None]]:
         files, step = bar.add_task("", visible=False), bar.add_task("", total=None)
         stage: tuple[int, str | None] = (0, None)
 
-        def show(now: Progress) -> None:
+        def show(now: BatchProgress) -> None:
             nonlocal step, stage
             count = f"{now.files_done} of {now.n_files} files"
             bar.update(files, total=now.n_files, completed=now.files_done, description=count, visible=now.n_files > 1)

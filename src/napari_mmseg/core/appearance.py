@@ -13,7 +13,7 @@ _SAMPLE, _ROUNDS = 1 << 13, 12
 
 @dataclass(frozen=True, eq=False)
 class Appearance:
-    """G groups of pixels in C channels, whatever features the model itself uses."""
+    """The means and spreads of G groups of pixels in the image's C channels, whatever features the model uses."""
 
     shares: Annotated[np.ndarray, "G"]
     means: Annotated[np.ndarray, "G C"]
@@ -21,10 +21,11 @@ class Appearance:
 
     @classmethod
     def of(cls, image: Image, labels: np.ndarray) -> "Appearance":
+        """Measure a sample of the image, starting from its labels."""
         pixels = some_pixels(image.inside)
         values, groups = at(image.channels, pixels).T.astype(np.float64), labels[pixels]
         scaled = (values - values[0]) / (np.ptp(values, axis=0).max() or 1)
-        # Another image's pixels will go to the nearest mean, so these must too, or this one would not match itself.
+        # Matching assigns pixels to the nearest mean. Regroup them in that way, so that this image matches itself.
         for _ in range(_ROUNDS):
             means = np.array([scaled[groups == group].mean(axis=0) for group in np.unique(groups)])
             groups = (np.square(means).sum(axis=1) - 2 * scaled @ means.T).argmin(axis=1)
@@ -38,7 +39,7 @@ class Appearance:
 
 @dataclass(frozen=True)
 class Reading:
-    """fitted = (recorded[channels] − offset) / gain"""
+    """Which channels of an image are fitted, and at what exposure: fitted = (recorded[channels] − offset) / gain."""
 
     channels: tuple[int, ...] | None = None  # from 0; None is all of them
     gain: float = 1.0
@@ -52,7 +53,7 @@ class Reading:
         return np.promote_types(recorded, np.float32) if self.rescales else recorded
 
     def of(self, image: Image) -> Image:
-        """The image as it is fitted. It keeps the recorded channels, which are what is measured."""
+        """Return the image as it is fitted. It keeps its recorded channels too, for tables to measure."""
         if self == Reading():
             return image
         channels = image.channels if self.channels is None else image.channels[list(self.channels)]
@@ -62,7 +63,7 @@ class Reading:
 
 
 def some_pixels(inside: np.ndarray, count: int = _SAMPLE) -> tuple[np.ndarray, ...]:
-    """Indices of about `count` pixels inside, without a list of them all unless the mask is small."""
+    """Return the indices of about `count` random pixels inside the mask, without listing all of a large mask."""
     if inside.size > 16 * count:
         drawn = np.unravel_index(np.random.default_rng(0).integers(inside.size, size=16 * count), inside.shape)
         if len(kept := np.flatnonzero(inside[drawn])[:count]) == count:

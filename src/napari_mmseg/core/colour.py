@@ -26,7 +26,7 @@ class Exposure:
 
     @classmethod
     def of_image(cls, image: Image, keeps_hues: bool = True) -> "Exposure":
-        """With `keeps_hues`, red, green and blue share one range."""
+        """Take black and white from the image's extreme quantiles. With `keeps_hues`, three bands share one range."""
         sample = np.moveaxis(image.channels, 0, -1)[sample_sites(image.inside, seed=0)].T
         values = np.array([_band(run) for run in _runs(sample)])
         rows = values.reshape(1, -1) if len(values) == 3 and keeps_hues else values
@@ -36,7 +36,7 @@ class Exposure:
         return cls(np.resize(black, len(values)), np.resize(white, len(values)))
 
     def levels(self, image: Image) -> np.ndarray:
-        """(bands, *shape) float32 from 0 to 1, and 0 outside."""
+        """Return the image as (bands, *shape) float32 from 0 for black to 1 for white, and 0 outside the mask."""
         levels = np.zeros((len(self.black), *image.shape), np.float32)
         for level, run, black, white in zip(levels, _runs(image.channels), self.black, self.white, strict=True):
             with np.errstate(invalid="ignore", over="ignore"):  # of the values that are left out or clipped
@@ -47,9 +47,9 @@ class Exposure:
 
 
 def lab(levels: np.ndarray) -> np.ndarray:
-    """(bands, ...) levels to as many planes: the lightness from 0 to 100, then the contrasts between the bands.
+    """Convert (bands, ...) levels to as many planes: the lightness from 0 to 100, then the contrasts between bands.
 
-    Three bands are sRGB, and give L*, a* and b*.
+    Three bands are taken as sRGB, and give L*, a* and b*.
     """
     if len(levels) == 3:
         return np.ascontiguousarray(skimage.color.rgb2lab(levels, channel_axis=0))
@@ -65,7 +65,7 @@ def lab_names(n_planes: int) -> list[str]:
 
 
 def _runs(channels: np.ndarray) -> list[np.ndarray]:
-    """A band is one channel, or a run of neighbouring ones in a spectral image."""
+    """Group the channels into bands. A band is one channel, or several neighbouring ones in a spectral image."""
     return np.array_split(channels, min(len(channels), _MAX_BANDS))
 
 

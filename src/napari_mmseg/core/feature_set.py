@@ -1,4 +1,4 @@
-"""What every feature set offers. The sets themselves are in `features`."""
+"""The interface of a feature set. The sets themselves are in the package `features`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -27,9 +27,9 @@ class FrameExposures(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class FeatureSet(ABC):
-    """Turns an image into features on sites. A class method `fit` makes one from a sample.
+    """Turns an image into features on sites, which are its pixels, cells or superpixels.
 
-    A saved model holds its name and its fields, and is checked against their annotations when it is loaded.
+    A saved model holds the set's name and its dataclass fields, which are checked against their annotations on loading.
     """
 
     name: ClassVar[str]
@@ -46,17 +46,17 @@ class FeatureSet(ABC):
 
     @property
     def pixel_bytes(self) -> int:
-        """The memory that it needs per pixel, beyond what its preset allows for."""
+        """The memory that these features need per pixel, beyond what their preset allows for."""
         return 0
 
     @abstractmethod
     def transform(self, image: Image, settings: Settings) -> Any:
-        """The sites of an image, or of a region of one, with their features."""
+        """Return the sites of an image, or of a region of one, with their features."""
 
     def maps(self, image: Image, settings: Settings) -> dict[str, np.ndarray]:
-        """Image-shaped float32 maps to look at, by name; 0 outside. Channels that are fitted as they are have none."""
+        """Return image-shaped float32 maps of the features for users to look at, by name. Plain channels have none."""
         return {}
 
     def halo(self, couplings: tuple[float, ...], n_sites: np.ndarray) -> np.ndarray:
-        """Per axis, the pixels around a region that decide the features of it and of `n_sites` sites beyond it."""
+        """Return the overlap in pixels that tiles need along each axis, to have true features `n_sites` beyond a tile."""
         raise ValueError(f"The features {self.name} cannot be computed in tiles.")

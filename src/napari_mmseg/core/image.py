@@ -1,4 +1,4 @@
-"""Arrays in, checked once: axes, mask, spacing and strokes."""
+"""The image as the engine sees it, and the checks of a user's array, axes, mask, spacing and strokes."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -31,14 +31,14 @@ class Raster(ABC):
 
     @abstractmethod
     def read(self, region: Region) -> "Image":
-        """Unlike a whole image, a region may have no pixel inside."""
+        """Return the pixels of a region. Unlike a whole image, a region may lie wholly outside the mask."""
 
     def blocks(self, unit: Sequence[int]) -> list[Region]:
-        """Regions of whole units that cover the image, and are quick to read once each."""
+        """Cover the image with regions that are quick to read, and whose sides are multiples of `unit`."""
         return cover(self.shape, unit)
 
     def each(self, work: Callable[[Region], R], regions: Sequence[Region], threads: int | None) -> Iterator[R]:
-        """The results of work that reads these regions, in their order."""
+        """Yield `work(region)` for each region, in order. A raster beyond memory does the work in parallel."""
         return map(work, regions)
 
     @property
@@ -48,25 +48,28 @@ class Raster(ABC):
 
     @property
     def couplings(self) -> tuple[float, ...]:
-        """Per axis of shape: 1 along the finest, less along coarser ones, 0 where there are no neighbours."""
+        """How strongly neighbours are linked along each axis: the finest spacing divided by that axis's own.
+
+        It is 0 along time, and along an axis of length 1.
+        """
         axes = self.spatial_axes
         finest = min((self.spacing[axis] for axis in axes), default=1.0)
         return tuple(finest / step if axis in axes else 0.0 for axis, step in enumerate(self.spacing))
 
     @cached_property
     def positions(self) -> tuple[np.ndarray, ...]:
-        """Per spatial axis of the whole image, each pixel's coordinate from −1 to 1. They broadcast to `shape`."""
+        """Each pixel's coordinate in the whole image, from −1 to 1, per spatial axis. The arrays broadcast to `shape`."""
         lines = np.ix_(*((np.arange(size) + 0.5) * 2 / size - 1 for size in self.shape))
         return tuple(lines[axis] for axis in self.spatial_axes)
 
     @cached_property
     def frames(self) -> np.ndarray | None:
-        """Each pixel's frame in the whole image, if that is a time-lapse. It broadcasts to `shape`."""
+        """Each pixel's frame number in the whole time-lapse, as an array that broadcasts to `shape`, or None."""
         return None if self.time_axis is None else np.ix_(*map(np.arange, self.shape))[self.time_axis]
 
     @property
     def corner(self) -> tuple[int, ...]:
-        """The index of its first pixel in the whole image."""
+        """The index of this raster's first pixel in the whole image."""
         return (0,) * len(self.shape)
 
     def place_of(self, region: Region) -> "Place":
@@ -93,13 +96,13 @@ class Image(Raster):
     inside: np.ndarray  # shape; false outside the mask and at NaN or infinite values
     spacing: tuple[float, ...]
     time_axis: int | None = None
-    place: Place | None = None  # of a part
-    original: np.ndarray | None = None  # all the channels as they were recorded, where `channels` are not that
-    gain: float = 1.0  # that `channels` were divided by, to suit a model
+    place: Place | None = None  # where this image lies in a larger one, if it is a part
+    original: np.ndarray | None = None  # the recorded channels, if `channels` are a selection or were rescaled
+    gain: float = 1.0  # what `channels` were divided by, to match a model's exposure
 
     @property
     def recorded(self) -> np.ndarray:
-        """(C', *shape) the values to measure."""
+        """The channels as the file recorded them, which are those that tables measure."""
         return self.channels if self.original is None else self.original
 
     @property
@@ -131,14 +134,14 @@ class Image(Raster):
             return self.channels.mean(axis=0, dtype=np.float64)
 
     def first_frame(self) -> "Image":
-        """With only the first frame that has any pixel left inside."""
+        """Mask out every frame but the first that has a pixel inside the mask."""
         if self.frames is None:
             return self
         first = np.broadcast_to(self.frames, self.shape).min(where=self.inside, initial=self.frames.max())
         return replace(self, inside=self.inside & (self.frames == first))
 
     def read(self, region: Region) -> "Image":
-        """Its slices may have steps, which leave `spacing` as it is."""
+        """Return the pixels of a region. Its slices may have steps, which leave `spacing` as it is."""
         inside = np.ascontiguousarray(self.inside[region])
         original, place = None if self.original is None else self.original[:, *region], self.place_of(region)
         return replace(self, channels=self.channels[:, *region], inside=inside, place=place, original=original)
@@ -212,7 +215,7 @@ def check_image(
 
 
 def check_strokes(strokes: Any, image: Image) -> np.ndarray | None:
-    """The strokes inside the mask, or None if there are none."""
+    """Return the strokes inside the mask as uint8, or None if there are none."""
     if strokes is None:
         return None
     painted = np.asarray(strokes)
@@ -225,7 +228,7 @@ def check_strokes(strokes: Any, image: Image) -> np.ndarray | None:
 
 
 def sample_sites(inside: np.ndarray, seed: int, count: int = 1 << 15) -> tuple[np.ndarray, ...]:
-    """Indices of at most `count` pixels inside the mask."""
+    """Return the indices of at most `count` random pixels inside the mask."""
     flat = np.flatnonzero(inside)
     if len(flat) > count:
         flat = flat[np.sort(np.random.default_rng(seed).choice(len(flat), count, replace=False))]
@@ -258,7 +261,7 @@ def _checked_spacing(spacing: Sequence[float] | None, n_spatial: int, time_axis:
 
 
 def _checked_mask(mask: Any, layout: Layout) -> np.ndarray:
-    """One frame's mask serves every frame."""
+    """Return the mask as booleans. A mask without the time axis applies to every frame."""
     given = np.asarray(mask)
     if layout.time_axis is not None and given.shape == tuple(np.delete(layout.shape, layout.time_axis)):
         given = np.broadcast_to(np.expand_dims(given, layout.time_axis), layout.shape)

@@ -14,15 +14,15 @@ from napari_mmseg.core.settings import Settings
 
 MAX_PIXELS = 2**38
 MAX_CHANNELS = 2048
-MAX_FEATURES = 11  # that a mixture is fitted on
+MAX_FEATURES = 11  # the most features that a mixture is fitted on
 MEMORY_VARIABLE = "MMSEG_MEMORY"
 
-_PER_FEATURE = 12
+_PER_FEATURE = 12  # bytes per pixel
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def memory_limit() -> int:
-    """The bytes that a run may use: as the user set it, or half of the machine's, if that much is free."""
+    """Return the bytes that a run may use: the user's limit, or else half of the machine's memory if that is free."""
     if given := os.environ.get(MEMORY_VARIABLE):
         return parse_size(given)
     machine = psutil.virtual_memory()
@@ -48,7 +48,7 @@ def bytes_per_pixel(n_channels: int, dtype: np.dtype, settings: Settings) -> int
 
 
 def memory_needed(shape: tuple[int, ...], dtype: np.dtype, channel_axis: int | None, settings: Settings) -> int:
-    """An estimate, in bytes, for a run on the whole image at once."""
+    """Estimate the bytes that a run on the whole image needs."""
     n_channels = 1 if channel_axis is None else shape[channel_axis]
     return math.prod(shape) // n_channels * bytes_per_pixel(n_channels, dtype, settings)
 
@@ -64,7 +64,7 @@ def check_size(shape: tuple[int, ...], channel_axis: int | None) -> None:
 
 
 def _imposed_limits() -> list[int]:
-    """Those of a container and of `ulimit -v`."""
+    """Return the memory limits that a container or `ulimit -v` imposes."""
     limits = []
     for name in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):

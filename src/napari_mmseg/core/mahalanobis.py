@@ -1,13 +1,13 @@
-"""Distances in standard deviations. F features."""
+"""Mahalanobis distances between vectors of F features."""
 
 import numpy as np
 
 
 def whitening_of(covariances: np.ndarray) -> np.ndarray:
-    """Lower triangular (..., F, F) matrices that turn these covariances into the identity."""
+    """Return lower triangular (..., F, F) matrices that turn these covariances into the identity."""
     return np.linalg.inv(np.linalg.cholesky(covariances))
 
 
-def squared_lengths(ways: np.ndarray, covariances: np.ndarray) -> np.ndarray:
-    """Of (..., F) vectors, each under its own (..., F, F) covariance."""
-    return (ways * np.linalg.solve(covariances, ways[..., None])[..., 0]).sum(axis=-1)
+def squared_lengths(vectors: np.ndarray, covariances: np.ndarray) -> np.ndarray:
+    """Return the squared Mahalanobis length of (..., F) vectors, each under its own (..., F, F) covariance."""
+    return (vectors * np.linalg.solve(covariances, vectors[..., None])[..., 0]).sum(axis=-1)

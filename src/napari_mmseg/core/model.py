@@ -21,13 +21,13 @@ from napari_mmseg.core.settings import Settings
 if TYPE_CHECKING:
     from napari_mmseg.core.state import State
 
-SET_ASIDE = "Set aside"  # the name of the class for what is no specimen
+SET_ASIDE = "Set aside"  # the name of the class for padding and artefacts
 _MAX_CLASS_IDS = 1 << 16
 
 
 @dataclass(frozen=True)
 class ClassTag:
-    """What stays with a class when its label changes."""
+    """The identity, colour and name of a class, which stay with it when its label changes."""
 
     class_id: int = field(metadata={"stored_as": "track"})  # its column in the history
     colour: str  # #rrggbb
@@ -169,12 +169,12 @@ class Model:
 
     @classmethod
     def blank(cls, settings: Settings, n_channels: int, features: FeatureSet | None = None) -> "Model":
-        """With no class yet. Once it is `refitted`, the owners of the mixture are the tracks of its classes."""
+        """Return a model without classes. `refitted` then takes a mixture's `component_class` as the class ids."""
         return cls(settings, n_channels, (), Mixture.of_weights(np.zeros(0)), features)
 
     @property
     def component_class(self) -> np.ndarray:
-        """(J,) each component's index in `classes`."""
+        """The index in `classes` of each of the mixture's components."""
         return self.mixture.component_class
 
     @property
@@ -193,7 +193,7 @@ class Model:
         return tuple(tag.colour for tag in self.classes)
 
     def feature_set(self) -> Any:
-        """The features, of a model that can label other images."""
+        """Return the features, or raise a `ValueError` if the model has none and so cannot label other images."""
         if self.features is None:
             raise ValueError(
                 "This result describes the regions of one image, not classes. For classes that carry over, use the "
@@ -202,7 +202,10 @@ class Model:
         return self.features
 
     def refitted(self, mixture: Mixture) -> Self:
-        """With a mixture whose owners index `classes`. A class with no component goes, and a higher owner is new."""
+        """Return the model with another mixture, whose `component_class` indexes the present `classes`.
+
+        A class that has no component is dropped, and an index beyond the last class makes a new one.
+        """
         alive, component_class = np.unique(mixture.component_class, return_inverse=True)
         tags = self.classes + self.spare_tags(alive[-1] + 1 - len(self.classes))
         return replace(
@@ -212,11 +215,11 @@ class Model:
         )
 
     def reassigned(self, component_class: np.ndarray) -> Self:
-        """Give the components to these classes."""
+        """Return the model with its components assigned to these classes."""
         return self.refitted(replace(self.mixture, component_class=component_class))
 
     def reordered(self, order: np.ndarray) -> Self:
-        """`order` lists the present class indices in their new order."""
+        """Return the model with its classes reordered. `order` lists their present indices in the new order."""
         mixture = replace(self.mixture, component_class=np.argsort(order)[self.component_class])
         return replace(self, classes=tuple(self.classes[i] for i in order), mixture=mixture)
 
@@ -228,7 +231,7 @@ class Model:
         return replace(self, classes=tuple(tags[group] for group in range(len(tags))), mixture=mixture)
 
     def spare_tags(self, n_tags: int) -> tuple[ClassTag, ...]:
-        """For new classes: the first tracks, and so colours, that are not in use."""
+        """Return tags for new classes, with the lowest ids, and so the first colours, that are not in use."""
         used = {tag.class_id for tag in self.classes}
         free = (class_id for class_id in count() if class_id not in used)
         return ClassTag.of_ids(next(free) for _ in range(n_tags))

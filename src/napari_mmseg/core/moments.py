@@ -16,7 +16,7 @@ _PIECE = 1 << 20  # values converted to float64 at a time
 
 @dataclass(frozen=True, eq=False)
 class LabelMoments:
-    """A row per label from 1. The moments of the parts of an image add up to those of the whole."""
+    """The statistics of each label from 1. Adding those of an image's parts gives those of the whole."""
 
     pixels: np.ndarray  # (K,)
     means: np.ndarray  # (C, K); 0 where a label has no pixel
@@ -29,7 +29,7 @@ class LabelMoments:
         return LabelMoments(pixels, self.means + shift * pull, squares)
 
     def columns(self, channel_names: Sequence[str] | None = None) -> dict[str, list]:
-        """The mean and standard deviation per channel; NaN for a label without pixels."""
+        """Return table columns of the mean and standard deviation per channel, with NaN for an empty label."""
         pixels = np.where(self.pixels > 0, self.pixels, np.nan)
         means, spreads = np.where(self.pixels > 0, self.means, np.nan), np.sqrt(self.squares / pixels)
         columns = {}
@@ -39,13 +39,13 @@ class LabelMoments:
 
 
 def deviations(values: np.ndarray, axis: int) -> np.ndarray:
-    """Standard deviations, even of values whose squares are beyond the range of a float."""
+    """Return standard deviations, even of values whose squares would overflow."""
     units = np.abs(values).max(axis=axis, keepdims=True)
     return (values / np.where(units > 0, units, 1)).std(axis=axis) * units.squeeze(axis)
 
 
 def label_moments(labels: np.ndarray, channels: np.ndarray, n_labels: int) -> LabelMoments:
-    """Of (C, *shape) channels under labels from 1 to `n_labels`. Label 0 is left out."""
+    """Measure (C, *shape) channels under the labels from 1 to `n_labels`. Label 0 is left out."""
     if labels.min() < 0 or labels.max() > n_labels:
         raise ValueError(f"The labels must lie between 0 and {n_labels}.")
     axis = int(np.argmax(labels.shape))
@@ -55,7 +55,7 @@ def label_moments(labels: np.ndarray, channels: np.ndarray, n_labels: int) -> La
 
 
 def frame_moments(labels: np.ndarray, image: Image, n_labels: int) -> list[LabelMoments]:
-    """Per frame. An image without a time axis has one."""
+    """Measure the labels in each frame. An image without a time axis has one frame."""
     axis = image.time_axis
     if axis is None:
         return [label_moments(labels, image.recorded, n_labels)]

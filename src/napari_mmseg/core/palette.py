@@ -2,7 +2,7 @@
 
 import colorsys
 
-# Any two may end up side by side, since any of the starting classes can survive.
+# Any two of these colours may end up side by side, since any of the starting classes can survive.
 _DISTINCT = (
     "#2f6fe0", "#ff8c1a", "#2eb84b", "#e8283c", "#a05cf0", "#ffe233",
     "#22d3e0", "#ff6ec7", "#9c6230", "#b4f05a", "#0f8578", "#c9c2ff",
@@ -11,7 +11,7 @@ _GOLDEN_TURN = 0.381966
 
 
 def class_colour(class_id: int) -> str:
-    """A colour as #rrggbb."""
+    """Return the colour of a class id as #rrggbb."""
     if class_id < len(_DISTINCT):
         return _DISTINCT[class_id]
     rgb = colorsys.hsv_to_rgb(class_id * _GOLDEN_TURN % 1, (0.45, 0.9, 0.65)[class_id % 3], (0.95, 0.65)[class_id % 2])

@@ -8,7 +8,7 @@ Region = tuple[slice, ...]
 
 
 def cover(shape: Sequence[int], piece: Sequence[int]) -> list[Region]:
-    """Pieces side by side, cut off at the far edges."""
+    """Cover an array with regions of the shape `piece`, which are cut short at its far edges."""
     return subdivide(tuple(slice(0, size) for size in shape), piece)
 
 
@@ -25,7 +25,7 @@ def shape_of(region: Region) -> tuple[int, ...]:
 
 
 def relative(region: Region, outer: Region) -> Region:
-    """The region's place in an array that holds `outer`."""
+    """Return the region as an index into an array that holds only `outer`."""
     return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(region, outer, strict=True))
 
 

@@ -158,6 +158,7 @@ class Settings(BaseModel):
 
     @property
     def effective_smoothness(self) -> float:
+        """The smoothness, or 0 if the local weights are switched off."""
         return self.smoothness * self.use_local_weights
 
     def changed(self, **values: Any) -> "Settings":

@@ -18,13 +18,16 @@ from napari_mmseg.kernels.compiled import available_cores
 R = TypeVar("R")
 
 _BLOCK_BYTES = 2**25
-_SCAN_BYTES = 2**27  # that a thread needs to look through a block, a piece at a time
+_SCAN_BYTES = 2**27  # the working memory of a thread that scans a block
 _MIN_BLOCKS = 16  # so that a modest image still keeps several workers busy
 
 
 @dataclass(frozen=True, eq=False)
 class Source(Raster):
-    """`data` and `mask` are anything with a shape that can be sliced: NumPy, dask, Zarr, HDF5."""
+    """A user's array and mask, which are read only when a region is asked for.
+
+    Both can be anything that has a shape and can be sliced, such as a NumPy, dask, Zarr or HDF5 array.
+    """
 
     data: Any
     layout: Layout
@@ -61,12 +64,12 @@ class Source(Raster):
 
     @property
     def spare_memory(self) -> float:
-        """The rest is for the program itself, and for an image that is in memory."""
+        """The bytes left for working on tiles, after a share for the program and for the array if it is in memory."""
         held = self.data.nbytes if isinstance(self.data, np.ndarray) else 0
         return max(0.75 * memory_limit() - held, memory_limit() / 4)
 
     def thread_count(self, threads: int | None, work_bytes: int) -> int:
-        """As many as the memory allows. A thread holds its work, and a block that is copied as it is read."""
+        """Return how many threads fit in memory, if each holds `work_bytes` and the copies made in reading a block."""
         return max(1, min(threads or available_cores(), int(self.spare_memory / (work_bytes + 6 * self.block_bytes))))
 
     def each(self, work: Callable[[Region], R], regions: Sequence[Region], threads: int | None) -> Iterator[R]:
@@ -97,14 +100,14 @@ class Source(Raster):
         return self.reading.of(Image(channels, inside, self.spacing, time, self.place_of(region)))
 
     def whole(self) -> Image:
-        """All of it in memory, and checked."""
+        """Read the whole image into memory, and check it."""
         channel, time = self.layout.channel_axis, self.layout.time_axis
         spacing = [step for axis, step in enumerate(self.spacing) if axis != time]
         time = time if time is None or channel is None else time + (channel <= time)
         return self.reading.of(check_image(loaded(self.data), channel, time, self.mask, spacing))
 
     def blocks(self, unit: Sequence[int]) -> list[Region]:
-        """They stretch along the chunks that the data is stored in."""
+        """Cover the image with blocks that follow the chunks in which it is stored, so that few are read twice."""
         pixel_bytes = self.layout.n_channels * self.dtype.itemsize
         most = min(self.block_bytes / pixel_bytes, math.prod(self.shape) / _MIN_BLOCKS)
         return cover(self.shape, grown(unit, self.shape, most, like=self._chunk_shape()))
@@ -119,7 +122,7 @@ class Source(Raster):
 def open_source(
     image: Any, channel_axis: int | None, time_axis: int | None, mask: Any, spacing: Sequence[float] | None
 ) -> Source:
-    """Check all that can be checked without reading a pixel. A source is open already."""
+    """Wrap an array as a `Source`, and check all that needs no pixel to be read. A `Source` is returned as it is."""
     if isinstance(image, Source):
         return image
     if isinstance(image, str | PathLike):
@@ -131,7 +134,7 @@ def open_source(
 
 
 def loaded(array: Any) -> np.ndarray:
-    """In memory, with its mask if it has one, which converting a dask array would drop."""
+    """Return the array in memory. A dask array of masked arrays keeps its mask, which `np.asarray` would drop."""
     return np.asanyarray(array.compute() if hasattr(array, "compute") else array)
 
 

@@ -29,12 +29,12 @@ class Progress:
 
 @dataclass(frozen=True, eq=False)
 class Hierarchy:
-    """A result for every count of classes from 1."""
+    """The results of one fit for every count of classes from 1 up, which the count slider moves through."""
 
-    level: Callable[[int], tuple[Maps, Model]]  # given the count
+    level: Callable[[int], tuple[Maps, Model]]  # returns the result with a given count
     criterion: np.ndarray  # (levels,) for 1, 2, … classes; lower is better
     found: int  # the count that the fit chose
-    tags: Mapping[int, ClassTag] = field(default_factory=dict)  # by track: names and colours given since
+    tags: Mapping[int, ClassTag] = field(default_factory=dict)  # names and colours given since the fit, by class id
 
     @property
     def max_classes(self) -> int:

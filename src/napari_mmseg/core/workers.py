@@ -21,7 +21,7 @@ _client: ContextVar[Any] = ContextVar("client", default=None)
 
 
 def run_all(work: Callable[[T], R], items: Sequence[T], threads: int) -> Iterator[R]:
-    """Results in the order of `items`. Closing the iterator cancels what has not started."""
+    """Yield `work(item)` for each item, in order. Closing the iterator cancels the work that has not started."""
     client = _current_client()
     return _on_threads(work, items, threads) if client is None else _on_cluster(work, items, client)
 
@@ -48,7 +48,7 @@ def connected(address: str) -> Iterator[None]:
 
 
 def _current_client() -> Any:
-    """That of `connected`, or else one that the user has made."""
+    """Return the client that `connected` opened, or else one that the user has made, or None."""
     if _client.get() is not None or "distributed" not in sys.modules:
         return _client.get()
     try:
@@ -83,7 +83,7 @@ def _on_cluster(work: Callable[[T], R], items: Sequence[T], client: Any) -> Iter
                     raise
                 _wait_for_a_worker(client)
 
-    # Sent once, and as a task: scattered data would be lost with its worker.
+    # The function is sent once. It goes as a task, since scattered data would be lost with its worker.
     shared = client.submit(pickle.loads, dumps(work), pure=False)
     try:
         yield from _in_order(submit, items, lambda: sum(client.nthreads().values()), result)
@@ -104,7 +104,7 @@ def _wait_for_a_worker(client: Any) -> None:
 def _in_order(
     submit: Callable[[T], Any], items: Sequence[T], threads: Callable[[], int], result: Callable[[Any], R]
 ) -> Iterator[R]:
-    """`threads` is asked again and again, since a cluster may grow."""
+    """Keep a few tasks per thread in flight, and yield their results in order. `threads` can change as a cluster grows."""
     waiting: deque[Any] = deque()
     try:
         for item in items:

@@ -16,7 +16,7 @@ from napari_mmseg.api import load_model
 from napari_mmseg.batch import Job, Outcome, Recipe, load_recipe, segment_files
 from napari_mmseg.batch.ledger import read_records
 from napari_mmseg.batch.review import Verdict, ranked
-from napari_mmseg.batch.run import SHARED_MODEL, Progress
+from napari_mmseg.batch.run import SHARED_MODEL, BatchProgress
 from napari_mmseg.batch.summary import REPORT
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.workers import connected
@@ -99,7 +99,7 @@ class BatchPanel(Panel):
         ).setStretchFactor(self.table, 1)
 
         self.outcomes: list[Outcome] = []
-        self._latest: Progress | None = None
+        self._latest: BatchProgress | None = None
         self._attempt: object = None  # the batch that may go on
         self._task = session.new_task()
         self._task.toggled.connect(self._on_toggled)
@@ -199,7 +199,7 @@ class BatchPanel(Panel):
         job, cluster, main = self._job(update), self.cluster.text().strip(), self._main
         attempt = self._attempt = object()
 
-        def note_progress(progress: Progress) -> None:
+        def note_progress(progress: BatchProgress) -> None:
             if self._attempt is not attempt:
                 raise _Stopped
             self._latest = progress

@@ -16,12 +16,12 @@ from napari_mmseg.core.model import Model
 from napari_mmseg.core.regions import shape_of
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.state import Progress, State
-from napari_mmseg.gui.fitting import Fit
+from napari_mmseg.gui.fitting import FitRequest
 from napari_mmseg.gui.geometry import visible_region
 from napari_mmseg.gui.provenance import inputs_script
 from napari_mmseg.gui.result import Result, Teacher
 from napari_mmseg.gui.session import Session
-from napari_mmseg.gui.source import Source
+from napari_mmseg.gui.source import LayerSource
 from napari_mmseg.gui.strokes import SparseLabels, Taught
 from napari_mmseg.kernels.tally import relabel
 from napari_mmseg.methods.base import finish
@@ -29,8 +29,10 @@ from napari_mmseg.methods.base import finish
 _SMALL_PART = 0.5  # of the image; a larger part on screen is not worth labelling first
 
 
-def run(session: Session, source: Source, settings: Settings, taught: Taught | None = None, **options: Any) -> None:
-    """`options` are fields of `Fit`."""
+def run(
+    session: Session, source: LayerSource, settings: Settings, taught: Taught | None = None, **options: Any
+) -> None:
+    """`options` are fields of `FitRequest`."""
     chosen: dict[str, Any] = {"preset": settings.preset} | settings.overrides()
 
     def states() -> Iterator[State | Progress]:
@@ -51,11 +53,13 @@ def run(session: Session, source: Source, settings: Settings, taught: Taught | N
         started = replace(lines, imports=lines.imports | {"from napari_mmseg import iterate"})
         return started.then_states(call("iterate", Code("image"), **arguments, **chosen), stopped_at)
 
-    session.start(Fit(source, states, script, earlier=session.result, taught=taught, **options))
+    session.start(FitRequest(source, states, script, earlier=session.result, taught=taught, **options))
 
 
-def apply_model(session: Session, source: Source, model: Model, origin: Script, cluster: str, **options: Any) -> None:
-    """`origin` is a script that sets `model`, and `options` are fields of `Fit`."""
+def apply_model(
+    session: Session, source: LayerSource, model: Model, origin: Script, cluster: str, **options: Any
+) -> None:
+    """`origin` is a script that sets `model`, and `options` are fields of `FitRequest`."""
 
     def script(stopped_at: int | None) -> Script:
         if stopped_at is None:
@@ -66,16 +70,16 @@ def apply_model(session: Session, source: Source, model: Model, origin: Script, 
     def states() -> Iterator[State | Progress]:
         return run_model(model, source.image(), mask=source.mask(), **source.axes)
 
-    session.start(Fit(source, states, script, cluster=cluster, **options))
+    session.start(FitRequest(source, states, script, cluster=cluster, **options))
 
 
-def applying(source: Source, origin: Script) -> Script:
+def applying(source: LayerSource, origin: Script) -> Script:
     """`origin` sets `model`."""
     lines, arguments = inputs_script(source)
     return origin.then(lines).then(f"result = {call('model.apply', Code('image'), **arguments)}")
 
 
-def carry(session: Session, start: Result, source: Source, cluster: str) -> None:
+def carry(session: Session, start: Result, source: LayerSource, cluster: str) -> None:
     """Apply a result's model to another image. The strokes so far go on training it there."""
     teachers, origin = start.teachers, start.script.then("model = result.model")
     if session.strokes.current.sheet_on(start.source) is not None:
@@ -94,7 +98,7 @@ def refine(session: Session, start: Result) -> None:
     def states() -> Iterator[State]:
         return (replace(state, stop_reason=state.stop_reason and "refined") for state in steering.refine(start.state))
 
-    session.start(Fit(start.source, states, script, start, amends=True))
+    session.start(FitRequest(start.source, states, script, start, amends=True))
 
 
 def teach(session: Session, start: Result, taught: Taught, features: str) -> None:
@@ -121,14 +125,14 @@ def teach(session: Session, start: Result, taught: Taught, features: str) -> Non
         state = finish(steps)
         yield replace(state, stop_reason=f"with {_share_changed(start.state, state):.2%} of the pixels changed")
 
-    session.start(Fit(source, states, script, start, taught=taught, has_preview=first is not None))
+    session.start(FitRequest(source, states, script, start, taught=taught, has_preview=first is not None))
 
 
 def split(session: Session, start: Result, label: int) -> None:
     def states() -> list[State]:
         return [replace(steering.split(start.state, label), stop_reason="split")]
 
-    session.start(Fit(start.source, states, lambda _: start.script.then_call(steering.split, label), start))
+    session.start(FitRequest(start.source, states, lambda _: start.script.then_call(steering.split, label), start))
 
 
 def merge(session: Session, start: Result, labels: list[int]) -> None:
@@ -166,7 +170,7 @@ def _share_changed(before: State, after: State) -> float:
     return np.count_nonzero(expected != after.labels) / np.count_nonzero(after.labels)
 
 
-def _strokes_on(source: Source, taught: Taught) -> np.ndarray:
+def _strokes_on(source: LayerSource, taught: Taught) -> np.ndarray:
     return next((marks for sheet, marks in taught.items() if sheet.lies_on(source)), SparseLabels()).drawn(source.shape)
 
 

@@ -12,7 +12,7 @@ from napari_mmseg.core.state import Progress, State
 from napari_mmseg.core.workers import connected
 from napari_mmseg.gui.axes import counted
 from napari_mmseg.gui.result import Result, Teacher, View, muted_ids, view_of
-from napari_mmseg.gui.source import Source
+from napari_mmseg.gui.source import LayerSource
 from napari_mmseg.gui.strokes import Taught
 from napari_mmseg.gui.tiles import Pyramid, Tiles
 from napari_mmseg.gui.watching import RunControl, watch
@@ -24,10 +24,10 @@ _TILE_REFRESH_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
-class Fit:
+class FitRequest:
     """A run, ready to start."""
 
-    source: Source
+    source: LayerSource
     states: Callable[[], Iterable[State | Progress]]
     script: Callable[[int | None], Script]  # given the number of the state at which the user stopped, if they did
     start: Result | None = None  # what it goes on from, if it is not a fresh run

@@ -8,7 +8,7 @@ import numpy as np
 from napari.layers import Image, Labels, Layer
 from napari.utils.colormaps import CyclicLabelColormap
 
-from napari_mmseg.gui.source import Source
+from napari_mmseg.gui.source import LayerSource
 
 _MARK = "mmseg_output"
 
@@ -55,7 +55,7 @@ def kind_of(key: str) -> Kind:
 
 @dataclass(frozen=True, eq=False)
 class Content:
-    source: Source
+    source: LayerSource
     data: Any  # an array, or a list of lazy ones from fine to coarse
     colours: Sequence[Any] | None = None  # of labels 1, 2, …
 

@@ -8,7 +8,7 @@ from napari.layers import Labels, Layer
 
 from napari_mmseg.batch.recipe import Recipe
 from napari_mmseg.core.source import open_source
-from napari_mmseg.gui.source import Source
+from napari_mmseg.gui.source import LayerSource
 
 _KEY = "mmseg_mask"
 
@@ -30,13 +30,13 @@ def remember(layer: Labels, masking: Recipe, image: Layer) -> None:
     layer.metadata[_KEY] = Made(masking, str(image.unique_id), np.packbits(layer.data))
 
 
-def mask_by(masking: Recipe, whole: Source) -> np.ndarray:
+def mask_by(masking: Recipe, whole: LayerSource) -> np.ndarray:
     """As a batch makes it. `whole` has all the channels and pixels of an image. It is slow."""
     opened = open_source(whole.image(), mask=replace(whole, masks=whole.own_masks).mask(), **whole.axes)
     return np.array(masking.masked(opened, whole.channel_names).mask, bool)
 
 
-def with_steps(source: Source, whole: Source, layer: Layer, masking: Recipe) -> Source:
+def with_steps(source: LayerSource, whole: LayerSource, layer: Layer, masking: Recipe) -> LayerSource:
     """A source without a mask layer, masked by the steps of one that was made for another image."""
 
     @cache
@@ -47,7 +47,7 @@ def with_steps(source: Source, whole: Source, layer: Layer, masking: Recipe) -> 
     return replace(source, masks=(read, *source.masks), mask_layer=layer, masking=masking)
 
 
-def masking_of(source: Source) -> Recipe:
+def masking_of(source: LayerSource) -> Recipe:
     """The image's own transparency is left out, since each file of a batch has that for itself."""
     if source.masking is not None or source.mask_layer is None:
         return source.masking or Recipe()

@@ -22,7 +22,7 @@ from napari_mmseg.gui.kinds import (
     refill,
     unmark,
 )
-from napari_mmseg.gui.source import Source
+from napari_mmseg.gui.source import LayerSource
 
 _BUSY_SECONDS = 0.02  # after this long on layers, the event loop gets a turn
 
@@ -103,7 +103,7 @@ class Outputs(QObject):
             self._waiting[key] = content
             self._timer.start()
 
-    def follow_scale(self, rescaled: Callable[[Source], Source]) -> None:
+    def follow_scale(self, rescaled: Callable[[LayerSource], LayerSource]) -> None:
         """The layers have been given another pixel size."""
         for contents in (self._waiting, self._latest):
             contents.update({key: replace(each, source=rescaled(each.source)) for key, each in contents.items()})

@@ -11,11 +11,11 @@ import numpy as np
 from napari_mmseg.analysis.script import Code, Script, call, embedded, import_of, subscript
 from napari_mmseg.files.read import read_image
 from napari_mmseg.gui.reader import ORIGIN, Origin, layer_data
-from napari_mmseg.gui.source import Piece, Source
+from napari_mmseg.gui.source import LayerSource, Piece
 from napari_mmseg.samples import load_sample
 
 
-def inputs_script(source: Source) -> tuple[Callable[[], Script], dict[str, Any]]:
+def inputs_script(source: LayerSource) -> tuple[Callable[[], Script], dict[str, Any]]:
     """The lines that set `image` and `mask`, and the arguments that go with the image."""
 
     def lines() -> Script:
@@ -43,7 +43,7 @@ def inputs_script(source: Source) -> tuple[Callable[[], Script], dict[str, Any]]
     return lines, source.axes | {"mask": Code("mask") if source.masks else None}
 
 
-def all_channels_script(whole: Source) -> Callable[[], Script]:
+def all_channels_script(whole: LayerSource) -> Callable[[], Script]:
     """The lines after which `result` is measured in the channels that were not segmented too."""
     planes = f"np.moveaxis(image, {whole.axes['channel_axis']}, 0)"
     line = f"result = replace(result, image=replace(result.image, original={planes}))"

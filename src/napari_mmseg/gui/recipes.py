@@ -17,12 +17,12 @@ from napari_mmseg.gui.mask_steps import mask_by, masking_of, remember
 from napari_mmseg.gui.panels.inputs import InputsPanel
 from napari_mmseg.gui.panels.pixel_size import set_pixel_size
 from napari_mmseg.gui.reader import ORIGIN, Origin
-from napari_mmseg.gui.source import Source
+from napari_mmseg.gui.source import LayerSource
 from napari_mmseg.gui.task import Task
 from napari_mmseg.matching import channels_by_name
 
 
-def recipe_of(source: Source, **fields: Any) -> Recipe:
+def recipe_of(source: LayerSource, **fields: Any) -> Recipe:
     """The source's axes, pixel size, channels and mask. `fields` are the rest."""
     origin = source.layer.metadata.get(ORIGIN)
     stated = origin.calibration if isinstance(origin, Origin) else None
@@ -45,7 +45,7 @@ def recipe_of(source: Source, **fields: Any) -> Recipe:
     return Recipe(channels=channels_of(source), drawn=masking.drawn, within=masking.within, **fields)
 
 
-def file_names(source: Source) -> tuple[str, ...] | None:
+def file_names(source: LayerSource) -> tuple[str, ...] | None:
     """Of the source's channels, where these are a file's or colours, and not only the names of layers."""
     whole = source.whole or source
     is_of_file = source.layer.rgb or isinstance(source.layer.metadata.get(ORIGIN), Origin)
@@ -54,7 +54,7 @@ def file_names(source: Source) -> tuple[str, ...] | None:
     return source.channel_names if is_of_file and is_one_image and is_named and len(whole.channel_names) > 1 else None
 
 
-def channels_of(source: Source) -> Channels:
+def channels_of(source: LayerSource) -> Channels:
     if names := file_names(source):
         return names
     if source.whole is None:
@@ -64,11 +64,13 @@ def channels_of(source: Source) -> Channels:
     return tuple(int(number[1]) if number else place for number, place in zip(numbers, places, strict=True))
 
 
-def named_model(source: Source, model: Model) -> Model:
+def named_model(source: LayerSource, model: Model) -> Model:
     return replace(model, channel_names=file_names(source) or model.channel_names)
 
 
-def use_as_mask(inputs: InputsPanel, source: Source, inside: np.ndarray, name: str, masking: Recipe | None) -> None:
+def use_as_mask(
+    inputs: InputsPanel, source: LayerSource, inside: np.ndarray, name: str, masking: Recipe | None
+) -> None:
     """Add a mask layer, and choose it for the next run. Without the recipe that made it, it counts as drawn."""
     data, keywords = source.placement.spread(inside.astype(np.uint8)), source.placement.keywords()
     layer = Labels(data, name=f"{source.name} {name}", visible=False, **keywords)
@@ -78,7 +80,7 @@ def use_as_mask(inputs: InputsPanel, source: Source, inside: np.ndarray, name: s
     inputs.mask.choose(layer)
 
 
-def set_up(inputs: InputsPanel, recipe: Recipe, task: Task, then: Callable[[Source], None]) -> None:
+def set_up(inputs: InputsPanel, recipe: Recipe, task: Task, then: Callable[[LayerSource], None]) -> None:
     """Give the chosen image the recipe's axes, pixel size, channels and mask, and hand it on."""
     inputs.mask.setCurrentIndex(0)
     inputs.source()  # refuses when there is no image
@@ -103,7 +105,7 @@ def set_up(inputs: InputsPanel, recipe: Recipe, task: Task, then: Callable[[Sour
     task.call(lambda: mask_by(masking, whole), lambda inside: inputs.guarded(lambda: deliver(inside))())
 
 
-def source_for(inputs: InputsPanel, model: Model, channels: Channels = ()) -> Source:
+def source_for(inputs: InputsPanel, model: Model, channels: Channels = ()) -> LayerSource:
     """The chosen image, with the channels that the model names in the model's order, or else with these."""
     source = inputs.source()
     whole = source.whole or source
@@ -115,18 +117,18 @@ def source_for(inputs: InputsPanel, model: Model, channels: Channels = ()) -> So
     return inputs.source()
 
 
-def source_like(inputs: InputsPanel, earlier: Source, model: Model) -> Source:
+def source_like(inputs: InputsPanel, earlier: LayerSource, model: Model) -> LayerSource:
     """The chosen image, for a model that was made on an earlier one."""
     return source_for(inputs, named_model(earlier, model), channels_of(earlier))
 
 
-def _tick(inputs: InputsPanel, whole: Source, channels: Channels, wanted: tuple[str, ...]) -> None:
+def _tick(inputs: InputsPanel, whole: LayerSource, channels: Channels, wanted: tuple[str, ...]) -> None:
     recorded, names = inputs.recorded, file_names(whole)
     picked = channel_indices(channels, names, len(recorded)) if channels else channels_by_name(wanted, names)
     inputs.choose_channels([recorded[index] for index in picked or range(len(recorded))])
 
 
-def _is_stated(source: Source, stated: Calibration | None) -> bool:
+def _is_stated(source: LayerSource, stated: Calibration | None) -> bool:
     """Whether the source has its file's pixel size. Each file of a batch then keeps its own."""
     if stated is None or stated.spacing is None or source.unit != stated.unit:
         return False

@@ -17,7 +17,7 @@ from napari_mmseg.core.moments import frame_moments
 from napari_mmseg.core.palette import class_colour
 from napari_mmseg.core.state import Progress, State
 from napari_mmseg.gui.kinds import STACKS
-from napari_mmseg.gui.source import Source
+from napari_mmseg.gui.source import LayerSource
 from napari_mmseg.gui.tiles import Tiles
 from napari_mmseg.scale.state import TiledState
 from napari_mmseg.steering import recolour, rename
@@ -29,7 +29,7 @@ class Teacher(NamedTuple):
     """The last result on another image, whose strokes go on training the model."""
 
     name: str  # of its state, in the script
-    source: Source
+    source: LayerSource
     state: State
 
 
@@ -37,7 +37,7 @@ class Teacher(NamedTuple):
 class Result:
     """One entry of the undo list."""
 
-    source: Source
+    source: LayerSource
     state: State
     script: Script
     outcome: str  # how it came about, as in "converged after 12 iterations"
@@ -84,7 +84,7 @@ class Result:
 class View:
     """What is on screen. Parts that are not known, or not yet, are None."""
 
-    source: Source
+    source: LayerSource
     frame: Frame
     maps: SoftMaps | None = None
     is_whole: bool = False  # a map that it lacks is one that the preset lacks
@@ -93,7 +93,7 @@ class View:
 
 
 def view_of(
-    source: Source,
+    source: LayerSource,
     state: State,
     muted: Collection[int] = (),
     tiles: Tiles | None = None,

@@ -10,7 +10,7 @@ from qtpy.QtCore import QObject, Signal
 
 from napari_mmseg.analysis.timeline import Timeline
 from napari_mmseg.core.state import Progress, State
-from napari_mmseg.gui.fitting import Fit, Update
+from napari_mmseg.gui.fitting import FitRequest, Update
 from napari_mmseg.gui.kinds import LIVE, MAPS, STACKS, Content
 from napari_mmseg.gui.outputs import Outputs
 from napari_mmseg.gui.result import Result, View, class_colours, muted_ids, quick_view, view_of
@@ -33,7 +33,7 @@ class Session(QObject):
         self.outputs, self.strokes = Outputs(viewer, self), Strokes(viewer)
         self.result: Result | None = None
         self.view: View | None = None
-        self.fit: Fit | None = None
+        self.fit: FitRequest | None = None
         self.control = RunControl()
         self.has_news = False  # whether the run under way has shown anything yet
         self.progress: Progress | None = None  # of its pass over a large image
@@ -87,7 +87,7 @@ class Session(QObject):
     def complain(self, message: str) -> None:
         self.said.emit(message, True)
 
-    def start(self, fit: Fit) -> None:
+    def start(self, fit: FitRequest) -> None:
         self._stop_drawing()
         self.fit, self.has_news, self.progress = fit, False, None
         self.control = RunControl(wants_stacks=self.control.wants_stacks)

@@ -34,7 +34,7 @@ class Piece:
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class LayerSource:
     """Taken on the main thread; the methods then work on any."""
 
     layer: Image
@@ -50,7 +50,7 @@ class Source:
     channels: tuple[Channel, ...]
     mask_layer: Layer | None = None  # the first of `masks` reads it
     masking: Recipe | None = None  # the steps that made that mask
-    whole: "Source | None" = None  # with every channel of the image, where only some are segmented
+    whole: "LayerSource | None" = None  # with every channel of the image, where only some are segmented
 
     @classmethod
     def of(
@@ -60,7 +60,7 @@ class Source:
         channels: Sequence[Channel],
         mask: Layer | None = None,
         region: tuple[slice, ...] | None = None,
-    ) -> "Source":
+    ) -> "LayerSource":
         if not channels:
             raise ValueError("No channel is ticked. Tick one under “Channels, axes and mask”.")
         shape = grid_shape(layer)
@@ -101,17 +101,17 @@ class Source:
             mask_layer=mask,
         )
 
-    def among(self, recorded: Sequence[Channel]) -> "Source":
+    def among(self, recorded: Sequence[Channel]) -> "LayerSource":
         """Measured in all these channels, of which it has some."""
         if tuple(recorded) == self.channels:
             return self
-        whole = Source.of(self.layer, self.roles, recorded, None, self.region)
+        whole = LayerSource.of(self.layer, self.roles, recorded, None, self.region)
         names = tuple(whole.channel_names[recorded.index(channel)] for channel in self.channels)
         return replace(self, name=whole.name, channel_names=names, whole=whole)
 
-    def rescaled(self) -> "Source":
+    def rescaled(self) -> "LayerSource":
         """With the pixel size that its layer has now."""
-        now = Source.of(self.layer, self.roles, self.channels, None, self.region)
+        now = LayerSource.of(self.layer, self.roles, self.channels, None, self.region)
         whole = self.whole and self.whole.rescaled()
         return replace(self, axes=now.axes, unit=now.unit, placement=now.placement, whole=whole)
 
@@ -145,7 +145,7 @@ class Source:
     def layers(self) -> list[Image]:
         return [self.layer, *(piece.layer for piece in self.pieces)]
 
-    def has_pixels_of(self, other: "Source") -> bool:
+    def has_pixels_of(self, other: "LayerSource") -> bool:
         return self.layer is other.layer and (self.region, self.shape) == (other.region, other.shape)
 
     def covers(self, region: tuple[slice, ...]) -> bool:

@@ -15,7 +15,7 @@ from napari_mmseg.core.settings import MAX_CLASSES
 from napari_mmseg.core.state import State
 from napari_mmseg.gui.kinds import label_colours, marked
 from napari_mmseg.gui.result import Result
-from napari_mmseg.gui.source import Source
+from napari_mmseg.gui.source import LayerSource
 
 
 class SparseLabels(NamedTuple):
@@ -39,7 +39,7 @@ class SparseLabels(NamedTuple):
 class StrokeLayer:
     """The strokes on one image, as a layer."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: LayerSource) -> None:
         self.source, self._painted = source, np.zeros(source.shape, np.uint8)
         data, keywords = source.placement.spread(self._painted), source.placement.keywords()
         self.layer = marked(Labels(data, name=f"{source.name} strokes", opacity=1.0, **keywords))
@@ -47,7 +47,7 @@ class StrokeLayer:
         self._colours: list[str] = []
         self.seen = SparseLabels()  # as they were when last looked at, which tells the user's changes from ours
 
-    def lies_on(self, source: Source) -> bool:
+    def lies_on(self, source: LayerSource) -> bool:
         return self.source.has_pixels_of(source) and self.source.placement.matches(source.placement)
 
     def read(self) -> SparseLabels:
@@ -93,7 +93,7 @@ class StrokeSet:
     sheets: list[StrokeLayer] = field(default_factory=list)
     _applied: "WeakKeyDictionary[Result, Taught]" = field(default_factory=WeakKeyDictionary)
 
-    def sheet_on(self, source: Source) -> StrokeLayer | None:
+    def sheet_on(self, source: LayerSource) -> StrokeLayer | None:
         return next((sheet for sheet in self.sheets if sheet.lies_on(source)), None)
 
     def values(self) -> set[int]:
@@ -156,13 +156,13 @@ class Strokes:
         self._sets: list[StrokeSet] = []
         self.current = StrokeSet(None)
 
-    def begin(self, source: Source) -> StrokeLayer:
+    def begin(self, source: LayerSource) -> StrokeLayer:
         """Strokes on an image that has not been run."""
         unrun = (known for known in self._sets if known.basis is None and known.sheet_on(source))
         self._turn_to(next(unrun, StrokeSet(None)), source)
         return self.sheet(source)
 
-    def sheet(self, source: Source) -> StrokeLayer:
+    def sheet(self, source: LayerSource) -> StrokeLayer:
         """That of the current set on this image, which is added if there is none."""
         if (sheet := self.current.sheet_on(source)) is None:
             self.current.sheets.append(sheet := StrokeLayer(source))
@@ -192,7 +192,7 @@ class Strokes:
             known.sheets = [sheet for sheet in known.sheets if sheet.layer is not layer]
         self._sets = [known for known in self._sets if known.sheets]
 
-    def _turn_to(self, chosen: StrokeSet, source: Source) -> None:
+    def _turn_to(self, chosen: StrokeSet, source: LayerSource) -> None:
         self.current, shown = chosen, chosen.sheet_on(source)
         for sheet in (sheet for known in self._sets for sheet in known.sheets if sheet is not shown):
             sheet.layer.visible = False

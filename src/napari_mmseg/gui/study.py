@@ -19,7 +19,7 @@ from napari_mmseg.gui.panels.settings import SettingsPanel
 from napari_mmseg.gui.reader import ORIGIN, Origin, read_layers
 from napari_mmseg.gui.recipes import named_model, recipe_of, set_up
 from napari_mmseg.gui.result import Result
-from napari_mmseg.gui.source import Source
+from napari_mmseg.gui.source import LayerSource
 
 
 class Study:
@@ -29,7 +29,7 @@ class Study:
         self.inputs, self.settings, self.objects, self.profiles = inputs, settings, objects, profiles
         self.session = inputs.session
         self._task = self.session.new_task()
-        self._awaited: tuple[Source, Callable[[Result], None]] | None = None
+        self._awaited: tuple[LayerSource, Callable[[Result], None]] | None = None
         self.session.changed.connect(inputs.guarded(self._go_on))
 
     def recipe(self) -> Recipe:
@@ -59,7 +59,7 @@ class Study:
         """On the chosen image. `origin` sets `model`. Without it the model is the result's, whose strokes go on."""
         session, cluster = self.session, self.settings.cluster.text().strip()
 
-        def start(source: Source) -> None:
+        def start(source: LayerSource) -> None:
             if recipe.fitted is None:
                 self.settings.choose(recipe.settings)
                 commands.run(session, source, recipe.settings, cluster=cluster)
@@ -93,7 +93,7 @@ class Study:
         self.inputs.picker.choose(next(filter(is_own, viewer.layers), None))
         viewer.reset_view()
 
-    def when_done(self, source: Source, action: Callable[[Result], None]) -> None:
+    def when_done(self, source: LayerSource, action: Callable[[Result], None]) -> None:
         """Once the fit under way has given its result."""
         self._awaited = source, action
 

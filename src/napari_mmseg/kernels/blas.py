@@ -19,7 +19,7 @@ _lock, _limit, _n_users = Lock(), ExitStack(), 0
 
 
 def limit_blas_threads(steps: Iterable[T]) -> Iterator[T]:
-    """Between the steps, the caller has BLAS's threads again."""
+    """Yield the steps of a run, with BLAS held to one thread while each is computed, and released in between."""
     steps = iter(steps)
     while True:
         with _one_thread():
@@ -32,7 +32,7 @@ def limit_blas_threads(steps: Iterable[T]) -> Iterator[T]:
 
 @contextmanager
 def _one_thread() -> Iterator[None]:
-    """The limit is the whole process's, so the last fit to leave lifts it."""
+    """Limit BLAS to one thread. The limit applies to the whole process, so only the last fit to leave lifts it."""
     global _n_users
     with _lock:
         if not _n_users:

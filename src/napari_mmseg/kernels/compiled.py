@@ -18,7 +18,7 @@ R = TypeVar("R")
 
 
 def _cached(**options: Any) -> Callable[[Any], Any]:
-    """Where numba can write neither beside the source nor in the user's home, each run compiles afresh."""
+    """Return a decorator that compiles a function with numba, and caches it on disk if there is a writable folder."""
 
     def compiled(function: Any) -> Any:
         jit = partial(numba.njit, function, nogil=True, error_model="numpy", **options)
@@ -34,7 +34,7 @@ def _cached(**options: Any) -> Callable[[Any], Any]:
 # which is faster here than the refined reciprocal that the flag arcp would bring.
 _FAST = {"nnan", "ninf", "nsz", "contract", "reassoc"}
 kernel = _cached(fastmath=_FAST)
-# For the small steps that kernels call in their loops: it cannot allocate, and skips the atomic reference counts.
+# `inner_kernel` is for small steps that kernels call in loops. It skips reference counting, so it cannot allocate.
 inner_kernel = numba.njit(fastmath=_FAST, error_model="numpy", forceinline=True, _nrt=False)
 exact_kernel = _cached()
 
@@ -44,7 +44,7 @@ def available_cores() -> int:
 
 
 def map_on_threads(work: Callable[[T], R], items: Sequence[T], threads: int | None) -> list[R]:
-    """Results in the order of `items`, so that sums over them do not depend on the thread count."""
+    """Return the results in the order of `items`, so that sums over them do not depend on the thread count."""
     threads = min(threads or available_cores(), len(items))
     if threads <= 1:
         return [work(item) for item in items]
@@ -65,5 +65,5 @@ def map_on_threads(work: Callable[[T], R], items: Sequence[T], threads: int | No
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    """One per process, since threads do not survive a fork."""
+    """Return this process's thread pool. A forked process needs its own, since threads do not survive a fork."""
     return ThreadPoolExecutor(available_cores(), thread_name_prefix="kernels")

@@ -1,4 +1,4 @@
-"""Functions on lanes. exp and ln are polynomials, where the C library would take one value at a time."""
+"""Mathematical functions on vectors. exp and log are polynomials, since the C library takes one value at a time."""
 
 import math
 
@@ -20,7 +20,7 @@ def minimum(a: Lanes, b: Lanes) -> Lanes:
 
 @inner_kernel
 def exp(x: Lanes) -> Lanes:
-    """With x clipped to [−40, 0], which keeps products with small weights normal. Relative error under 1e-5."""
+    """Return eˣ with a relative error under 1e-5. x is clipped to [−40, 0], so that no later product is subnormal."""
     x = minimum(maximum(x, -40), 0)
     whole = truncate(x * (1 / _LN2) - 0.5)
     r = x - whole * _LN2
@@ -29,7 +29,7 @@ def exp(x: Lanes) -> Lanes:
 
 @inner_kernel
 def log(x: Lanes) -> Lanes:
-    """For a normal positive x, by the series of artanh."""
+    """Return ln x by the series of artanh. x must be positive and not subnormal."""
     whole = binary_exponent(x)
     mantissa = times_power_of_two(x, 0 - whole)
     s = (mantissa - 1) / (mantissa + 1)

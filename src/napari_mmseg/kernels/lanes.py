@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-# Two registers' worth on x86: one leaves the processor waiting, and more spill to memory.
+# A vector fills two registers on x86. One would leave the processor waiting, and more would spill to memory.
 WIDTH = 32 if binding.get_host_cpu_features().get("avx512f") else 16
 RUN = 512  # bytes that `choose_bytes` treats in one call
 Lanes = Any  # exists only inside kernels
@@ -42,7 +42,7 @@ def _repeated(builder: Any, scalar: Any, kind: Any) -> Any:
 
 
 def _vectors(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
-    """The arguments, with scalars spread over the lanes."""
+    """Return the arguments as vectors, with each scalar repeated in every lane."""
     spread = []
     for kind, value in zip(signature.args, values, strict=True):
         if kind != _LANES:
@@ -83,7 +83,7 @@ def spread(_: Any, scalar: Any) -> Any:
 
 @intrinsic
 def if_above(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    """`then if a > b else otherwise`"""
+    """Return `then if a > b else otherwise` in each lane."""
 
     def emit(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", a, b, flags=_FAST), then, otherwise)
@@ -107,7 +107,7 @@ def sqrt(_: Any, x: Any) -> Any:
 
 @intrinsic
 def total(_: Any, x: Any) -> Any:
-    """The sum over lanes, in float64."""
+    """Return the sum over the lanes as float64."""
 
     def emit(builder: Any, x: Any) -> Any:
         double = ir.DoubleType()
@@ -124,7 +124,7 @@ def truncate(_: Any, x: Any) -> Any:
 
 @intrinsic
 def times_power_of_two(_: Any, x: Any, whole: Any) -> Any:
-    """x·2^whole, where that is a normal number."""
+    """Return x·2^whole. The result must be a normal floating-point number."""
 
     def emit(builder: Any, x: Any, whole: Any) -> Any:
         shift = builder.shl(builder.fptosi(whole, _INTS), _INTS(_MANTISSA_BITS))
@@ -135,7 +135,7 @@ def times_power_of_two(_: Any, x: Any, whole: Any) -> Any:
 
 @intrinsic
 def binary_exponent(_: Any, x: Any) -> Any:
-    """The whole number e for which x/2^e lies in [√½, √2)."""
+    """Return the whole number e for which x/2^e lies in [√½, √2)."""
 
     def emit(builder: Any, x: Any) -> Any:
         bits = builder.sub(builder.bitcast(x, _INTS), _INTS(_ROOT_HALF_BITS))
@@ -145,7 +145,7 @@ def binary_exponent(_: Any, x: Any) -> Any:
 
 
 def _pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    """To WIDTH values along the last axis. Indices that are left out are 0."""
+    """Return a pointer to WIDTH values along the array's last axis. Indices that are left out are 0."""
     kind, index_kind = signature.args[:2]
     if isinstance(index_kind, types.BaseTuple):
         given = list(zip(cgutils.unpack_tuple(builder, values[1]), index_kind, strict=True))
@@ -165,7 +165,7 @@ def _stored(kind: Any) -> Any:
 
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
-    """From a float32 or uint8 array, without a bounds check."""
+    """Load WIDTH values from a float32 or uint8 array, without a bounds check."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         loaded = builder.load(_pointer(context, builder, signature, values), align=1, typ=_stored(array))

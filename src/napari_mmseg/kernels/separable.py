@@ -15,7 +15,7 @@ _RUN = 2048  # values that stay in the cache while every tap is added
 
 
 def gaussian(values: np.ndarray, sigmas: Sequence[float] | np.ndarray) -> np.ndarray:
-    """With a σ in pixels per axis."""
+    """Blur with a Gaussian whose σ is given in pixels for each axis."""
     for axis, sigma in enumerate(sigmas):
         if radius := int(TRUNCATE * sigma + 0.5):
             weights = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
@@ -24,12 +24,12 @@ def gaussian(values: np.ndarray, sigmas: Sequence[float] | np.ndarray) -> np.nda
 
 
 def derivative(values: np.ndarray, axis: int, step: float) -> np.ndarray:
-    """Central differences between pixels that are `step` apart."""
+    """Return the central differences along an axis whose pixels are `step` apart."""
     return _along(values, axis, np.array([-0.5, 0, 0.5]) / step)
 
 
 def dilation(values: np.ndarray, radii: Sequence[int] | np.ndarray) -> np.ndarray:
-    """The maximum over a box."""
+    """Return the maximum over a box around each pixel."""
     for axis, radius in enumerate(radii):
         if radius:
             values = _along(values, axis, np.ones(2 * radius + 1), takes_maximum=True)
@@ -37,7 +37,7 @@ def dilation(values: np.ndarray, radii: Sequence[int] | np.ndarray) -> np.ndarra
 
 
 def erosion(values: np.ndarray, radii: Sequence[int] | np.ndarray) -> np.ndarray:
-    """The minimum over a box."""
+    """Return the minimum over a box around each pixel."""
     return -dilation(-values, radii)
 
 

@@ -9,14 +9,14 @@ _WAYS = 4  # sums per label, so that a run of one label does not wait on a singl
 
 
 def relabel(labels: np.ndarray, lookup: np.ndarray) -> np.ndarray:
-    """`lookup[labels]`, as uint8."""
+    """Return `lookup[labels]` as uint8."""
     relabelled = np.empty(labels.shape, np.uint8)
     _look_up(labels.ravel(), lookup.astype(np.uint8), relabelled.ravel())
     return relabelled
 
 
 def tally(labels: np.ndarray, values: np.ndarray, n_labels: int) -> tuple[np.ndarray, np.ndarray]:
-    """Per label from 0: how many pixels it has, and the sum of their values."""
+    """Return, for each label from 0, its number of pixels and the sum of their values."""
     pixels, sums = np.zeros((2, _WAYS, n_labels))
     labels, values = labels.ravel(), values.ravel()
     for start in range(0, labels.size, _PIECE):

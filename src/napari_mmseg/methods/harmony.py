@@ -16,7 +16,7 @@ from napari_mmseg.core.state import State
 from napari_mmseg.features.windows import WindowFeatures, Windows
 from napari_mmseg.methods.base import Method
 
-_FREEDOM_PER_POINT = 0.04  # ν/N: windows are far from Gaussian, and a weak prior spends components on that
+_FREEDOM_PER_POINT = 0.04  # ν/N. Window features are far from Gaussian, so a weak prior keeps too many components.
 
 
 class Harmony(Method):
@@ -53,7 +53,7 @@ def _run(
     model: Model,
     history: History,
 ) -> Iterator[State]:
-    """From the (K, N) shares of components with these owners."""
+    """Learn from the (K, N) starting shares of components that belong to the classes `component_class`."""
     settings, image = model.settings, windows.superpixels.image
     finds_count = settings.n_classes is None
     for step in harmony.learn(points, shares, _FREEDOM_PER_POINT * len(points), settings.max_iterations, finds_count):

@@ -35,7 +35,7 @@ class Paper(Method):
     def run(
         self, image: Image, model: Model, history: History, frozen: bool, local: np.ndarray | None
     ) -> Iterator[State]:
-        """From a model, and from (K, *shape) π if there is one. With `frozen`, only π and ⟨u⟩ are fitted."""
+        """Fit from a model, and from (K, *shape) local weights if given. With `frozen`, only π and ⟨u⟩ are fitted."""
 
 
 class PaperOnPixels(Paper):
@@ -100,6 +100,7 @@ def _run_on_graph(
 
 
 def _mean_posterior_on_grid(field: GridField, parameters: Parameters) -> np.ndarray:
+    """Return the starting π, which the paper leaves open: the first posterior, averaged over 3 pixels along each axis."""
     grid = field.grid
     posterior = field.posterior(parameters)
     for plane in posterior:
@@ -109,6 +110,7 @@ def _mean_posterior_on_grid(field: GridField, parameters: Parameters) -> np.ndar
 
 
 def _mean_posterior_on_graph(field: GraphField, parameters: Parameters) -> np.ndarray:
+    """Return the starting π: the first posterior, averaged over each superpixel and its neighbours."""
     posterior = field.posterior(parameters)
     sums = posterior + field.neighbour_sums(posterior, np.ones(len(field.pairs)))
     return sums / sums.sum(axis=0)

@@ -1,4 +1,4 @@
-"""The paper's iteration, on any kind of site."""
+"""The paper's iteration (section 3) and its stopping rule, on pixels or superpixels alike."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -17,12 +17,12 @@ _START_SCALE, _START_FREEDOM = 0.8, 1.0
 _BOUND_TOLERANCE = 1e-3  # per site
 _SIZE_TOLERANCE = 1e-3  # of a class's own size
 _CALM_ITERATIONS = 3
-_PATIENCE = 40  # iterations, for one of two classes that are alike to begin to fade
-_ALIKE = 3.5  # standard deviations; the halves of one Gaussian are 2.7 apart
+_PATIENCE = 40  # iterations that the smaller of two similar classes is given to begin fading
+_ALIKE = 3.5  # standard deviations within which two classes are similar; the halves of one Gaussian are 2.7 apart
 _HORIZON = 100  # iterations within which a shrinking class must be due for pruning, to count as fading
 
 
-class Field(Protocol):
+class LocalWeightField(Protocol):
     """The local weights π over some sites."""
 
     n_sites: int
@@ -42,6 +42,7 @@ class Iteration:
 
 
 def starting_parameters(mixture: Mixture, n_directions: int) -> Parameters:
+    """Add the starting β² and ν to a mixture. The paper gives no starting values."""
     scales, freedoms = (np.full((len(mixture), n_directions), value) for value in (_START_SCALE, _START_FREEDOM))
     return Parameters(
         mixture.means,
@@ -55,13 +56,20 @@ def starting_parameters(mixture: Mixture, n_directions: int) -> Parameters:
 
 
 def paper_start(points: np.ndarray, settings: Settings) -> Mixture:
-    """k-means centres of (N, F) sample points, each with the data's covariance over K²."""
+    """Start from the k-means centres of (N, F) points, each with the data's covariance divided by K².
+
+    The paper gives no starting point.
+    """
     means = kmeans(points, settings.n_classes or settings.max_classes, np.random.default_rng(settings.seed))
     return Mixture.tied(means, _class_covariance(points, len(means)))
 
 
 def paper_prior(points: np.ndarray, n_sites: int, n_classes: int, settings: Settings) -> Prior:
-    """The weakest proper Wishart about the starting covariance, and α₀ = −N/(εK) unless nothing may be pruned."""
+    """Return the priors of eqs. 5 and 6.
+
+    α₀ = −N/(εK) as in section 4, or 1 if no class may be pruned. The paper leaves the Wishart prior open. This is a
+    weak one about the starting covariance, so that the image's units do not matter.
+    """
     n_features = points.shape[1]
     prunes = settings.use_global_weights and settings.n_classes is None
     concentration = -n_sites / (settings.epsilon * n_classes) if prunes else 1.0
@@ -69,12 +77,16 @@ def paper_prior(points: np.ndarray, n_sites: int, n_classes: int, settings: Sett
 
 
 def ascend(
-    field: Field, parameters: Parameters, prior: Prior, settings: Settings, frozen: bool = False
+    field: LocalWeightField, parameters: Parameters, prior: Prior, settings: Settings, frozen: bool = False
 ) -> Iterator[Iteration]:
-    """Iterate until the bound settles and no class is still fading. With `frozen`, the classes and ω stay as they are.
+    """Iterate until the bound settles and no class is still fading. With `frozen`, μ, Λ and ω stay as they are.
 
-    The Dirichlet term rises without limit as ω shrinks and π makes up for it. So the bound is judged without it. Once
-    no class is fading, the prior bears only on the smaller of two that are alike, and after a while on none.
+    The paper stops when the bound converges, but its Dirichlet term (eq. 5) rises without limit as an ω shrinks and π
+    makes up for it. So this departs from the paper in two ways:
+
+    - Convergence is judged on the bound without that term, and on the sizes of the classes.
+    - Once no class is on its way to being pruned, α₀ becomes 1. Only the smaller of two similar classes keeps its
+      negative α₀, for _PATIENCE iterations. Otherwise the prior would go on shrinking the classes that stay.
     """
     last_fit, last_sizes, calm, safe, full, is_eased = -np.inf, np.zeros(0), 0, 0, prior, False
     for count in range(1, settings.max_iterations + 1):
@@ -104,7 +116,7 @@ def ascend(
 
 
 def _is_fading(sizes: np.ndarray, last_sizes: np.ndarray, prior: Prior) -> bool:
-    """Whether some class, at the rate that it is shrinking, will fall under the prior's negative count."""
+    """Tell whether some class, at the rate that it is shrinking, will soon make the numerator of eq. 13 negative."""
     return bool(
         (sizes - _HORIZON * np.maximum(last_sizes - sizes, 0) < 1 - prior.concentration).any(
             where=prior.concentration < 1
@@ -113,14 +125,15 @@ def _is_fading(sizes: np.ndarray, last_sizes: np.ndarray, prior: Prior) -> bool:
 
 
 def _lesser_twins(mixture: Mixture, sizes: np.ndarray) -> np.ndarray:
-    """(K,) true for a class that is like a larger one."""
+    """Return (K,) booleans that mark each class whose Gaussian is close to that of a larger class."""
     gaps = mixture.means[:, None] - mixture.means
     spreads = (mixture.covariances[:, None] + mixture.covariances) / 2
     are_alike = squared_lengths(gaps, spreads) < _ALIKE**2
     return np.asarray((are_alike & (sizes[:, None] < sizes)).any(axis=1))
 
 
-def _reweigh(field: Field, parameters: Parameters, totals: Totals, prior: Prior) -> Parameters:
+def _reweigh(field: LocalWeightField, parameters: Parameters, totals: Totals, prior: Prior) -> Parameters:
+    """Prune the classes for which eq. 13 is negative, and update the others' ω by eq. 14."""
     kept = updates.surviving_classes(totals.moments.counts, prior)
     if len(kept) < len(parameters):
         field.keep(kept)

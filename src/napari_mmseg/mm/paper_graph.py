@@ -16,17 +16,21 @@ from napari_mmseg.mm.steps import sites_of
 
 
 class GraphField:
-    """The sites are a row without links, which does every step that needs no neighbours. The graph does the rest."""
+    """The local weights π of every superpixel.
+
+    The superpixels are laid out as a row of unlinked pixels, so that `GridField` can compute all that needs no
+    neighbours. This class adds the terms of the graph's edges.
+    """
 
     def __init__(self, features: np.ndarray, pairs: np.ndarray, local: np.ndarray, moves: bool) -> None:
-        """(F, sites) features, (edges, 2) pairs and (K, sites) π."""
+        """Take (F, sites) features, the (edges, 2) pairs of neighbours, and the (K, sites) starting π."""
         self.pairs, self.moves, self.n_sites = pairs, moves, features.shape[1]
         self._grid = grid = Grid(np.ones(self.n_sites, bool), (0.0,), threads=1)
         self._row = GridField(grid, sites_of(grid, grid.flat(features)), grid.flat(local), moves=False)
 
     @property
     def local(self) -> np.ndarray:
-        """(K, sites) π, which the next sweep overwrites."""
+        """π as (K, sites). The next sweep overwrites it."""
         return self._grid.shaped(self._row.local)
 
     def sweep(self, parameters: Parameters) -> Totals:
@@ -42,17 +46,17 @@ class GraphField:
         self._row.keep(classes)
 
     def posterior(self, parameters: Parameters) -> np.ndarray:
-        """(K, sites)"""
+        """Return ⟨z⟩ of eq. 9 as (K, sites)."""
         return self._row.posterior(parameters)
 
     def neighbour_sums(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """(K, sites): the sum over each site's edges of the edge's weight times the value at its other end."""
+        """Return (K, sites) sums over each site's edges of the edge's weight times the value at its other end."""
         here, there = self.pairs.T.ravel(), self.pairs.T[::-1].ravel()
         terms = np.tile(weights, 2) * values[:, there]
         return np.array([np.bincount(here, row, self.n_sites) for row in terms])
 
     def _move(self, parameters: Parameters, stiffness: np.ndarray) -> None:
-        """Step 6, given ⟨u⟩/β² per class and edge."""
+        """Move π by eq. 12. `stiffness` is ⟨u⟩/β² per class and edge."""
         weights = parameters.weights[:, None]
         a = self.neighbour_sums(np.ones_like(self.local), stiffness)
         b = self.neighbour_sums(self.local, stiffness) - weights / (2 * (weights * self.local).sum(axis=0))
@@ -78,7 +82,7 @@ def graph_maps(superpixels: Superpixels, field: GraphField, parameters: Paramete
 
 
 def squared_steps(local: np.ndarray, pairs: np.ndarray, parameters: Parameters) -> np.ndarray:
-    """(K, edges) t = Δ²/(νβ²)."""
+    """Return t = Δ²/(νβ²) as (K, edges). Below eq. 9, ⟨u⟩ = ζ/θ = (ν + 1)/(ν(1 + t))."""
     return (local[:, pairs[:, 0]] - local[:, pairs[:, 1]]) ** 2 / (parameters.freedoms * parameters.scales)
 
 

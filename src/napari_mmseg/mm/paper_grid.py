@@ -10,7 +10,7 @@ from napari_mmseg.mm.steps import Sites, gaussians_of
 
 
 class GridField:
-    """A sweep reads one copy of π and writes the other, so bands can run in any order."""
+    """The local weights π of every pixel. A sweep reads one copy and writes another, so bands can run in any order."""
 
     def __init__(self, grid: Grid, sites: Sites, local: np.ndarray, moves: bool = True) -> None:
         self.grid, self.sites, self.local, self.moves = grid, sites, local, moves
@@ -18,6 +18,11 @@ class GridField:
         self._spare = grid.planes(len(local)) if moves else local
 
     def sweep(self, parameters: Parameters) -> Totals:
+        """Gather the sums at the present π, then move π by eq. 12.
+
+        The paper has square pixels only. Along a coarser axis, the Student-t terms of eq. 4 are raised to the power of
+        that axis's coupling, which weakens the smoothing there.
+        """
         nu = parameters.freedoms
         arguments = (
             self.sites,
@@ -47,6 +52,7 @@ class GridField:
         )
 
     def keep(self, classes: np.ndarray) -> None:
+        """Drop all but these classes. π is then normalised again, which the paper leaves open."""
         for row, kept in enumerate(classes):
             self.local[row] = self.local[kept]
         self.local, self._spare = self.local[: len(classes)], self._spare[: len(classes)]

@@ -1,4 +1,4 @@
-"""Whole passes over a band of a grid's sites."""
+"""The paper's passes over one band of a grid's sites. Throughout, t = Δ²/(νβ²), so that ⟨u⟩ = (ν + 1)/(ν(1 + t))."""
 
 import numpy as np
 
@@ -25,7 +25,11 @@ def sweep(
     start: int,
     stop: int,
 ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Steps 1, 2, 5 and 6, and the sums for the others. `sharpness` is 1/(νβ²) and `stiffness` the top ⟨u⟩/β²."""
+    """Compute ⟨z⟩ and ⟨u⟩ (eq. 9), write the next π (eq. 12), and return the sums that `Totals` describes.
+
+    `sharpness` is 1/(νβ²), and `stiffness` is ⟨u⟩/β² where Δ = 0. All sites move at once from the old π, so that an
+    iteration is one pass over memory and its result does not depend on the number of threads.
+    """
     n_classes, n_features = gaussians.means.shape
     n_moments, n_edges = n_classes * steps.n_moments(n_features), sharpness.size
     z, pulls, targets, products = scratch(n_classes), scratch(n_classes), scratch(n_classes), scratch(n_edges)
@@ -82,7 +86,10 @@ def _add_neighbours(
     shares: np.ndarray,
     products: np.ndarray,
 ) -> None:
-    """Step 2 along one direction. Adds ⟨u⟩/β² and ⟨u⟩πᵏ/β², and gathers t/(1 + t) and 1 + t over the forward edges."""
+    """Add one direction's terms to the coefficients of eq. 12: ⟨u⟩/β² to `pulls` and ⟨u⟩πᵏ/β² to `targets`.
+
+    For the updates of β² and ν, it also sums t/(1 + t) and multiplies 1 + t over the forward edges.
+    """
     stride = sites.strides[d]
     on_ahead, on_behind = load(sites.links, (d, at)), load(sites.links, (d, at - stride))
     for j in range(len(local)):
@@ -118,7 +125,7 @@ def classify(
     start: int,
     stop: int,
 ) -> None:
-    """Writes each site's likeliest class, from 1, and ⟨z⟩ if `posterior` has any planes."""
+    """Write each site's likeliest class under eq. 9, from 1, and write ⟨z⟩ too if `posterior` has any planes."""
     z = scratch(len(weights))
     for at in range(start, stop, WIDTH):
         if any_above(load(sites.inside, at), 0):
@@ -136,7 +143,7 @@ def classify(
 def mark_edges(
     sites: Sites, sharpness: np.ndarray, local: np.ndarray, strength: np.ndarray, start: int, stop: int
 ) -> None:
-    """Writes 1 − ⟨u⟩/(the top of ⟨u⟩) = t/(1 + t) at each site's sharpest edge."""
+    """Write 1 − ⟨u⟩/max ⟨u⟩ = t/(1 + t) for the sharpest of each site's edges."""
     for at in range(start, stop, WIDTH):
         t = spread(0)
         for d, stride in enumerate(sites.strides):

@@ -1,4 +1,4 @@
-"""What an iteration reads and what it gathers. K classes, F features, D directions."""
+"""The parameters that an iteration reads, and the sums that it gathers. K classes, F features, D directions."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -10,7 +10,7 @@ from napari_mmseg.core.mixture import Mixture
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Parameters(Mixture):
-    """A mixture with the paper's line process. Its covariances are ⟨Λ⟩⁻¹."""
+    """A mixture (eq. 1) with the parameters of the Student-t prior on π (eq. 4). Its covariances are ⟨Λ⟩⁻¹."""
 
     scales: np.ndarray  # (K, D) β²
     freedoms: np.ndarray  # (K, D) ν
@@ -25,7 +25,7 @@ class Parameters(Mixture):
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """Λ ~ Wishart(W₀, η₀) and ω ~ Dirichlet(α₀)."""
+    """The priors Λ ~ Wishart(W₀, η₀) of eq. 6 and ω ~ Dirichlet(α₀) of eq. 5."""
 
     scatter: np.ndarray  # (F, F) W₀⁻¹
     freedom: float  # η₀
@@ -42,7 +42,7 @@ class Moments:
 
     @classmethod
     def of_packed(cls, sums: np.ndarray, n_features: int) -> "Moments":
-        """From what `steps.add_moments` gathers."""
+        """Unpack the lower triangles that `steps.add_moments` gathers."""
         rows, columns = np.tril_indices(n_features + 1)
         full = np.empty((len(sums) // len(rows), n_features + 1, n_features + 1))
         full[:, rows, columns] = full[:, columns, rows] = sums.reshape(len(full), -1)
@@ -55,7 +55,7 @@ class Totals:
 
     log_likelihood: float  # Σₙ ln Σⱼ (πω/y) N(x)
     moments: Moments
-    weight_denominators: np.ndarray  # (K,) Σₙ π/y
+    weight_denominators: np.ndarray  # (K,) Σₙ π/y, the denominator of eq. 13
     edge_shares: np.ndarray  # (K, D) Σ t/(1 + t)
     edge_logs: np.ndarray  # (K, D) Σ ln(1 + t)
     n_edges: np.ndarray  # (D,) 0 when the local weights are off

@@ -1,7 +1,7 @@
-"""The steps of a sweep, each on the WIDTH sites that begin at `at`.
+"""The paper's equations for one vector of sites: the WIDTH sites that begin at index `at`.
 
-`z` is scratch, (K, WIDTH). Sums gather per lane in float32 for one run of sites, and are then added up in float64.
-Loops over the classes are kept short, since a long one runs out of vector registers.
+`z` is a (K, WIDTH) scratch array. Sums are gathered per lane in float32 over RUN sites, and then added up in float64.
+Loops over the classes have short bodies, since a long one runs out of vector registers.
 """
 
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ _SMALLEST_WEIGHT = 1e-9
 
 
 class Sites(NamedTuple):
-    """A grid and what is observed on it."""
+    """The arrays of a grid and its features, in the form that kernels take."""
 
     features: np.ndarray  # (F, sites)
     inside: np.ndarray  # (sites,)
@@ -31,7 +31,7 @@ class Sites(NamedTuple):
 
 
 class Gaussians(NamedTuple):
-    """ln N(x) = log_peaks − |whitening (x − means)|², in float32."""
+    """The classes' Gaussians (eq. 1) in float32, such that ln N(x) = log_peaks − |whitening (x − means)|²."""
 
     means: np.ndarray  # (K, F)
     whitening: np.ndarray  # (K, F, F), lower triangular
@@ -39,7 +39,7 @@ class Gaussians(NamedTuple):
 
 
 def sites_of(grid: Grid, features: np.ndarray, pins: np.ndarray | None = None) -> Sites:
-    """`features` are flat planes of the grid; `pins` has the grid's shape."""
+    """Bundle a grid with its flat feature planes. `pins` has the grid's shape."""
     flat_pins = grid.planes(1, np.uint8) if pins is None else grid.flat(pins[None], np.uint8)
     return Sites(features, grid.inside, flat_pins[0], grid.links, grid.strides)
 
@@ -53,7 +53,7 @@ def gaussians_of(means: np.ndarray, covariances: np.ndarray) -> Gaussians:
 
 @kernel
 def scratch(rows: int) -> np.ndarray:
-    """(rows, WIDTH) zeros that start on a cache line, since a vector across two lines costs double."""
+    """Return (rows, WIDTH) zeros that start on a cache line, since a vector across two lines costs double."""
     raw = np.zeros(rows * WIDTH + 16, np.float32)
     skip = -np.int64(raw.ctypes.data) % 64 // 4
     return raw[skip : skip + rows * WIDTH].reshape(rows, WIDTH)
@@ -66,6 +66,7 @@ def add(partial: np.ndarray, row: Any, x: Lanes) -> None:
 
 @inner_kernel
 def drain(partial: np.ndarray, sums: np.ndarray) -> None:
+    """Add each row's lanes to its float64 sum, and clear the row."""
     for row in range(len(partial)):
         sums[row] += total(load(partial, row))
         store(partial, row, spread(0))
@@ -73,7 +74,7 @@ def drain(partial: np.ndarray, sums: np.ndarray) -> None:
 
 @inner_kernel
 def log_density(features: np.ndarray, gaussians: Gaussians, j: int, at: int) -> Lanes:
-    """ln N(x) of component j. Without Gaussians, plane j holds it already."""
+    """Return ln N(x) of component j (eq. 1). If the mixture has no Gaussians, feature plane j holds that value."""
     means, whitening = gaussians.means, gaussians.whitening
     if means.shape[1] == 0:
         return load(features, (j, at))
@@ -92,7 +93,11 @@ def log_density(features: np.ndarray, gaussians: Gaussians, j: int, at: int) -> 
 def posterior(
     sites: Sites, gaussians: Gaussians, local: np.ndarray, weights: np.ndarray, at: int, z: np.ndarray
 ) -> tuple[Lanes, Lanes, Lanes]:
-    """Steps 1 and 5. Returns the factor that turns `z` into ⟨z⟩, 1/y, and the log-likelihood."""
+    """Write the numerators of eq. 9 to `z`. Return the factor that turns them into ⟨z⟩, 1/y, and the log-likelihood.
+
+    The denominator sums over πₗωₗ. Eq. 9 prints ωⱼ there, with which ⟨z⟩ would not sum to 1. y = Σⱼ ωⱼπⱼ is the point
+    at which eq. 10 takes the tangent of −ln y.
+    """
     y, top, evidence = spread(TINY), spread(LOWEST), spread(TINY)
     for j in range(len(weights)):
         pi, density = load(local, (j, at)), log_density(sites.features, gaussians, j, at)
@@ -110,7 +115,7 @@ def posterior(
 
 @inner_kernel
 def pin(pins: np.ndarray, at: int, z: np.ndarray, factor: Lanes) -> Lanes:
-    """Gives pinned sites wholly to their class, and returns the factor that now normalises `z`."""
+    """Give each pinned site wholly to its class, and return the factor that now normalises `z`."""
     pinned = load(pins, at)
     if any_above(pinned, 0):
         for j in range(len(z)):
@@ -126,7 +131,7 @@ def n_moments(n_features: int) -> int:
 
 @inner_kernel
 def add_moments(features: np.ndarray, means: np.ndarray, j: int, at: int, share: Lanes, partial: np.ndarray) -> None:
-    """Adds the lower triangle of ⟨z⟩ v vᵀ, with v = (1, x − μ), to class j's rows."""
+    """Add the lower triangle of ⟨z⟩ v vᵀ, with v = (1, x − μ), to class j's rows. The updates of μ and Λ need it."""
     row = j * n_moments(means.shape[1])
     add(partial, row, share)
     if means.shape[1] == 0:
@@ -145,7 +150,10 @@ def add_moments(features: np.ndarray, means: np.ndarray, j: int, at: int, share:
 
 @inner_kernel
 def move_local(pulls: np.ndarray, targets: np.ndarray, z: np.ndarray, inside: Lanes, at: int, out: np.ndarray) -> None:
-    """Step 6, from scratch rows of its a, b and ⟨z⟩. It overwrites `z`."""
+    """Solve eq. 12 for π, project the roots onto the simplex, and write them to `out`.
+
+    `pulls` holds −a and `targets` holds b. `z` holds ⟨z⟩ = 2c, and is overwritten.
+    """
     excess, lowest = spread(-1), spread(-LOWEST)
     for j in range(len(z)):
         prefetch(out, (j, at + AHEAD))
@@ -157,14 +165,17 @@ def move_local(pulls: np.ndarray, targets: np.ndarray, z: np.ndarray, inside: La
 
 @inner_kernel
 def _positive_root(a: Lanes, b: Lanes, share: Lanes) -> Lanes:
-    """Step 6: of −aπ² + bπ + ⟨z⟩/2, in whichever form does not cancel."""
+    """Return the positive root of −aπ² + bπ + ⟨z⟩/2 (eq. 12), by whichever formula avoids cancellation."""
     root = sqrt(b * b + (a + a) * share)
     return if_above(b, 0, b + root, share) / if_above(b, 0, a + a, maximum(root - b, TINY))
 
 
 @inner_kernel
 def _project(rows: np.ndarray, cut: Lanes, lowest: Lanes, inside: Lanes, at: int, out: np.ndarray) -> None:
-    """Michelot's Euclidean projection onto the simplex: raise a cut that is too low until no value lies under it."""
+    """Project onto the simplex, as the paper does after eq. 12, by Michelot's algorithm.
+
+    The projection subtracts one `cut` from all values and clips them at 0. The cut is raised until the rest sum to 1.
+    """
     for _ in range(len(rows)):
         if not any_above(inside * cut, lowest):
             break

@@ -17,20 +17,23 @@ _PARTS = 16
 
 
 def centred_scatter(moments: Moments) -> tuple[np.ndarray, np.ndarray]:
-    """How far each mean moves, (K, F), and the scatter about the moved mean, (K, F, F)."""
+    """Return how far each mean moves, (K, F), and the scatter about the moved mean, (K, F, F)."""
     shifts = moments.first / np.maximum(moments.counts, _NEGLIGIBLE)[:, None]
     return shifts, moments.second - moments.first[:, :, None] * shifts[:, None, :]
 
 
 def update_classes(parameters: Parameters, moments: Moments, prior: Prior) -> Parameters:
-    """μ and ⟨Λ⟩⁻¹."""
+    """Update μ (below eq. 11) and ⟨Λ⟩⁻¹ = W⁻¹/η (end of section 3.1)."""
     shifts, scatter = centred_scatter(moments)
     covariances = (prior.scatter + scatter) / (prior.freedom + moments.counts)[:, None, None]
     return replace(parameters, means=parameters.means + shifts, covariances=covariances)
 
 
 def update_line_process(parameters: Parameters, totals: Totals) -> Parameters:
-    """β² and ν, per class and direction."""
+    """Update β² and ν for each class and direction, by the two equations between eqs. 11 and 12.
+
+    Unlike the paper, this keeps β² above MIN_SCALE and ν within FREEDOM_RANGE.
+    """
     digamma = scipy.special.digamma
     nu, linked = parameters.freedoms, totals.n_edges > 0
     mean_share, mean_log = (sums / np.maximum(totals.n_edges, 1) for sums in (totals.edge_shares, totals.edge_logs))
@@ -45,7 +48,10 @@ def update_line_process(parameters: Parameters, totals: Totals) -> Parameters:
 
 
 def surviving_classes(counts: np.ndarray, prior: Prior) -> np.ndarray:
-    """Indices of the classes whose ω stays positive. The largest always does."""
+    """Return the indices of the classes whose ω stays positive in eq. 13.
+
+    The largest class always survives. The paper does not say so, but at ε ≤ 1 every numerator can be negative.
+    """
     stays = (counts + prior.concentration - 1 > 0) | (prior.concentration >= 1)
     return np.flatnonzero(stays | (np.arange(len(counts)) == counts.argmax()))
 
@@ -53,10 +59,10 @@ def surviving_classes(counts: np.ndarray, prior: Prior) -> np.ndarray:
 def update_global_weights(
     parameters: Parameters, counts: np.ndarray, weight_denominators: np.ndarray, prior: Prior
 ) -> Parameters:
-    """ω = (N + α₀ − 1)/(λ + Σπ/y) for the surviving classes, with λ such that Σω = 1."""
+    """Update the surviving classes' ω = (N + α₀ − 1)/(λ + Σπ/y) by eq. 14, with the λ that solves eq. 15."""
     numerators = np.maximum(counts + prior.concentration - 1, _NEGLIGIBLE)
     excess = weight_denominators - weight_denominators.min()
-    # λ + min Σπ/y lies between the numerator of the least exposed class and the sum of all numerators.
+    # λ + min Σπ/y lies between the numerator of the class with that minimum and the sum of all numerators.
     shift = _falling_root(
         lambda s: (numerators / (s[:, None] + excess)).sum(axis=1) - 1,
         numerators[excess.argmin()],
@@ -68,25 +74,31 @@ def update_global_weights(
 
 
 def dirichlet_term(parameters: Parameters, prior: Prior) -> float:
+    """Return the logarithm of eq. 5, without its constant."""
     return float(((prior.concentration - 1) * np.log(parameters.weights)).sum())
 
 
 def lower_bound(parameters: Parameters, totals: Totals, prior: Prior) -> float:
-    """At the parameters and local weights that the sweep read."""
+    """Return the bound of eq. 7, up to a constant, at the parameters and local weights that the sweep read.
+
+    z and u are at their optimum, so they sum out into the log-likelihood and the Student-t density of eq. 4. Λ is taken
+    at its mean.
+    """
     nu, gammaln = parameters.freedoms, scipy.special.gammaln
     log_peak = gammaln((nu + 1) / 2) - gammaln(nu / 2) - np.log(np.pi * nu * parameters.scales) / 2
     student = totals.n_edges * log_peak - (nu + 1) / 2 * totals.edge_logs
     precisions = np.linalg.inv(parameters.covariances)
     wishart = prior.freedom * np.linalg.slogdet(precisions)[1].sum() - (prior.scatter * precisions).sum()
     dirichlet = dirichlet_term(parameters, prior)
-    # Each edge counts from both of its ends.
+    # Each edge counts from both of its ends, as in eq. 4. Only then does eq. 12 maximise the bound.
     return float(totals.log_likelihood + 2 * (student * totals.couplings).sum() + dirichlet + wishart / 2)
 
 
 def _falling_root(function: Callable[[np.ndarray], np.ndarray], low: float, high: float, rounds: int) -> np.ndarray:
-    """Narrows the range on a log scale, element by element. It ends at a limit where the root lies beyond it.
+    """Find the root of a decreasing function, for each element of an array.
 
-    `function` takes the guesses along a last axis.
+    The paper bisects. This cuts the range into _PARTS on a log scale in each round, which takes fewer NumPy calls.
+    `function` takes the guesses along a last axis. A root outside the range gives the nearer limit.
     """
     start, width = np.array([np.log(low)]), np.log(high / low)
     for _ in range(rounds):

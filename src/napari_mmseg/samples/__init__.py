@@ -10,7 +10,7 @@ from napari_mmseg.samples.phantoms import mondrian, three_classes
 
 
 @dataclass(frozen=True)
-class Sample:
+class SampleImage:
     load: Callable[[], np.ndarray]
     preset: str = "default"  # the one that suits it
     pixel_size: float | None = None  # in µm
@@ -33,14 +33,14 @@ def _bundled_with_skimage(name: str) -> Callable[[], np.ndarray]:
 
 
 SAMPLES = {
-    "nuclei": Sample(_nuclei),
-    "histology": Sample(_bundled_with_skimage("immunohistochemistry")),
-    "cell": Sample(_bundled_with_skimage("cell"), pixel_size=0.107),
-    "retina": Sample(_bundled_with_skimage("retina")),
-    "coins": Sample(_bundled_with_skimage("coins")),
-    "coffee": Sample(_bundled_with_skimage("coffee"), preset="photo"),
-    "three-classes": Sample(lambda: three_classes()[0], preset="mm-paper"),
-    "mondrian": Sample(lambda: mondrian()[0], preset="mm-paper"),
+    "nuclei": SampleImage(_nuclei),
+    "histology": SampleImage(_bundled_with_skimage("immunohistochemistry")),
+    "cell": SampleImage(_bundled_with_skimage("cell"), pixel_size=0.107),
+    "retina": SampleImage(_bundled_with_skimage("retina")),
+    "coins": SampleImage(_bundled_with_skimage("coins")),
+    "coffee": SampleImage(_bundled_with_skimage("coffee"), preset="photo"),
+    "three-classes": SampleImage(lambda: three_classes()[0], preset="mm-paper"),
+    "mondrian": SampleImage(lambda: mondrian()[0], preset="mm-paper"),
 }
 
 

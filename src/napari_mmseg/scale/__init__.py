@@ -1,1 +1,1 @@
-"""Images beyond memory: the limits, a sample to fit on, and tiles to label."""
+"""Images beyond memory, which are fitted on a sample and labelled tile by tile."""

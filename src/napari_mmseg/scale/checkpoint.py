@@ -25,11 +25,11 @@ _MOMENTS = [field.name for field in fields(LabelMoments)]
 
 @dataclass(frozen=True)
 class Checkpoint:
-    folder: Path  # its own; it is emptied and removed
+    folder: Path  # must hold nothing else, since it is deleted
     key: str  # changes with the pixels, the mask or the axes
 
     def resumed(self, tiler: Tiler, lookup: np.ndarray, blocks: Sequence[Region]) -> "Checkpoint":
-        """That of this model and tiling. Blocks that were labelled in any other way are dropped."""
+        """Return the checkpoint for this model and tiling. Blocks that were labelled in any other way are deleted."""
         model = replace(tiler.model, settings=tiler.model.settings.changed(threads=None))
         made = [self.key, version("napari-mmseg"), to_plain(model), lookup.tolist(), tiler.tile, tiler.halo, blocks[0]]
         key = hashlib.sha256(json.dumps(made, default=repr).encode()).hexdigest()
@@ -42,7 +42,7 @@ class Checkpoint:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def run(self, work: Callable[[Region], Labelled], blocks: Sequence[Region], threads: int) -> Iterator[Labelled]:
-        """Every block in order. Only those that are not on disk are worked on."""
+        """Yield every block's result in order, from disk if it is there, and otherwise by doing and saving the work."""
         finished = [self._path(number).is_file() for number in range(len(blocks))]
         fresh = run_all(work, [block for block, done in zip(blocks, finished, strict=True) if not done], threads)
         for number, done in enumerate(finished):

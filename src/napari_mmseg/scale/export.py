@@ -19,7 +19,7 @@ from napari_mmseg.scale.state import TiledState
 def export_labels(
     path: str | PathLike[str], state: State, calibration: Calibration, checkpoint: Checkpoint | None = None
 ) -> Iterator[float]:
-    """Yields the fraction done. Nothing appears at `path` unless this runs to its end.
+    """Write the labels, and yield the fraction done. Nothing appears at `path` unless this runs to its end.
 
     With a `checkpoint`, a later call goes on from the tiles that this one finished.
     """
@@ -42,7 +42,7 @@ def _to_zarr(path: Path, state: TiledState, calibration: Calibration, checkpoint
 def _through_zarr(
     path: Path, state: TiledState, calibration: Calibration, checkpoint: Checkpoint | None
 ) -> Iterator[float]:
-    """Tiles come in any order, while TIFF and NIfTI are written from start to end."""
+    """Label into a temporary Zarr first, since TIFF and NIfTI cannot be written one tile at a time."""
     import dask.array
     import zarr
 

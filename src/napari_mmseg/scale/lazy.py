@@ -16,17 +16,20 @@ def lazy_map(
     dtype: Any,
     planes: int | None,
 ) -> Any:
-    """With `planes`, `compute` returns that many maps at once, along a first axis."""
+    """Return a dask array with one chunk per tile. With `planes`, `compute` returns that many maps along a first axis."""
     import dask.array  # slow to import, and most runs never need it
 
     leading = () if planes is None else (planes,)
-    view = _View(compute, len(leading), (*leading, *shape), np.dtype(dtype))
+    view = _RegionArray(compute, len(leading), (*leading, *shape), np.dtype(dtype))
     return dask.array.from_array(view, (*leading, *tile), name=False, meta=np.empty(0, dtype))
 
 
 @dataclass(frozen=True, eq=False)
-class _View:
-    """dask passes a slice of a chunk on to its source, so one plane of a volume costs that plane and its halo."""
+class _RegionArray:
+    """An array-like object that computes only the region that is indexed.
+
+    dask passes a slice of a chunk on to this object, so one plane of a volume costs only that plane and its halo.
+    """
 
     compute: Callable[[Region], np.ndarray]
     n_leading: int

@@ -1,4 +1,4 @@
-"""The route for images beyond memory: the same fit on the same sample, and tiles labelled when they are asked for."""
+"""Fit or apply a model to an image beyond memory. Its tiles are labelled only when they are asked for."""
 
 from collections.abc import Iterator
 

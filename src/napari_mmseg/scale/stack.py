@@ -13,14 +13,17 @@ from napari_mmseg.features.values import Values
 
 
 class Stack(Raster):
-    """Its axes are the frames, then the images' spatial axes. Pixels beyond a smaller image are outside."""
+    """Several images as one raster, with the frames as its first axis. Pixels beyond a smaller image are masked out."""
 
     time_axis = 0
 
     def __init__(
         self, sources: Sequence[Source], lights: Sequence[Values | None], exposures: Sequence[Reading]
     ) -> None:
-        """The sources have as many channels and spatial axes. Each loses its shading, then its exposure."""
+        """The sources must agree in their channels and spatial axes.
+
+        Each source is corrected for the shading in its entry of `lights`, and then for its entry of `exposures`.
+        """
         self._exposures = exposures
         self._sources, self._lights, self._frames, sizes = sources, lights, [], []
         for index, source in enumerate(sources):
@@ -39,7 +42,7 @@ class Stack(Raster):
         return self._n_channels
 
     def blocks(self, unit: Sequence[int]) -> list[Region]:
-        """Frame by frame, so that each image is opened once."""
+        """Cover the stack frame by frame, so that each image is opened once."""
         return cover(self.shape, (1, *(max(side, _least(len(unit) - 1)) for side in unit[1:])))
 
     def read(self, region: Region) -> Image:
@@ -52,7 +55,7 @@ class Stack(Raster):
         return Image(channels, inside, self.spacing, 0, self.place_of(region))
 
     def _read_frame(self, index: int, frame: int, box: Region) -> tuple[np.ndarray, np.ndarray]:
-        """The channels and the mask of as much of the box as the image has."""
+        """Return the channels and the mask of the part of `box` that lies within one frame."""
         source, light = self._sources[index], self._lights[index]
         region = [
             slice(frame, frame + 1) if axis == source.time_axis else slice(0, 1) for axis in range(len(source.shape))
@@ -71,5 +74,5 @@ def evenly_lit(image: Image, light: Values | None) -> Image:
 
 
 def _least(n_axes: int) -> int:
-    """The side of a block of about a million pixels."""
+    """Return the side of a block of about a million pixels."""
     return 2 ** (20 // max(n_axes, 1))

@@ -40,7 +40,7 @@ class TiledMaps(Maps):
 @dataclass(frozen=True, eq=False)
 class TiledState(State):
     maps: TiledMaps
-    sample: State | None = None  # of the tiles that the classes were fitted on
+    sample: State | None = None  # the state of the sample that the classes were fitted on
     # `label_all` fills this list when it reaches the last tile.
     _measured_frames: list[LabelMoments] = field(default_factory=list, init=False)
 
@@ -59,7 +59,7 @@ class TiledState(State):
 
     @property
     def frame_moments(self) -> list[LabelMoments]:
-        """Per frame; an image without a time axis has one. Unless the labels were saved, this labels every tile."""
+        """The statistics of each class, per frame. Unless `label_all` has run, reading this labels every tile."""
         if not self._measured_frames:
             for _ in self.label_all():
                 pass

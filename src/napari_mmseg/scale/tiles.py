@@ -16,7 +16,7 @@ from napari_mmseg.learning.method import method_of
 from napari_mmseg.methods.base import finish
 
 _TILE_PIXELS = 2**21
-_HALOS = 5  # how many halos wide a tile may be, where that is more
+_HALOS = 5  # a tile may exceed _TILE_PIXELS in order to be this many halos wide
 _MIN_SIDE = 16
 
 MapReader = Callable[[Maps], np.ndarray | None]
@@ -31,7 +31,7 @@ class Tiler:
 
     @classmethod
     def of(cls, source: Source, model: Model) -> "Tiler":
-        """With the largest tile that fits in the memory, up to a size that keeps the halo's cost small."""
+        """Choose the tile size: large enough to make the halo's cost small, and halved until a tile fits in memory."""
         smallest = [_MIN_SIDE if axis in source.spatial_axes else 1 for axis in range(len(source.shape))]
         halo = method_of(model).halo(source, model)
         pixels = max(_TILE_PIXELS, math.prod(max(_HALOS * margin, 1) for margin in halo))
@@ -61,12 +61,15 @@ class Tiler:
         return self.source.thread_count(self.model.settings.threads, self.tile_bytes)
 
     def read(self, region: Region) -> tuple[Image, Region]:
-        """The region with its halo, and the place of that in the image."""
+        """Read the region with its halo, and return those pixels and the wider region that they cover."""
         wide = self._widened(region)
         return self.source.read(wide), wide
 
     def fill(self, out: np.ndarray, region: Region, image: Image, wide: Region, take: MapReader) -> None:
-        """Write a map of `region` to the last axes of `out`, from what `read` gave. Empty tiles are left alone."""
+        """Label `region` tile by tile, and write the map that `take` selects to the last axes of `out`.
+
+        `image` and `wide` are what `read` returned. Tiles that lie wholly outside the mask are skipped.
+        """
         # Tiles run side by side, each on one thread.
         model = replace(self.model, settings=self.model.settings.changed(threads=1))
         for core in subdivide(region, self.tile):
@@ -79,7 +82,7 @@ class Tiler:
                 out[planes + relative(core, region)] = values[planes + relative(core, padded)]
 
     def components(self, region: Region) -> tuple[np.ndarray, Image]:
-        """Each pixel's component, and the pixels themselves."""
+        """Return the component of each pixel in the region, and the pixels themselves."""
         image, wide = self.read(region)
         components = np.zeros(shape_of(region), np.uint8)
         self.fill(components, region, image, wide, lambda maps: maps.components)

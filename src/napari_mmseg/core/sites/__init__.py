@@ -1,1 +1,1 @@
-"""Where the features sit and who neighbours whom."""
+"""The sites that carry features, which are pixels, cells or superpixels, and which of them are neighbours."""

@@ -8,19 +8,19 @@ import scipy
 
 @dataclass(frozen=True, eq=False)
 class Borders:
-    """A border is all that two regions share. It is made of contacts: pairs of pixels that are side by side."""
+    """The borders between touching regions. Each is made of contacts, which are pairs of adjacent pixels."""
 
     ends: np.ndarray  # (borders, 2) the two regions, the lower first
     lengths: np.ndarray  # (borders,) in contacts
     pixels: np.ndarray  # (2, contacts) flat indices, in the order of the ends
-    owners: np.ndarray  # (contacts,) their borders
+    owners: np.ndarray  # (contacts,) the border that each contact belongs to
 
     def mean(self, per_contact: np.ndarray) -> np.ndarray:
         return np.bincount(self.owners, per_contact, len(self.ends)) / self.lengths
 
 
 def find_borders(regions: np.ndarray, inside: np.ndarray | None = None) -> Borders:
-    """Between regions numbered from 0, and only between pixels that are both inside."""
+    """Find the borders between regions that are numbered from 0. Both pixels of a contact must be `inside`."""
     found = []
     for axis in range(regions.ndim):
         before, after = ((slice(None),) * axis + (part,) for part in (slice(-1), slice(1, None)))
@@ -41,7 +41,7 @@ def find_borders(regions: np.ndarray, inside: np.ndarray | None = None) -> Borde
 
 
 def border_map(borders: Borders, strengths: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """float32: each border's strength on the pixels at both of its sides, the largest where borders meet."""
+    """Draw each border's strength on the pixels at both of its sides, as float32. Where borders meet, the larger wins."""
     drawn = np.zeros(shape, np.float32)
     for side in borders.pixels:
         np.maximum.at(drawn.ravel(), side, strengths[borders.owners].astype(np.float32))
@@ -49,7 +49,7 @@ def border_map(borders: Borders, strengths: np.ndarray, shape: tuple[int, ...]) 
 
 
 def connected_groups(pairs: np.ndarray, count: int) -> np.ndarray:
-    """For each of `count` regions, a number from 0 that it shares with all that the pairs link it to."""
+    """Number the connected components, from 0, of a graph that has `count` nodes and these pairs as its edges."""
     return scipy.sparse.csgraph.connected_components(
         scipy.sparse.csr_matrix((np.ones(len(pairs)), pairs.T), (count, count)), directed=False
     )[1]

@@ -15,7 +15,7 @@ _SAME_COLOUR = 1e-3  # a squared difference of levels that is noise
 
 
 def as_frames(array: np.ndarray, image: Image) -> np.ndarray:
-    """(..., *shape) to (..., T, Z, Y, X), with length 1 along the axes that the image lacks."""
+    """Reshape (..., *shape) to (..., T, Z, Y, X), with length 1 along the axes that the image lacks."""
     lead = array.ndim - len(image.shape)
     if image.time_axis is not None:
         array = np.moveaxis(array, lead + image.time_axis, lead)
@@ -24,7 +24,7 @@ def as_frames(array: np.ndarray, image: Image) -> np.ndarray:
 
 
 def from_frames(frames: np.ndarray, image: Image) -> np.ndarray:
-    """(T, Z, Y, X) to the image's shape."""
+    """Reshape (T, Z, Y, X) to the image's shape."""
     if image.time_axis is None:
         return frames.reshape(image.shape)
     stacked = frames.reshape(len(frames), *np.delete(image.shape, image.time_axis))
@@ -33,7 +33,7 @@ def from_frames(frames: np.ndarray, image: Image) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Canvas:
-    """The part of one frame that holds the mask. Its arrays are (Z, Y, X)."""
+    """The bounding box of the mask in one frame, resampled to the standard size. Its arrays are (Z, Y, X)."""
 
     levels: np.ndarray  # (bands, Z, Y, X); outside the mask, those of the nearest pixel inside
     inside: np.ndarray
@@ -49,15 +49,15 @@ class Canvas:
 
     @property
     def zoom(self) -> float:
-        """Canvas pixels across one pixel of the image."""
+        """How many canvas pixels span one pixel of the image."""
         return max(np.divide(self.levels.shape, self.source.shape))
 
     def filled(self, values: np.ndarray) -> np.ndarray:
-        """A map in which each pixel outside has the value of the nearest one inside."""
+        """Give each pixel outside the mask the value of the nearest one inside."""
         return values if self.nearest_inside is None else values.ravel()[self.nearest_inside]
 
     def lifted(self, labels: np.ndarray) -> np.ndarray:
-        """Filled labels at the image's own size, with their borders moved onto its finer edges."""
+        """Resample `filled` labels to the image's own size, and move their borders onto its finer edges."""
         if not self.is_resampled:
             return labels
         lifted = np.empty(self.source.shape[1:], labels.dtype)
@@ -67,7 +67,7 @@ class Canvas:
 
 
 def canvases(levels: np.ndarray, image: Image, enlarge: bool = False) -> list[Canvas]:
-    """One per frame that has a pixel inside. Without `enlarge`, no axis gains pixels."""
+    """Return a canvas for each frame that has a pixel inside the mask. Without `enlarge`, no axis gains pixels."""
     spacing = np.array([1.0] * 3 + [image.spacing[axis] for axis in image.spatial_axes])[-3:]
     frames = as_frames(levels, image)
     return [
@@ -78,7 +78,7 @@ def canvases(levels: np.ndarray, image: Image, enlarge: bool = False) -> list[Ca
 
 
 def assembled(drawn: list[Canvas], lifted: list[np.ndarray], image: Image) -> np.ndarray:
-    """One image-shaped map from a lifted map per canvas, 0 outside."""
+    """Join one lifted map per canvas into an image-shaped map, with 0 outside the mask."""
     frames = np.zeros(as_frames(image.inside, image).shape, lifted[0].dtype)
     for canvas, values in zip(drawn, lifted, strict=True):
         frames[canvas.frame][canvas.box] = values
@@ -86,7 +86,7 @@ def assembled(drawn: list[Canvas], lifted: list[np.ndarray], image: Image) -> np
 
 
 def resampled(plane: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Linear interpolation, widened to an average where pixels are joined."""
+    """Resize a plane by linear interpolation, which widens to an average along an axis that shrinks."""
     for axis, (size, wanted) in enumerate(zip(plane.shape, shape, strict=True)):
         if size != wanted:
             along = np.moveaxis(plane, axis, 0)
@@ -117,7 +117,7 @@ def _draw(levels: np.ndarray, inside: np.ndarray, spacing: np.ndarray, frame: in
 
 
 def _standard_shape(sizes: np.ndarray, spacing: np.ndarray, enlarge: bool) -> tuple[int, ...]:
-    """The largest shape within the standard size whose pixels are as near to square as they may be."""
+    """Return the largest shape within the standard size whose pixels are as nearly square as possible."""
     budget = _VOLUME_VOXELS if (sizes > 1).all() else PICTURE_PIXELS
     extents = sizes * spacing / (sizes * spacing).max()
     most = np.where(sizes > 1, np.inf, 1) if enlarge else sizes
@@ -129,7 +129,7 @@ def _standard_shape(sizes: np.ndarray, spacing: np.ndarray, enlarge: bool) -> tu
 
 
 def _centres(count: int, size: int) -> np.ndarray:
-    """Where the centres of `count` pixels fall on an axis of `size` pixels and the same length."""
+    """Return where the centres of `count` pixels fall on an axis of the same length that has `size` pixels."""
     return np.clip((np.arange(count) + 0.5) * size / count - 0.5, 0, size - 1)
 
 
@@ -152,7 +152,7 @@ def _vote(
     xs: np.ndarray,
     lifted: np.ndarray,
 ) -> None:
-    """The canvas pixels around each pixel vote, by how near they are and how like it in colour."""
+    """Label each image pixel by a vote of the canvas pixels around it, weighted by nearness and by likeness in colour."""
     voters, votes = np.empty(8, labels.dtype), np.empty(8)
     for i, j, k in np.ndindex(lifted.shape):
         count = 0

@@ -13,7 +13,7 @@ from napari_mmseg.core.sites.grid import Grid, reaches
 @dataclass(frozen=True, eq=False)
 class Cells:
     image: Image
-    pitch: int  # in pixels of the finest axis
+    pitch: int  # the side of a cell, in pixels of the finest axis
 
     @cached_property
     def steps(self) -> tuple[int, ...]:
@@ -25,7 +25,7 @@ class Cells:
 
     @cached_property
     def index(self) -> np.ndarray:
-        """Image-shaped: each pixel's cell as a flat index, or −1 outside."""
+        """Each pixel's cell as a flat index, or −1 outside the mask."""
         index = np.arange(np.prod(self.shape), dtype=np.int32).reshape(self.shape)
         for axis, (size, step) in enumerate(zip(self.image.shape, self.steps, strict=True)):
             index = index.take(np.arange(size) // step, axis)
@@ -37,27 +37,27 @@ class Cells:
         return np.bincount(self.index.ravel() + 1, minlength=np.prod(self.shape) + 1)[1:].reshape(self.shape)
 
     def holding(self, planes: np.ndarray) -> Image:
-        """An image with a pixel per cell."""
+        """Wrap (planes, *shape) values as an image that has one pixel per cell."""
         spacing = tuple(np.multiply(self.image.spacing, self.steps).tolist())
         return Image(planes, self.areas > 0, spacing, self.image.time_axis)
 
     def means(self, sums: np.ndarray) -> np.ndarray:
-        """(planes, cells) sums over the pixels to (planes, *shape) means."""
+        """Turn (planes, cells) sums over the pixels into (planes, *shape) means."""
         return np.divide(sums.reshape(-1, *self.shape), np.maximum(self.areas, 1), dtype=np.float32, order="C")
 
     def blurred(self, planes: np.ndarray, steps: int) -> np.ndarray:
-        """(planes, *shape) after that many steps of diffusion, which stays inside the mask and the frame."""
+        """Blur (planes, *shape) values by steps of diffusion, which stays inside the mask and the frame."""
         image = self.holding(planes)
         grid = Grid(image.inside, image.couplings, threads=1)
         return grid.shaped(diffuse(grid, grid.flat(planes), steps))
 
     def picked(self, values: np.ndarray) -> np.ndarray:
-        """Per cell, an image-shaped map's value at its middle, or nearest to that within the image."""
+        """Sample an image-shaped map at the middle of each cell, or at the image's edge if the cell is cut short."""
         lines = (np.arange(count) * step + step // 2 for count, step in zip(self.shape, self.steps, strict=True))
         return values[np.ix_(*(np.minimum(line, size - 1) for line, size in zip(lines, values.shape, strict=True)))]
 
     def lifted(self, plane: np.ndarray) -> np.ndarray:
-        """A value per cell, interpolated to the pixels; 0 outside."""
+        """Interpolate one value per cell to the pixels, with 0 outside the mask."""
         if self._cover is None:
             return self._interpolated(plane) * self.image.inside
         return self._interpolated(plane * (self.areas > 0)) / self._cover * self.image.inside

@@ -8,11 +8,12 @@ from napari_mmseg.kernels.lanes import WIDTH, load, store
 
 
 def diffuse(grid: Grid, planes: np.ndarray, steps: int, spare: np.ndarray | None = None) -> np.ndarray:
-    """Flat planes after `steps` averages with the neighbours. In 2-D each adds 0.4 to the blur's variance.
+    """Blur flat planes by averaging each site with its neighbours `steps` times.
 
-    Given `spare`, it allocates nothing, and overwrites both arrays.
+    In 2-D, each step adds 0.4 to the variance of the blur. Given `spare`, this allocates nothing, and overwrites both
+    arrays.
     """
-    # Squared, so that the blur has one physical width along all axes.
+    # The couplings are squared, so that the blur has one physical width along all axes.
     rates = grid.couplings**2
     rates = (rates / (1 + 2 * rates.sum()) / grid.full_link).astype(np.float32)
     buffers = [grid.planes(len(planes)) for _ in range(min(steps, 2))] if spare is None else [spare, planes]

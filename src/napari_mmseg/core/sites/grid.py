@@ -16,14 +16,15 @@ R = TypeVar("R")
 
 # Bands do not depend on the thread count, so neither do the sums over them.
 _BAND = 1 << 16
-_STRETCH, _HALOS = 1 << 18, 12  # its least length, in sites and in halos
+_STRETCH, _HALOS = 1 << 18, 12  # the least length of a stretch, in sites and as a multiple of its overlap
 _CACHE_LINE = 16  # in float32
 _GOLDEN = 0.618034
 
 
 class Grid:
-    """Site n's neighbours along direction d are n ± strides[d]. Padding at both ends makes them safe to read.
+    """The layout of an image's pixels as flat planes, and the links between neighbours.
 
+    Site n's neighbours along direction d are n ± strides[d]. Padding at both ends of a plane makes them safe to read.
     With a `reach` above 1, neighbours are that many pixels apart along the finest axes.
     """
 
@@ -52,27 +53,31 @@ class Grid:
 
     @cached_property
     def n_edges(self) -> np.ndarray:
-        """Per direction."""
+        """The number of links in each direction."""
         return np.array([np.count_nonzero(link) for link in self.links], float)
 
     def with_links(self, links: np.ndarray, full_link: int = 1) -> "Grid":
-        """The same layout, with (directions, sites) uint8 links that weigh from 0 to `full_link`."""
+        """Return the same layout with other (directions, sites) uint8 links, whose weights run from 0 to `full_link`."""
         grid = copy.copy(self)
         grid.links, grid.full_link = links, full_link
         return grid
 
     def within(self, labels: np.ndarray) -> "Grid":
-        """The same layout, with no link between sites whose flat labels differ."""
+        """Return the same layout without the links between sites whose flat labels differ."""
         links = self.links.copy()
         for link, stride in zip(links, self.strides, strict=True):
             link[:-stride] *= labels[:-stride] == labels[stride:]
         return self.with_links(links, self.full_link)
 
     def stretches(self, margin: int, count: int) -> Iterator[tuple["Grid", slice, slice, np.ndarray]]:
-        """Runs of the sites, each with `margin` links to either side, so that work on many planes stays in the cache.
+        """Cut the sites into overlapping stretches, so that work on many planes stays in the processor's cache.
 
-        With each come its place in flat planes, and the place in it of the run itself. It has no shape. Last come
-        (2, count, sites) planes to work in, which still hold the work of the run before: fresh memory is slow.
+        Each stretch overlaps its neighbours by `margin` links. For each one, this yields:
+
+        - a grid for the stretch and its overlap, on which `shaped` and `flat` do not work;
+        - the slice of this grid's flat planes that it covers;
+        - the slice of its own planes that lies between the overlaps;
+        - (2, count, sites) scratch planes. They are reused and not cleared, since fresh memory is slow.
         """
         halo = _whole_lines(margin * int(self.strides.max(initial=0)))
         length = max(_STRETCH, _HALOS * halo)
@@ -88,22 +93,22 @@ class Grid:
             yield part, wide, slice(start - wide.start, stop - wide.start), planes
 
     def planes(self, count: int, dtype: type = np.float32, margin: int = 0) -> np.ndarray:
-        """(count, padded sites) zeros, starting on a cache line. A `margin` is further padding at both ends."""
+        """Allocate (count, padded sites) zeros that start on a cache line. `margin` adds padding at both ends."""
         length = self._length + 2 * margin
         return _aligned_zeros(count * length, dtype).reshape(count, length)
 
     def shaped(self, flat: np.ndarray) -> np.ndarray:
-        """An image-shaped view of the last axis."""
+        """Return a view of flat planes in which the last axis has the image's shape."""
         return flat[..., self._start : self._stop].reshape(*flat.shape[:-1], *self.shape)
 
     def flat(self, shaped: np.ndarray, dtype: type = np.float32) -> np.ndarray:
-        """A padded copy of (count, *shape) planes, 0 outside."""
+        """Copy (count, *shape) planes to the flat, padded layout, with 0 outside the mask."""
         planes = self.planes(len(shaped), dtype)
         np.copyto(self.shaped(planes), shaped, where=self.shaped(self.inside).view(bool), casting="unsafe")
         return planes
 
     def subsample(self, marked: np.ndarray, count: int) -> np.ndarray:
-        """At most `count` of the sites that a flat plane marks, spread evenly."""
+        """Return at most `count` of the sites at which a flat plane is not 0, spread evenly."""
         sites = np.flatnonzero(marked)
         return sites if len(sites) <= count else sites[_scattered(count, len(sites))]
 
@@ -118,14 +123,14 @@ class Grid:
         return int(np.argmax(self.couplings * (self.n_edges > 0) + 1e-6 * np.arange(len(self.axes))))
 
     def differences(self, planes: np.ndarray, count: int) -> np.ndarray:
-        """(planes, links) across some of the links in the finest direction, in float64."""
+        """Return (planes, links) float64 differences across at most `count` links in the finest direction."""
         if self.finest is None:
             return np.zeros((len(planes), 0))
         sites = self.subsample(self.links[self.finest], count)
         return np.subtract(planes[:, sites + self.strides[self.finest]], planes[:, sites], dtype=np.float64)
 
     def over_bands(self, work: Callable[[int, int], R]) -> list[R]:
-        """`work(start, stop)` for each band of sites, in parallel. It may overrun the last band by one vector."""
+        """Call `work(start, stop)` for each band of sites, in parallel. Padding lets it overrun the last by one vector."""
         starts = range(self._start, self._stop, _BAND)
         return map_on_threads(lambda start: work(start, min(start + _BAND, self._stop)), starts, self.threads)
 
@@ -139,12 +144,12 @@ class Planes:
 
 
 def reaches(reach: int, couplings: tuple[float, ...] | np.ndarray) -> np.ndarray:
-    """A distance in pixels of the finest axis, in whole pixels along each axis."""
+    """Convert a distance in pixels of the finest axis to whole pixels along each axis, at least 1."""
     return np.maximum(np.round(reach * np.asarray(couplings)), 1).astype(np.int64)
 
 
 def _scattered(count: int, length: int) -> np.ndarray:
-    """One index from each of `count` equal stretches, off any lattice that could match a pattern in the image."""
+    """Pick one index from each of `count` equal parts, irregularly, so as not to alias with a pattern in the image."""
     numbers = np.arange(count)
     return ((numbers + numbers * _GOLDEN % 1) * length / count).astype(np.int64)
 

@@ -29,7 +29,7 @@ class Tiling:
     count: int
 
     def sums(self, values: np.ndarray) -> np.ndarray:
-        """(rows, pixels inside) to (rows, sites)."""
+        """Sum (rows, pixels inside) values over each superpixel, giving (rows, sites)."""
         sites = self.sites[self.canvas.inside]
         return np.array([np.bincount(sites, row, self.count) for row in values])
 
@@ -39,23 +39,23 @@ class Tiling:
 
     @cached_property
     def pairs(self) -> np.ndarray:
-        """(edges, 2) the sites that touch."""
+        """The (edges, 2) pairs of superpixels that touch."""
         return find_borders(self.sites, self.canvas.inside).ends
 
     def centres(self) -> np.ndarray:
-        """(3, sites), as shares of the canvas's sides."""
+        """Return the (3, sites) centroids, as fractions of the canvas's sides."""
         means = self.sums(np.array(np.nonzero(self.canvas.inside))) / self.areas
         return (means + 0.5) / np.array(self.sites.shape)[:, None]
 
     def medoids(self) -> np.ndarray:
-        """(planes, sites): the colour in each superpixel that has the least total distance to its others."""
+        """Return (planes, sites): in each superpixel, the colour with the least total distance to all the others."""
         inside = self.canvas.inside
         colours = np.ascontiguousarray(self.colours[:, inside][:, np.argsort(self.sites[inside], kind="stable")])
         return _medoids(colours, np.append(0, np.cumsum(self.areas)).astype(int))
 
 
 class Superpixels:
-    """The sites of all frames, numbered one frame after another."""
+    """The superpixels of all frames, numbered one frame after another."""
 
     def __init__(self, image: Image, exposure: Exposure, settings: Settings) -> None:
         self.image = image
@@ -67,12 +67,12 @@ class Superpixels:
 
     @cached_property
     def pairs(self) -> np.ndarray:
-        """(edges, 2): the region adjacency graph."""
+        """The (edges, 2) pairs of superpixels that touch within a frame."""
         return np.concatenate([tiling.pairs + first for tiling, first in zip(self.tilings, self.firsts, strict=True)])
 
     @cached_property
     def index(self) -> np.ndarray:
-        """Image-shaped: each pixel's site, from 1; 0 outside."""
+        """Each pixel's superpixel, counted from 1, and 0 outside the mask."""
         lifted = [
             tiling.canvas.lifted(tiling.sites) + np.int32(first + 1)
             for tiling, first in zip(self.tilings, self.firsts, strict=True)
@@ -80,25 +80,25 @@ class Superpixels:
         return assembled([tiling.canvas for tiling in self.tilings], lifted, self.image)
 
     def medoids(self) -> np.ndarray:
-        """(planes, sites) Lab colours."""
+        """Return the medoid Lab colour of each superpixel, as (planes, sites)."""
         return np.hstack([tiling.medoids() for tiling in self.tilings])
 
     def painted(self, values: np.ndarray, dtype: type = np.float32) -> np.ndarray:
-        """(..., sites) to (..., *shape), 0 outside."""
+        """Paint (..., sites) values on the pixels, giving (..., *shape) with 0 outside the mask."""
         return np.insert(values.astype(dtype), 0, 0, axis=-1).take(self.index, axis=-1)
 
     def averaged(self, planes: np.ndarray) -> np.ndarray:
-        """(rows, *shape) to (rows, sites)."""
+        """Average (rows, *shape) planes over each superpixel, giving (rows, sites)."""
         index = self.index.ravel()
         sums = np.array([np.bincount(index, plane.ravel(), self.count + 1) for plane in planes])
         return (sums / np.maximum(np.bincount(index, minlength=self.count + 1), 1))[:, 1:]
 
     def painted_edges(self, strengths: np.ndarray) -> np.ndarray:
-        """A value per pair, drawn along the border of its two sites."""
+        """Draw one value for each of `pairs` along the border of its two superpixels."""
         borders = find_borders(self.index, self.image.inside)
         known, wanted = (ends @ [self.count, 1] for ends in (self.pairs, borders.ends - 1))
         drawn = np.zeros(len(wanted))
-        # Sites that touch only across time, or only at the image's own size, are no pair.
+        # `pairs` lacks superpixels that touch only across time, or only at the image's own size. They get 0.
         _, among_known, among_wanted = np.intersect1d(known, wanted, assume_unique=True, return_indices=True)
         drawn[among_wanted] = strengths[among_known]
         return border_map(borders, drawn, self.image.shape)

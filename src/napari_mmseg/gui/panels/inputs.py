@@ -12,7 +12,7 @@ from napari_mmseg.gui.kinds import is_ours
 from napari_mmseg.gui.mask_steps import made_of, with_steps
 from napari_mmseg.gui.reader import ORIGIN, Origin
 from napari_mmseg.gui.session import Session
-from napari_mmseg.gui.source import Channel, Source, own_channels
+from napari_mmseg.gui.source import Channel, LayerSource, own_channels
 from napari_mmseg.gui.widgets import LayerPicker, Note, Panel, column, narrowable, row, wrapped
 
 _AXIS_TIP = (
@@ -84,7 +84,7 @@ class InputsPanel(Panel):
         self._list_channels()
         self._announce()
 
-    def source(self, only_visible: bool = False) -> Source:
+    def source(self, only_visible: bool = False) -> LayerSource:
         layer = self.picker.layer
         if layer is None:
             raise ValueError("There is no image. Open one, or try File > Open Sample.")
@@ -93,10 +93,10 @@ class InputsPanel(Panel):
         region = visible_region(layer, self.session.viewer) if only_visible else None
         roles, recorded, mask, made = self.roles, self.recorded, self.mask.layer, made_of(self.mask.layer)
         if made is None or any(made.image == str(channel.layer.unique_id) for channel in recorded):
-            source = Source.of(layer, roles, self.channels, mask, region).among(recorded)
+            source = LayerSource.of(layer, roles, self.channels, mask, region).among(recorded)
             return replace(source, masking=None if made is None else made.masking)
-        source = Source.of(layer, roles, self.channels, None, region).among(recorded)
-        return with_steps(source, Source.of(layer, roles, recorded), mask, made.masking)
+        source = LayerSource.of(layer, roles, self.channels, None, region).among(recorded)
+        return with_steps(source, LayerSource.of(layer, roles, recorded), mask, made.masking)
 
     def refresh(self) -> None:
         """Guess again if the image is another, or has been given other data."""

@@ -7,7 +7,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QPushButton
 from superqt import QElidingLabel, QFlowLayout
 
-from napari_mmseg.analysis.soft_maps import Reading
+from napari_mmseg.analysis.soft_maps import PixelReadout
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.widgets import Panel, column, wrapped
 
@@ -91,7 +91,7 @@ class Readout(Panel):
             self.line.setText(_in_words(view.maps.at(pixel), view.frame.model.names))
 
 
-def _in_words(reading: Reading, names: tuple[str, ...]) -> str:
+def _in_words(reading: PixelReadout, names: tuple[str, ...]) -> str:
     if reading.label == 0:
         return "Not segmented here."
     own = reading.label - 1

@@ -19,7 +19,7 @@ from napari_mmseg.gui.panels.inputs import InputsPanel
 from napari_mmseg.gui.reader import ORIGIN, Origin
 from napari_mmseg.gui.result import Result, Teacher
 from napari_mmseg.gui.session import Session
-from napari_mmseg.gui.source import Source
+from napari_mmseg.gui.source import LayerSource
 from napari_mmseg.gui.widgets import Panel, column, row, wrapped
 
 _HOW = "Type the pixel size as 0.5 µm, or with one number per axis, as 2 × 0.5 × 0.5 µm."
@@ -91,10 +91,10 @@ def _follow(session: Session, moved: list[Layer]) -> None:
     """The result and the strokes stay, in the new size. Earlier results are in the old one, and go."""
 
     @cache
-    def rescaled(source: Source) -> Source:
+    def rescaled(source: LayerSource) -> LayerSource:
         return source.rescaled() if source.layer in moved else source
 
-    def resized(source: Source, state: State) -> State:
+    def resized(source: LayerSource, state: State) -> State:
         spacing = open_source(source.image(), mask=None, **rescaled(source).axes).spacing
         return state if spacing == state.image.spacing else replace(state, image=replace(state.image, spacing=spacing))
 

@@ -6,7 +6,7 @@ from napari.layers import Points
 from napari_mmseg.gui.geometry import visible_region
 from napari_mmseg.gui.kinds import marked
 from napari_mmseg.gui.session import Session
-from napari_mmseg.gui.source import Source
+from napari_mmseg.gui.source import LayerSource
 from napari_mmseg.gui.widgets import Panel, column
 from napari_mmseg.steering import next_stroke
 
@@ -27,7 +27,7 @@ class Pointer(Panel):
             state = result.state_in_memory("for strokes")
             self._task.call(lambda: [next_stroke(state)], lambda found: self._point(result.source, found[0]))
 
-    def _point(self, source: Source, pixel: tuple[int, ...] | None) -> None:
+    def _point(self, source: LayerSource, pixel: tuple[int, ...] | None) -> None:
         viewer = self.session.viewer
         if pixel is None:
             self.session.say("The result is sure of every pixel. Paint wherever you see a mistake.")

@@ -11,7 +11,7 @@ from napari_mmseg.gui.panels.inputs import InputsPanel
 from napari_mmseg.gui.panels.settings import SettingsPanel
 from napari_mmseg.gui.result import Result
 from napari_mmseg.gui.session import Session
-from napari_mmseg.gui.source import Source
+from napari_mmseg.gui.source import LayerSource
 from napari_mmseg.gui.widgets import Panel, Status, column, row
 
 _SETTLING_MS = 250  # a preview waits this long for the next change
@@ -27,7 +27,7 @@ class RunPanel(Panel):
     def __init__(self, session: Session, inputs: InputsPanel, settings: SettingsPanel) -> None:
         super().__init__(session)
         self._inputs, self._settings = inputs, settings
-        self._previewed: Source | None = None
+        self._previewed: LayerSource | None = None
         self._untouched: Result | None = None  # the latest preview, as it came out
         self.run = self.button("Run", "Find the classes of the whole image.", self._run)
         self.run.setObjectName("main")

@@ -15,7 +15,7 @@ from napari_mmseg.gui.panels.settings import SettingsPanel
 from napari_mmseg.gui.recipes import source_like
 from napari_mmseg.gui.result import Result
 from napari_mmseg.gui.session import Session
-from napari_mmseg.gui.source import Source
+from napari_mmseg.gui.source import LayerSource
 from napari_mmseg.gui.strokes import StrokeLayer, StrokeSet
 from napari_mmseg.gui.widgets import LayerPicker, Note, Panel, column, form, row, swatch, tick, wrapped
 
@@ -212,7 +212,7 @@ class StrokesPanel(Panel):
         else:
             commands.teach(session, basis, taught, settings.features)
 
-    def _chosen_source(self, sheet: StrokeLayer) -> Source:
+    def _chosen_source(self, sheet: StrokeLayer) -> LayerSource:
         """With the channels and the mask as they are now."""
         source = self._inputs.source()
         return source if sheet.lies_on(source) else sheet.source

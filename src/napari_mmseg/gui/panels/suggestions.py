@@ -17,7 +17,7 @@ from napari_mmseg.gui.axes import counted
 from napari_mmseg.gui.geometry import visible_region
 from napari_mmseg.gui.panels.settings import SettingsPanel
 from napari_mmseg.gui.session import Session
-from napari_mmseg.gui.source import Source
+from napari_mmseg.gui.source import LayerSource
 from napari_mmseg.gui.widgets import Note, Panel, column, wrapped
 
 _COLUMNS = 3
@@ -65,7 +65,7 @@ class SuggestionsPanel(Panel):
             grid.addWidget(button, *divmod(number, _COLUMNS))
             button.clicked.connect(self.guarded(partial(self._pick, button)))
         column(self.hint, sheet, parent=self, margin=2).setStretchFactor(sheet, 1)
-        self._source: Source | None = None
+        self._source: LayerSource | None = None
         self._task = session.new_task()
         self._task.toggled.connect(self._explain)
         session.changed.connect(self._update)
@@ -89,7 +89,7 @@ class SuggestionsPanel(Panel):
         for button in self.thumbnails:
             button.setChecked(button.settings is not None and button.settings.preset == settings.preset)
 
-    def _start(self, source: Source, settings: Settings) -> None:
+    def _start(self, source: LayerSource, settings: Settings) -> None:
         self._source, common = source, settings.overrides()
         region = source.part_of_labels(visible_region(source.layer, self.session.viewer))
 

@@ -10,7 +10,7 @@ from napari_mmseg.gui import commands
 from napari_mmseg.gui.panels.settings import SettingsPanel
 from napari_mmseg.gui.plot import Plot
 from napari_mmseg.gui.session import Session
-from napari_mmseg.gui.source import Source
+from napari_mmseg.gui.source import LayerSource
 from napari_mmseg.gui.widgets import Note, Panel, column, row
 
 _SYMBOLS = ("o", "s", "t1", "d")
@@ -58,7 +58,7 @@ class SweepPanel(Panel):
         self._caption = Note(_QUESTION, faint=True)
         column(row(self.start, self._caption), self.plot, parent=self).itemAt(0).layout().setStretch(1, 1)
         self.plot.hide()
-        self._source: Source | None = None
+        self._source: LayerSource | None = None
         self._task = session.new_task()
         self._task.toggled.connect(lambda busy: self.start.setText("Stop sweep" if busy else "Sweep ε × K"))
         self.plot.picked.connect(self._show_point)

@@ -23,7 +23,7 @@ from napari_mmseg.gui import commands
 from napari_mmseg.gui.axes import Role
 from napari_mmseg.gui.project.archive import Arrays
 from napari_mmseg.gui.result import Result, Teacher
-from napari_mmseg.gui.source import Channel, Source
+from napari_mmseg.gui.source import Channel, LayerSource
 from napari_mmseg.learning.method import Learning
 from napari_mmseg.methods import method_for
 from napari_mmseg.methods.base import finish
@@ -39,12 +39,12 @@ def channels_from(plain: Any, layers: list[Layer]) -> list[Channel]:
     return [Channel(layers[place], index, name) for place, index, name in checked(list[_Channel], plain)]
 
 
-def is_whole(source: Source, layers: list[Layer]) -> bool:
+def is_whole(source: LayerSource, layers: list[Layer]) -> bool:
     """Whether the layers that it reads are still there."""
     return all(layer in layers for layer in (source.whole or source).layers)
 
 
-def plain_source(source: Source, layers: list[Layer], arrays: Arrays) -> dict[str, Any]:
+def plain_source(source: LayerSource, layers: list[Layer], arrays: Arrays) -> dict[str, Any]:
     """With its mask as it was for the run, whatever has become of that layer."""
     return {
         "layer": layers.index(source.layer),
@@ -58,10 +58,10 @@ def plain_source(source: Source, layers: list[Layer], arrays: Arrays) -> dict[st
     }
 
 
-def source_from(plain: dict[str, Any], layers: list[Layer], arrays: Arrays) -> Source:
+def source_from(plain: dict[str, Any], layers: list[Layer], arrays: Arrays) -> LayerSource:
     roles = [Role[name] for name in plain["roles"]]
     region = tuple(slice(*part) for part in checked(list[tuple[int, int]], plain["region"]))
-    source = Source.of(layers[plain["layer"]], roles, channels_from(plain["channels"], layers), None, region)
+    source = LayerSource.of(layers[plain["layer"]], roles, channels_from(plain["channels"], layers), None, region)
     source = source.among(channels_from(plain["recorded"], layers))
     if (mask := arrays.at(plain["mask"])) is None:
         return source
@@ -96,7 +96,7 @@ def plain_result(result: Result, layers: list[Layer], arrays: Arrays) -> dict[st
 
 @dataclass(frozen=True, eq=False)
 class Reopening:
-    source: Source
+    source: LayerSource
     model: Model
     work: Callable[[], Result] | None  # slow, for any thread. None for a result in tiles, whose model is applied anew
 
@@ -142,7 +142,7 @@ def model_script(model: Model, before: Script) -> Script:
     return before.then(lambda: Script().then(line.format(plain_model(model)), import_of(model_from_plain)))
 
 
-def _state(source: Source, model: Model, components: np.ndarray, keeps_ids: bool) -> State:
+def _state(source: LayerSource, model: Model, components: np.ndarray, keeps_ids: bool) -> State:
     if (
         components.shape != source.shape
         or components.dtype != np.uint8

@@ -22,7 +22,7 @@ from napari_mmseg.gui.project import results
 from napari_mmseg.gui.project.archive import Arrays, read_project
 from napari_mmseg.gui.project.layers import Loaded, is_kept, load_layers, plain_layers
 from napari_mmseg.gui.result import Result
-from napari_mmseg.gui.source import Source
+from napari_mmseg.gui.source import LayerSource
 from napari_mmseg.gui.study import Study
 from napari_mmseg.gui.task import Task
 
@@ -121,7 +121,7 @@ def restore(study: Study, opened: Opened, task: Task, then: Callable[[list[np.nd
             data, keywords = source.placement.spread(values), source.placement.keywords()
             session.viewer.add_labels(data, name=f"{source.name} saved strokes", **keywords)
 
-    def paint(begin: Callable[[Source], Any]) -> None:
+    def paint(begin: Callable[[LayerSource], Any]) -> None:
         for source, values in sheets:
             begin(source).add(values)
         session.strokes.current.take_as_applied()

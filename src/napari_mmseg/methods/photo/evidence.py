@@ -1,4 +1,7 @@
-"""Watershed superpixels of a canvas, and what is measured on them and on their borders. Lengths are canvas pixels."""
+"""Cut a canvas into watershed superpixels, and measure them and their borders. Lengths are in canvas pixels.
+
+A word is a cluster of colours or of filter responses, as in a bag of visual words.
+"""
 
 import numpy as np
 import scipy
@@ -19,7 +22,10 @@ _SIDE_BLUR, _SIDE_OFFSET = 9.0, 13.5
 
 
 def measure(canvas: Canvas, seed: int) -> tuple[np.ndarray, RegionGraph]:
-    """(Y, X) superpixels from 0, grown over the gaps in the mask so that the graph is in one piece, and the graph."""
+    """Return a (Y, X) map of superpixels, numbered from 0, and their region adjacency graph.
+
+    The superpixels are grown over the gaps in the mask, so that the graph is connected.
+    """
     colours, inside = lab(canvas.levels[:, 0]), canvas.inside[0]
     superpixels = canvas.filled(_basins(gradient(colours), inside)[None])[0]
     borders, count = find_borders(superpixels), int(superpixels.max()) + 1
@@ -41,7 +47,7 @@ def measure(canvas: Canvas, seed: int) -> tuple[np.ndarray, RegionGraph]:
 
 
 def gradient(colours: np.ndarray) -> np.ndarray:
-    """How fast the colour changes, summed over two scales."""
+    """Return the magnitude of the colour gradient, summed over two scales."""
     planes, total = emphasised(colours), np.zeros(colours.shape[1:], np.float32)
     for sigma in _EDGE_SCALES:
         down, across = slopes(scipy.ndimage.gaussian_filter(planes, sigma, axes=(1, 2), truncate=3))
@@ -50,7 +56,10 @@ def gradient(colours: np.ndarray) -> np.ndarray:
 
 
 def _basins(relief: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    """From 0. Every piece of the mask has a lowest point, and so a basin, unless a lower piece is very near it."""
+    """Return the watershed basins of the smoothed relief's minima, numbered from 0.
+
+    A piece of the mask that has no minimum of its own joins a basin across the gap.
+    """
     smooth = np.where(inside, scipy.ndimage.gaussian_filter(relief, _BASIN_BLUR), np.inf)
     markers = scipy.ndimage.label(inside & (smooth == scipy.ndimage.minimum_filter(smooth, _BASIN_WIDTH)))[0]
     basins = skimage.segmentation.watershed(relief, markers, mask=inside)
@@ -60,15 +69,16 @@ def _basins(relief: np.ndarray, inside: np.ndarray) -> np.ndarray:
 
 
 def _step(colours: np.ndarray, borders: Borders, zoom: float) -> np.ndarray:
-    """The colour difference across each border, from one pixel of the image to the next."""
+    """Return the mean colour difference across each border, between adjacent pixels of the image."""
     first, second = (colours.reshape(len(colours), -1)[:, side] for side in borders.pixels)
     return borders.mean(np.linalg.norm(first - second, axis=0)) * max(zoom, 1) / _CLEAR_STEP
 
 
 def _surprise(words: np.ndarray, inside: np.ndarray, shares: np.ndarray, borders: Borders) -> np.ndarray:
-    """How seldom the colours on the two sides are seen together in this picture, beside each side's own colours.
+    """Score each border by how rarely the colours on its two sides occur near each other in this picture.
 
-    The black and white of a zebra are often together, so the borders of its stripes are no surprise.
+    The score is relative to how often each side's own colours do. A zebra's black and white are often together, so the
+    borders of its stripes score low.
     """
     together = np.ones((N_WORDS, N_WORDS))
     for along, used in ((words, inside), (words.T, inside.T)):
@@ -83,7 +93,7 @@ def _surprise(words: np.ndarray, inside: np.ndarray, shares: np.ndarray, borders
 
 
 def _side_cells(borders: Borders, shape: tuple[int, ...]) -> np.ndarray:
-    """(2 sides, 2 axes, borders): the cells a short way out from the middle of each border."""
+    """Return the cells a short way to either side of each border's middle, as (2 sides, 2 axes, borders)."""
     first, second = (np.array([borders.mean(along) for along in np.divmod(side, shape[1])]) for side in borders.pixels)
     outwards = _SIDE_OFFSET * (second - first) / np.maximum(np.hypot(*(second - first)), 1e-9)
     points = (first + second) / 2 + np.array([-outwards, outwards])
@@ -91,7 +101,7 @@ def _side_cells(borders: Borders, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _side_contrast(words: Words, inside: np.ndarray, sides: np.ndarray) -> np.ndarray:
-    """The χ² distance between the words found at the two sides of each border."""
+    """Return the χ² distance between the histograms of words on the two sides of each border."""
     rows, columns = (np.arange(size) // _CELL for size in inside.shape)
     height, width = rows[-1] + 1, columns[-1] + 1
     counts = words.counts(rows[:, None] * width + columns, height * width, inside).reshape(height, width, N_WORDS)

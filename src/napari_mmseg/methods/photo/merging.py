@@ -32,14 +32,14 @@ class RegionGraph(NamedTuple):
 
 
 def merge_all(graph: RegionGraph) -> tuple[np.ndarray, np.ndarray]:
-    """Use up a connected graph. Returns the pairs of regions in order, and log-odds that never fall."""
+    """Merge a connected graph, in place, down to one region. Return the merged pairs and their rising log-odds."""
     merges, odds = merge_weakest(graph, np.array(list(WEIGHTS.values())), len(graph.areas) - 1)
     return merges, np.maximum.accumulate(odds)
 
 
 @exact_kernel
 def merge_weakest(graph: RegionGraph, weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Make `count` merges in place. The first region of each pair takes in the second."""
+    """Make `count` merges in place, and return the pairs and their log-odds. The first of a pair absorbs the second."""
     ends, lengths = graph.ends, graph.lengths
     odds, cues = np.full(len(ends), np.inf), np.empty(len(weights))
     for border in range(len(ends)):
@@ -74,7 +74,7 @@ def merge_weakest(graph: RegionGraph, weights: np.ndarray, count: int) -> tuple[
 
 @exact_kernel
 def describe(graph: RegionGraph, border: int, cues: np.ndarray) -> np.ndarray:
-    """Fills `cues` with the logarithms that WEIGHTS applies to."""
+    """Fill `cues` with one border's log measurements, in the order of WEIGHTS, and return it."""
     first, second = graph.ends[border]
     for kind in range(4):
         cues[kind] = np.log(graph.contrasts[border, kind] + _LEAST_CONTRAST)

@@ -73,7 +73,10 @@ def _run(image: Image, settings: Settings) -> Iterator[State]:
 
 
 def _class_ids(merges: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """A group has the colour of its largest member. The longest-lived get the first colours, which differ most."""
+    """Give each finest region a class id, and so a colour. A merged group keeps that of its largest member.
+
+    The regions that survive longest get the lowest ids, whose colours differ most.
+    """
     largest, class_ids = np.arange(len(shares)), np.zeros(len(shares), int)
     for left, pair in zip(range(len(merges), 0, -1), merges, strict=True):
         loser, winner = sorted(largest[pair], key=lambda region: (shares[region], region))

@@ -16,7 +16,9 @@ _UNDECIDED = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class Tree:
-    regions: np.ndarray  # the finest, from 0; any of them outside the mask
+    """A hierarchy of regions: the finest ones, and the order in which they merge."""
+
+    regions: np.ndarray  # a map of the finest regions, from 0; its values outside the mask mean nothing
     merges: np.ndarray  # (regions − 1, 2) in order: the groups that hold these two regions are joined
     odds: np.ndarray  # (regions − 1,) the rising log-odds that the border which each merge removes is real
 
@@ -26,21 +28,21 @@ class Tree:
 
     @property
     def n_likely(self) -> int:
-        """The regions that are left when each border is more likely real than not."""
+        """The number of regions that are left when every remaining border is more likely real than not."""
         return 1 + int(np.count_nonzero(self.odds > 0))
 
     def groups(self, count: int) -> np.ndarray:
-        """For each of the finest regions, a number that it shares with its fellows when `count` regions are left."""
+        """Return the group of each finest region at the level that has `count` groups."""
         return connected_groups(self.merges[: self.n_regions - count], self.n_regions)
 
     def pruned(self) -> "Tree":
-        """Without the levels that have too many regions for a byte."""
+        """Drop the finest levels, until the regions can be numbered in one byte."""
         done = max(0, self.n_regions - MAX_CLASSES)
         groups = connected_groups(self.merges[:done], self.n_regions)
         return Tree(groups[self.regions], groups[self.merges[done:]], self.odds[done:])
 
     def parting_odds(self) -> np.ndarray:
-        """(regions, regions): the log-odds of the merge that first puts two regions together."""
+        """Return a (regions, regions) table of the log-odds of the merge that first joins two regions."""
         table, groups = np.full((self.n_regions, self.n_regions), -_CERTAIN), np.arange(self.n_regions)
         for (kept, joined), odds in zip(self.merges, self.odds, strict=True):
             first, second = np.flatnonzero(groups == groups[kept]), np.flatnonzero(groups == groups[joined])
@@ -50,10 +52,10 @@ class Tree:
 
 
 def reconnected(tree: Tree, inside: np.ndarray) -> Tree:
-    """The same tree on the connected pieces that resampling or a mask has left of its regions.
+    """Rebuild the tree on the connected pieces into which resampling or a mask has cut its regions.
 
-    Pieces that touch merge when their regions did. Pieces that the mask keeps apart merge last, but for specks,
-    which rejoin their regions before any likely border is given up.
+    Pieces that touch merge when their regions did. Pieces that the mask keeps apart merge last. Tiny ones are an
+    exception: they rejoin their regions before any likely border is removed.
     """
     pieces = skimage.measure.label((tree.regions + 1) * inside, connectivity=1) - 1
     sizes = np.bincount(pieces[inside])
@@ -65,11 +67,11 @@ def reconnected(tree: Tree, inside: np.ndarray) -> Tree:
     parting = np.clip(tree.parting_odds(), -_CERTAIN, _CERTAIN)
 
     is_stray = ~is_main & (sizes < speck)
-    moorings = _moorings(borders, is_stray)
-    # A stray piece passes to the region that it is tied to, or it would be a bridge between that and its own.
-    parents = parents[_leaders(connected_groups(borders.ends[moorings], count), sizes - sizes.max() * is_stray)]
+    attachments = _attachments(borders, is_stray)
+    # A stray piece joins the region that it is attached to. Otherwise it would link that region to its old one.
+    parents = parents[_leaders(connected_groups(borders.ends[attachments], count), sizes - sizes.max() * is_stray)]
     touching = parting[*parents[borders.ends].T]
-    touching[moorings] = -2 * _CERTAIN
+    touching[attachments] = -2 * _CERTAIN
     islands = connected_groups(borders.ends, count)
     others, mains = np.flatnonzero(~is_main), np.flatnonzero(is_main)
     on_speck = np.bincount(islands, sizes)[islands[others]] < speck
@@ -86,20 +88,22 @@ def reconnected(tree: Tree, inside: np.ndarray) -> Tree:
 
 
 def _leaders(groups: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-    """For each member, the member of its group that ranks highest."""
+    """Return, for each element, the index of the highest-ranking element in its group."""
     leaders, rising = np.empty(groups.max() + 1, int), np.argsort(ranks, kind="stable")
     leaders[groups[rising]] = rising
     return leaders[groups]
 
 
-def _moorings(borders: Borders, is_stray: np.ndarray) -> np.ndarray:
-    """The longest borders that tie each stray piece to one settled piece, and never two settled ones together."""
+def _attachments(borders: Borders, is_stray: np.ndarray) -> np.ndarray:
+    """Choose the longest borders that attach each stray piece to one other piece, without joining two that are not
+    strays.
+    """
     nodes = np.where(is_stray, np.cumsum(is_stray), 0)
     return _lightest_forest(nodes[borders.ends], -borders.lengths, nodes.max() + 1)
 
 
 def _lightest_forest(ends: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
-    """The indices of the links in a minimum spanning forest, lightest first."""
+    """Return the indices of the links in a minimum spanning forest, lightest first."""
     order = np.argsort(weights, kind="stable")
     order = order[ends[order, 0] != ends[order, 1]]
     pairs, ranks = np.unique(np.sort(ends[order], axis=1) @ [count, 1], return_index=True)

@@ -1,4 +1,8 @@
-"""Which counts of classes are textures, and which class is least like a separate one."""
+"""The criterion of the preset texture: whether a set of classes are distinct textures, and which to prune next.
+
+A window is the neighbourhood of cells over which a texture is judged. A class is solid if its regions are wider than
+that.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -12,7 +16,7 @@ from napari_mmseg.features.texture_axes import WINDOW_STEPS
 from napari_mmseg.methods.descent import by_lifetime
 from napari_mmseg.methods.texture.separation import Contrasts, contrasts_of
 
-_SOLID = 0.7  # in a plane, that of a disc whose radius is 2.5 times the window's σ
+_SOLID = 0.7  # the least solidity in 2-D, which is that of a disc with a radius of 2.5 times the window's σ
 _CLEAR, _USUAL_EPSILON = 5.5, 5.0  # the separation that two textures need, at that ε
 _SEEDS = 2000
 _ALIKE = 0.1  # a distance between seeds that is rounding error
@@ -20,6 +24,8 @@ _ALIKE = 0.1  # a distance between seeds that is rounding error
 
 @dataclass(frozen=True, eq=False)
 class Separation:
+    """The criterion's assessment of one set of classes."""
+
     contrasts: Contrasts
     is_solid: bool  # every class is wider than the window
     needed: float  # the separation of two textures
@@ -27,12 +33,12 @@ class Separation:
 
     @property
     def score(self) -> float:
-        """The separation of the two closest classes; NaN for one class."""
+        """The separation of the two closest classes, or NaN if there is one class."""
         return float(self.contrasts.separations.min()) if len(self.contrasts.sizes) > 1 else np.nan
 
     @property
     def margin(self) -> float:
-        """By what share the closest classes are further apart than two textures need to be."""
+        """The fraction by which the separation of the closest classes exceeds what two textures need."""
         return self.score / self.needed - 1
 
     @property
@@ -45,7 +51,11 @@ class Separation:
 
     @property
     def next_pair(self) -> tuple[int, int]:
-        """The class around the thinnest and that one, or if all are solid, the larger and smaller of the closest."""
+        """The class to keep and the class to merge into it.
+
+        If some class is not solid, the thinnest merges into the class that surrounds it most. Otherwise the smaller of
+        the two closest classes merges into the larger.
+        """
         contrasts = self.contrasts
         if self.is_solid:
             pair = np.unravel_index(contrasts.separations.argmin(), contrasts.separations.shape)
@@ -68,7 +78,7 @@ class SeparationCriterion:
 
 
 def drop_component(mixture: Mixture, separation: Separation) -> Mixture:
-    """Without the pruned class. The one that takes its cells gets the mean and covariance of the two."""
+    """Remove the pruned class. The class that takes over its cells gets the mean and covariance of the two together."""
     (kept, gone), sizes = separation.next_pair, separation.contrasts.sizes
     means, covariances = mixture.means.copy(), mixture.covariances.copy()
     share, gap = sizes[gone] / max(sizes[kept] + sizes[gone], 1), means[gone] - means[kept]
@@ -78,7 +88,7 @@ def drop_component(mixture: Mixture, separation: Separation) -> Mixture:
 
 
 def calm_start(planes: Planes, count: int, floor: np.ndarray) -> Mixture:
-    """Ward's clusters of the windows where the texture changes least, which are never on a border."""
+    """Start from Ward's clusters of the windows where the texture changes least, since those do not straddle a border."""
     grid, features = planes.grid, planes.values
     windows = diffuse(grid, features, WINDOW_STEPS)
     relief = np.where(grid.shaped(grid.inside), 0.0, np.inf)

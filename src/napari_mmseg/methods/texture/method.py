@@ -1,4 +1,4 @@
-"""The descent on cells, at the size of window that tells the textures apart best."""
+"""The preset texture. It runs the descent on cells at several window sizes, and keeps the most distinct classes."""
 
 import math
 from dataclasses import dataclass, replace
@@ -27,14 +27,14 @@ from napari_mmseg.methods.texture.criterion import Separation, SeparationCriteri
 
 _STRENGTH = 20.0
 _SETTLING_SWEEPS = 2
-_LENIENCE = 8.0  # on the scale of ⟨u⟩, since a pattern has steps of its own from cell to cell
-_EVENNESS = 1.0  # Under so strong a π, the bare update gives most of ω to the classes with the fewest cells.
-_FLOOR = 1.0  # on a cell's variance. It keeps a very regular texture from losing its rim to its neighbours.
+_LENIENCE = 8.0  # widens the edge scale of ⟨u⟩, since features vary from cell to cell within one texture
+_EVENNESS = 1.0  # a prior count per site; without it, such strong smoothing gives most of ω to the smallest classes
+_FLOOR = 1.0  # the least variance of a class, so that a very regular texture does not lose its rim to its neighbours
 _PITCHES, _USUAL_PITCH = (1, 2, 4, 8, 16, 32), 4
-_CLEAR_CUT = 0.45  # a margin
+_CLEAR_CUT = 0.45  # the `Separation.margin` above which a result is clear-cut
 _FEW_PIECES = 2  # per class
 _FEWEST_CELLS = 32  # along a side
-_SPARE_CLASSES = 12  # that the descent starts with, above a given count
+_SPARE_CLASSES = 12  # how many more classes than a given count the descent starts with
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +47,7 @@ class Attempt:
 
     @property
     def found(self) -> Level[Separation]:
+        """The level with the most classes that the criterion accepts, or else the last level."""
         return next((level for level in self.levels if level.assessment.is_convincing), self.levels[-1])
 
     @property
@@ -55,13 +56,16 @@ class Attempt:
 
     @property
     def is_scattered(self) -> bool:
-        """Its classes lie in many pieces, which may be the elements of a coarser pattern."""
+        """Whether the classes lie in many pieces, which may be the elements of a coarser pattern."""
         pieces = skimage.measure.label(self.fit.grid.shaped(self.found.labels), connectivity=1)
         n_frames = math.prod(size for axis, size in enumerate(pieces.shape) if axis not in self.fit.grid.axes)
         return bool(pieces.max() > _FEW_PIECES * len(self.found) * n_frames)
 
     def beats(self, other: "Attempt") -> bool:
-        """By more classes that are further apart. Only a clear-cut result overturns a finding of one texture."""
+        """Compare two attempts by their count of classes times their margin.
+
+        If the other attempt found a single texture, only a clear-cut result beats it.
+        """
         if len(other.found) == 1:
             return self.is_clear_cut
         return len(self.found) * self.found.assessment.margin > len(other.found) * other.found.assessment.margin
@@ -71,7 +75,9 @@ class Textures(MixtureMethod):
     objective_name = "separation"
 
     def search(self, raster: Raster, settings: Settings, log: Log) -> Stage[tuple[Fit, Hierarchy]]:
-        """Wider windows are tried until the classes are clear-cut and whole, then a narrower one if there is one."""
+        """Try wider windows until the classes are clear-cut and not scattered. If one texture is found, try a narrower
+        one.
+        """
         assert isinstance(raster, Image)
         exposure, (first, *others) = Exposure.of_image(raster, keeps_hues=False), _pitches(raster, settings)
         best = last = yield from self._attempt(Cells(raster, first), exposure, settings, log)
@@ -116,7 +122,7 @@ class Textures(MixtureMethod):
 
 
 def _outer_cells(bank: Image) -> np.ndarray:
-    """True at the image's sides, where the filters see their own mirror image, and so a texture that is not there."""
+    """Mark the cells at the image's sides. The filters see a mirror image there, which looks like another texture."""
     outer = np.zeros(bank.shape, bool)
     for axis in bank.spatial_axes:
         np.moveaxis(outer, axis, 0)[[0, -1]] |= bank.shape[axis] > 4 * WINDOW
@@ -124,7 +130,7 @@ def _outer_cells(bank: Image) -> np.ndarray:
 
 
 def _pitches(image: Image, settings: Settings) -> list[int]:
-    """The sides of the cells to try, in order."""
+    """Return the cell sizes to try, in order."""
     if settings.texture_scale is not None:
         return [round(settings.texture_scale / WINDOW)]
     roomy = [pitch for pitch in _PITCHES if _cells_across(image, pitch) >= _FEWEST_CELLS]
@@ -133,6 +139,6 @@ def _pitches(image: Image, settings: Settings) -> list[int]:
 
 
 def _cells_across(image: Image, pitch: int) -> float:
-    """The side of a square with as many cells as a frame has."""
+    """Return the side of a square that has as many cells as one frame."""
     steps, n_frames = Cells(image, pitch).steps, 1 if image.time_axis is None else image.shape[image.time_axis]
     return np.sqrt(np.count_nonzero(image.inside) / n_frames / np.minimum(steps, image.shape).prod())

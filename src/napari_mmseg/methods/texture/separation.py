@@ -1,4 +1,4 @@
-"""Whether classes of cells are textures: each wider than the window, and each unlike the others over a window."""
+"""Measure how wide the classes of cells are, and how well they can be told apart over a window."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from napari_mmseg.core.sites.grid import Grid
 from napari_mmseg.features.texture_axes import WINDOW_CELLS, WINDOW_STEPS
 
 _CORE_POWER = 4  # a cell on a border then counts a sixteenth
-_PRIOR_WINDOWS = 3.0  # of the pooled covariance, in that of each pair
+_PRIOR_WINDOWS = 3.0  # the weight, in windows, of the pooled covariance in that of each pair
 _LEAST_VARIANCE = 0.3  # neighbouring windows differ with a variance of about 1
 _TINY = 1e-6
 
@@ -23,12 +23,15 @@ class Contrasts:
 
     @property
     def solidities(self) -> np.ndarray:
-        """Near 1 for wide regions, and low for a rim between two textures or for the elements of one."""
+        """The share of the window around a class's cells that lies in the same class.
+
+        It is near 1 for wide regions, and low for a rim between two textures or for the elements of one.
+        """
         return self.contacts.diagonal()
 
 
 def contrasts_of(grid: Grid, features: np.ndarray, labels: np.ndarray, count: int) -> Contrasts:
-    """Of flat labels from 1."""
+    """Measure `count` classes, given the flat label of each cell, from 1."""
     members = grid.planes(count)
     members[...] = np.arange(1, count + 1)[:, None] == labels
     around, sizes = diffuse(grid, members, WINDOW_STEPS), members.sum(axis=1, dtype=float)
@@ -38,7 +41,10 @@ def contrasts_of(grid: Grid, features: np.ndarray, labels: np.ndarray, count: in
 
 
 def _separations(grid: Grid, features: np.ndarray, cores: np.ndarray) -> np.ndarray:
-    """Fisher's distance for each pair. Cutting one texture in two gives about 3, whether it is even or drifts."""
+    """Return Fisher's distance for each pair of classes. The two halves of a single texture are about 3 apart.
+
+    `cores` weights each class's cells by how far they are from its borders.
+    """
     core, sizes = cores.sum(axis=0, keepdims=True), cores.sum(axis=1, dtype=float) + _TINY
     means = cores @ features.T / sizes[:, None]
     # Pooling residuals, and not features, keeps the borders out of the covariances.
