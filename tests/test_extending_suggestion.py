@@ -62,7 +62,8 @@ def test_it_segments(registered, tiled):
 
 def test_it_is_suggested_in_the_order_of_its_rank(registered):
     names = [result.settings.preset for result in suggest(disc((48, 48))[0])]
-    assert names.index("edges") < names.index("shades")
+    assert "edges" in names[1:3]  # only default and dark-objects rank lower
+    assert len(names) > 3
 
 
 def test_its_saved_model_applies_only_while_it_is_registered(registered, tmp_path):

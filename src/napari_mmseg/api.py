@@ -319,7 +319,7 @@ def _is_large(source: Source, settings: Settings, asked: bool) -> bool:
 
 
 def _needs_tiles(source: Source, settings: Settings, asked: bool, extra: int = 0) -> bool:
-    """Tell whether to work in tiles, and refuse if the preset cannot. `extra` is the bytes per pixel of the features."""
+    """Tell whether to work in tiles, and refuse if the preset cannot. `extra` is the features' bytes per pixel."""
     needed, limit = _memory(source, settings) + extra * math.prod(source.shape), memory_limit()
     if (asked or needed > limit) and not PRESETS[settings.preset].works_in_tiles:
         raise ValueError(

@@ -20,7 +20,7 @@ from napari_mmseg.methods.base import Stage
 _SAMPLE, _MAX_CHANNELS, _ROUNDS = 4096, 8, 8
 _LEAST_SPREAD = 0.02  # of the whole image's, so that a class without noise has a width
 _FAR_BETTER = 1.5  # the factor by which a new exposure must lower the squared error
-# These gains limit the offset. Below _EXPOSURES, an offset may keep the camera's black level where it was. Above _UNITS,
+# These gains limit the offset. Below _EXPOSURES, an offset may keep the camera's black level in place. Above _UNITS,
 # the values are in another unit, so any offset is allowed. In between there is none, since with one, dust on an empty
 # field could be matched to the classes.
 _EXPOSURES, _UNITS = 3, 15
@@ -124,7 +124,7 @@ def match_exposure(appearance: Appearance, image: Image) -> Reading:
 
 
 def stray_share(appearance: Appearance, image: Image) -> float:
-    """Return the share of pixels that are far from every class, relative to its spread and to the gaps between classes."""
+    """Return the share of pixels that are far from every class, given its spread and the gaps between classes."""
     values, means, spreads, _ = _compared(appearance, image)
     if len(means) < 2:
         return 0.0

@@ -80,7 +80,7 @@ def merge(state: State, labels: Iterable[int]) -> State:
     Returns
     -------
     State
-        The result with fewer classes. `split` undoes a merge of two.
+        The result with fewer classes.
 
     Raises
     ------

@@ -68,7 +68,7 @@ def final_classes(voting: Voting, model: Model, first_free_id: int) -> tuple[Map
 
 
 def gaussians_of(model: Model) -> tuple[Mixture, np.ndarray]:
-    """Return the mixture without the copies that regions make, and the (J,) index of each component's Gaussian in it."""
+    """Return the mixture without the regions' copies, and the (J,) index of each component's Gaussian in it."""
     mixture = model.mixture
     firsts = parents = np.arange(len(mixture))
     if model.feature_set().places is not None:

@@ -58,5 +58,5 @@ class FeatureSet(ABC):
         return {}
 
     def halo(self, couplings: tuple[float, ...], n_sites: np.ndarray) -> np.ndarray:
-        """Return the overlap in pixels that tiles need along each axis, to have true features `n_sites` beyond a tile."""
+        """Return the overlap in pixels that tiles need per axis, to have true features `n_sites` beyond a tile."""
         raise ValueError(f"The features {self.name} cannot be computed in tiles.")

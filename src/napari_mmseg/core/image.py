@@ -58,7 +58,7 @@ class Raster(ABC):
 
     @cached_property
     def positions(self) -> tuple[np.ndarray, ...]:
-        """Each pixel's coordinate in the whole image, from −1 to 1, per spatial axis. The arrays broadcast to `shape`."""
+        """Each pixel's coordinate in the whole image, from −1 to 1, per spatial axis. They broadcast to `shape`."""
         lines = np.ix_(*((np.arange(size) + 0.5) * 2 / size - 1 for size in self.shape))
         return tuple(lines[axis] for axis in self.spatial_axes)
 

@@ -104,7 +104,7 @@ def _wait_for_a_worker(client: Any) -> None:
 def _in_order(
     submit: Callable[[T], Any], items: Sequence[T], threads: Callable[[], int], result: Callable[[Any], R]
 ) -> Iterator[R]:
-    """Keep a few tasks per thread in flight, and yield their results in order. `threads` can change as a cluster grows."""
+    """Keep a few tasks per thread in flight, and yield their results in order. `threads` grows with a cluster."""
     waiting: deque[Any] = deque()
     try:
         for item in items:

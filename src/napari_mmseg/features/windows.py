@@ -47,7 +47,7 @@ class Windows(FeatureSet):
 
     def maps(self, image: Image, settings: Settings) -> dict[str, np.ndarray]:
         def axes(colours: np.ndarray) -> dict[str, np.ndarray]:
-            features = _View(colours, image).projected(np.arange(colours[0].size), self.projection)
+            features = _Window(colours, image).projected(np.arange(colours[0].size), self.projection)
             return leading_maps("window axis", features.reshape(-1, *colours.shape[1:]))
 
         return colour_maps(image, self.exposure, axes)
@@ -57,7 +57,7 @@ def _measure(
     image: Image, settings: Settings, exposure: Exposure, projection: Projection | None
 ) -> tuple[Projection, WindowFeatures]:
     superpixels, rng = Superpixels(image, exposure, settings), np.random.default_rng(settings.seed)
-    views = [_View(tiling.colours, image) for tiling in superpixels.tilings]
+    views = [_Window(tiling.colours, image) for tiling in superpixels.tilings]
     pixels = [np.flatnonzero(tiling.canvas.inside) for tiling in superpixels.tilings]
     share = min(1, _SAMPLE / sum(map(len, pixels)))
     drawn = [rng.choice(len(inside), max(1, round(share * len(inside))), replace=False) for inside in pixels]
@@ -68,7 +68,7 @@ def _measure(
     return projection, WindowFeatures(superpixels, frames, points.T.astype(np.float64))
 
 
-class _View:
+class _Window:
     """5 × 5 pixels of a picture or 3 × 3 × 3 voxels of a volume, mirrored at the border."""
 
     def __init__(self, colours: np.ndarray, image: Image) -> None:

@@ -176,7 +176,7 @@ class _CueRaster(Raster):
 
 
 def _prepared(raster: Raster, cue: Cue, settings: Settings, log: Log) -> Stage[Fit]:
-    """Measure the cue and set up a fit on a sample of it. The sample is the same whether or not the image is in memory."""
+    """Measure the cue and set up a fit on a sample of it. The sample is the same in memory and in tiles."""
     overview = yield from overview_of(raster, settings.threads)
     fill, content = find_fill(overview.image), overview.image.inside
     if fill is not None:

@@ -100,7 +100,7 @@ def _run_on_graph(
 
 
 def _mean_posterior_on_grid(field: GridField, parameters: Parameters) -> np.ndarray:
-    """Return the starting π, which the paper leaves open: the first posterior, averaged over 3 pixels along each axis."""
+    """Return the starting π, which the paper leaves open: the first posterior, averaged over 3 pixels per axis."""
     grid = field.grid
     posterior = field.posterior(parameters)
     for plane in posterior:

@@ -16,7 +16,7 @@ def lazy_map(
     dtype: Any,
     planes: int | None,
 ) -> Any:
-    """Return a dask array with one chunk per tile. With `planes`, `compute` returns that many maps along a first axis."""
+    """Return a dask array with one chunk per tile. With `planes`, `compute` returns that many maps, stacked."""
     import dask.array  # slow to import, and most runs never need it
 
     leading = () if planes is None else (planes,)

@@ -41,7 +41,7 @@ def find_borders(regions: np.ndarray, inside: np.ndarray | None = None) -> Borde
 
 
 def border_map(borders: Borders, strengths: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Draw each border's strength on the pixels at both of its sides, as float32. Where borders meet, the larger wins."""
+    """Draw each border's strength on the pixels at both of its sides, as float32. The strongest border wins."""
     drawn = np.zeros(shape, np.float32)
     for side in borders.pixels:
         np.maximum.at(drawn.ravel(), side, strengths[borders.owners].astype(np.float32))

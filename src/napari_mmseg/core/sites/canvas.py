@@ -152,7 +152,7 @@ def _vote(
     xs: np.ndarray,
     lifted: np.ndarray,
 ) -> None:
-    """Label each image pixel by a vote of the canvas pixels around it, weighted by nearness and by likeness in colour."""
+    """Label each image pixel by a vote of the canvas pixels around it, weighted by nearness and similar colour."""
     voters, votes = np.empty(8, labels.dtype), np.empty(8)
     for i, j, k in np.ndindex(lifted.shape):
         count = 0

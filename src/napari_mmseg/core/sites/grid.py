@@ -57,7 +57,7 @@ class Grid:
         return np.array([np.count_nonzero(link) for link in self.links], float)
 
     def with_links(self, links: np.ndarray, full_link: int = 1) -> "Grid":
-        """Return the same layout with other (directions, sites) uint8 links, whose weights run from 0 to `full_link`."""
+        """Return the same layout with other (directions, sites) uint8 links, which weigh from 0 to `full_link`."""
         grid = copy.copy(self)
         grid.links, grid.full_link = links, full_link
         return grid
@@ -130,7 +130,7 @@ class Grid:
         return np.subtract(planes[:, sites + self.strides[self.finest]], planes[:, sites], dtype=np.float64)
 
     def over_bands(self, work: Callable[[int, int], R]) -> list[R]:
-        """Call `work(start, stop)` for each band of sites, in parallel. Padding lets it overrun the last by one vector."""
+        """Call `work(start, stop)` for each band of sites, in parallel. It may overrun the last by one vector."""
         starts = range(self._start, self._stop, _BAND)
         return map_on_threads(lambda start: work(start, min(start + _BAND, self._stop)), starts, self.threads)
 

@@ -11,12 +11,12 @@ _FLATTEST = 1e-5  # a squared slope, about that of 8-bit rounding, which keeps t
 
 
 def _roughness(levels: np.ndarray, near: Neighbourhoods) -> list[np.ndarray]:
-    """Return the local mean of the log squared gradient. The logarithm keeps a few strong edges from dominating."""
+    """Return the local mean of the log squared gradient, which a few strong edges cannot dominate."""
     return [near.blur(np.log(_energy(near.slopes(near.blur(levels.mean(axis=0), GRAIN)))), SURROUNDINGS)]
 
 
 def _patterns(levels: np.ndarray, near: Neighbourhoods) -> list[np.ndarray]:
-    """Return the local strength of fine and of coarse detail, and the fine detail's orientation in the last two axes."""
+    """Return the local strength of fine and coarse detail, and the fine detail's direction in the last two axes."""
     brightness = levels.mean(axis=0)
     fine, coarse = (near.slopes(near.blur(brightness, sigma)) for sigma in (GRAIN, _COARSE))
     energies = [_energy(fine), _energy(coarse)]

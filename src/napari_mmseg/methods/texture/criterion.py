@@ -78,7 +78,7 @@ class SeparationCriterion:
 
 
 def drop_component(mixture: Mixture, separation: Separation) -> Mixture:
-    """Remove the pruned class. The class that takes over its cells gets the mean and covariance of the two together."""
+    """Remove the pruned class. The class that takes its cells gets the mean and covariance of both together."""
     (kept, gone), sizes = separation.next_pair, separation.contrasts.sizes
     means, covariances = mixture.means.copy(), mixture.covariances.copy()
     share, gap = sizes[gone] / max(sizes[kept] + sizes[gone], 1), means[gone] - means[kept]
@@ -88,7 +88,7 @@ def drop_component(mixture: Mixture, separation: Separation) -> Mixture:
 
 
 def calm_start(planes: Planes, count: int, floor: np.ndarray) -> Mixture:
-    """Start from Ward's clusters of the windows where the texture changes least, since those do not straddle a border."""
+    """Start from Ward's clusters of the windows where the texture changes least, which straddle no border."""
     grid, features = planes.grid, planes.values
     windows = diffuse(grid, features, WINDOW_STEPS)
     relief = np.where(grid.shaped(grid.inside), 0.0, np.inf)
