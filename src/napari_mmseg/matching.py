@@ -12,9 +12,8 @@ from napari_mmseg.core.sites.overview import overview_of
 from napari_mmseg.core.source import Source
 from napari_mmseg.core.state import State
 from napari_mmseg.corrections.flicker import estimate_flicker
-from napari_mmseg.features.filters import Filters
 from napari_mmseg.features.values import evens_frames
-from napari_mmseg.learning.taught import Taught
+from napari_mmseg.learning.pixel_classifier import PixelClassifier
 from napari_mmseg.methods.base import Stage
 
 _SAMPLE, _MAX_CHANNELS, _ROUNDS = 4096, 8, 8
@@ -64,7 +63,8 @@ def checked_state(state: State) -> State:
 
 def _require_fit(model: Model, exposed: Image, image: Image, most_strays: float) -> None:
     # Classes that strokes taught by shape and texture can be found where no value is like theirs.
-    if model.appearance is None or (isinstance(model.features, Taught) and isinstance(model.features.bank, Filters)):
+    is_by_texture = isinstance(model.features, PixelClassifier) and model.features.bank.describes_texture
+    if model.appearance is None or is_by_texture:
         return
     if (strays := stray_share(model.appearance, exposed)) > most_strays:
         low, high = np.percentile(image.channels[:, image.inside].astype(np.float64), (1, 99))

@@ -10,8 +10,8 @@ from napari_mmseg.core.regions import Region, shape_of
 from napari_mmseg.core.settings import MAX_CLASSES
 from napari_mmseg.core.state import State
 from napari_mmseg.kernels.blas import limit_blas_threads
-from napari_mmseg.learning.doubt import most_doubtful
 from napari_mmseg.learning.method import Learning, method_of
+from napari_mmseg.learning.uncertainty import most_uncertain_pixel
 from napari_mmseg.methods import method_for
 from napari_mmseg.methods.base import states_of
 
@@ -103,7 +103,7 @@ def next_stroke(state: State, within: Region | None = None) -> tuple[int, ...] |
     It is the middle of the patch that holds most doubt. `within` is a region of the labels, as a tuple of slices.
     """
     _require_memory(state, "Pointing to a stroke")
-    return most_doubtful(state, _region(state, within) or tuple(slice(0, size) for size in state.image.shape))
+    return most_uncertain_pixel(state, _region(state, within) or tuple(slice(0, size) for size in state.image.shape))
 
 
 def _region(state: State, given: Region | None) -> Region | None:

@@ -16,7 +16,7 @@ from napari_mmseg.batch.ledger import Record, picture_path
 from napari_mmseg.batch.review import ranked
 from napari_mmseg.batch.selection import Channels, Objects
 from napari_mmseg.core.model import Model
-from napari_mmseg.learning.taught import Taught
+from napari_mmseg.learning.pixel_classifier import PixelClassifier
 
 _MOST_PICTURES = 300
 _BINS_PER_OCTAVE = 6
@@ -141,7 +141,7 @@ def _methods(job: Job, records: list[Record], version: str) -> str:
     if model is None:
         lines.append(f"Classes were found in each image separately{_on(job.channels)}.")
     else:
-        taught = ", corrected by a classifier trained on brush strokes," * isinstance(model.features, Taught)
+        taught = ", corrected by a classifier trained on brush strokes," * isinstance(model.features, PixelClassifier)
         classes = f"{len(model.names)} classes ({', '.join(model.names)})"
         lines.append(f"One model of {classes}{taught} was applied to every image{_on(job.channels)}.")
     if rescaled := sum(record.review.get("gain", 1) != 1 for record in records):

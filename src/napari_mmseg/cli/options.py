@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 import typer
 
 from napari_mmseg.core.presets import PRESETS
-from napari_mmseg.core.settings import Settings
+from napari_mmseg.core.settings import Settings, setting_field
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -38,7 +38,7 @@ def settings_of(options: dict[str, Any]) -> Settings:
 
 
 def _annotation(name: str) -> Any:
-    field = Settings.model_fields[name]
+    field = setting_field(name)
     default = {True: "on", False: "off"}[field.default] if isinstance(field.default, bool) else field.default
     choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
     text = f"One of {', '.join(choices)}. {field.description}" if choices else field.description

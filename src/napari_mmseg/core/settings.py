@@ -1,13 +1,18 @@
 """One model of the parameters, for Python, the command line and the window alike."""
 
+from copy import copy
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic.fields import FieldInfo
+from pydantic_core import PydanticCustomError
 
 from napari_mmseg.core.presets import PRESETS
 
 MAX_CLASSES = 255  # labels are one byte
 MAX_TEXTURE_SCALE = 256
+# Each feature bank's name leads to its description. `features/registry.py` fills this in, as `core` may not import it.
+BANK_DESCRIPTIONS: dict[str, str] = {}
 
 
 class Settings(BaseModel):
@@ -37,12 +42,11 @@ class Settings(BaseModel):
         title="Classes",
         description="How many kinds of material or tissue there are. Leave it unset to have the count found.",
     )
-    features: Literal["auto", "values", "filters", "deep"] = Field(
+    features: str = Field(
         default="auto",
         title="Features",
-        description="What strokes learn from. values is brightness and colour, and filters adds edges, shapes and "
-        "texture. auto takes filters once a stroke corrects the result. deep adds a pretrained network, which is "
-        "slower and is downloaded once (88 MB).",
+        description="What strokes learn from. auto starts with values, and takes filters once a stroke corrects the "
+        "result.",
     )
     max_classes: int = Field(
         default=12,
@@ -129,6 +133,15 @@ class Settings(BaseModel):
             return preset.defaults | values
         return values
 
+    @field_validator("features", mode="before")
+    @classmethod
+    def _check_features(cls, name: Any) -> str:
+        *others, last = choices = _feature_choices()
+        if name not in choices:
+            message = f"Input should be {', '.join(map(repr, others))} or {last!r}"
+            raise PydanticCustomError("unknown_features", "{message}", {"message": message})
+        return name
+
     @property
     def effective_smoothness(self) -> float:
         return self.smoothness * self.use_local_weights
@@ -141,6 +154,21 @@ class Settings(BaseModel):
         """The values that differ from the preset's own."""
         plain = Settings(preset=self.preset)
         return {name: value for name, value in self if value != getattr(plain, name)}
+
+
+def setting_field(name: str) -> FieldInfo:
+    """Return a setting's field for a form or a command-line option. That of `features` lists the registered banks."""
+    field = Settings.model_fields[name]
+    if name == "features":
+        field = copy(field)
+        field.annotation = Literal[*_feature_choices()]  # type: ignore[assignment]
+        sentences = [f"{bank} {description}." for bank, description in BANK_DESCRIPTIONS.items()]
+        field.description = " ".join([str(field.description), *sentences])
+    return field
+
+
+def _feature_choices() -> tuple[str, ...]:
+    return "auto", *BANK_DESCRIPTIONS
 
 
 def _first_problem(error: ValidationError) -> str:

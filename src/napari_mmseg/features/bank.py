@@ -1,60 +1,97 @@
-"""Many features per pixel, one byte each, for strokes to learn from. C channels, A colour axes, B features."""
+"""The base class of the feature banks that strokes learn from. A bank gives many features per pixel, one byte each.
+
+In shapes, C counts the channels, A the colour axes and B the features. The colour axes are the brightness, and then the
+principal components of what the brightness leaves unexplained.
+"""
 
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, ClassVar, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
 
 from napari_mmseg.core.feature_set import FeatureSet
-from napari_mmseg.core.image import Image, at, sample_sites
+from napari_mmseg.core.image import Image, at, check_image, sample_sites
 from napari_mmseg.core.limits import format_size, memory_limit
 from napari_mmseg.core.moments import deviations
 from napari_mmseg.core.projection import Projection, oriented, project_points
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.kernels.separable import TRUNCATE, gaussian
 
-SCALES = (0.7, 1.5, 3.0, 6.0, 12.0)  # σ in pixels of the finest axis
-MAIN_AXES = 3  # the further colour axes are seen at the two finest scales
-_MOST_AXES = 24
-_NULL = 1e-8  # a direction with less than this variance, in standardised channels, is rounding error
-_FAR = 1e4  # standard deviations at which a channel is clipped
-_FILL = 2.0  # σ of the blur that carries values across the border of the mask
-_SITES = 1 << 14
-_CODES_PER_UNIT = 36  # so a byte spans ±17 standard deviations, in steps that grow from 1/36 of one
-_WORKING_BYTES = 72  # per pixel of a picture, while the features are computed; a volume needs twice as many
-_PIECE = 1 << 18
+# The banks blur by these σ, in pixels of the finest axis.
+SCALES = (0.7, 1.5, 3.0, 6.0, 12.0)
+# A feature's median is quantised to this byte. It is a float, so that subtracting it from bytes cannot wrap around.
+CENTRE_BYTE = 128.0
+# Near the median, a standard deviation spans this many quantisation steps. A byte then covers ±17 standard deviations.
+_STEPS_PER_DEVIATION = 36
+# An image with more channels than this is reduced to this many colour axes, to bound the number of features.
+_MAX_COLOUR_AXES = 24
+# A direction with less than this variance, in standardised channels, is rounding error and gives no colour axis.
+_MIN_VARIANCE = 1e-8
+# A colour axis is clipped at this many standard deviations, so that a wild value cannot overflow the filters.
+_CLIP_DEVIATIONS = 1e4
+# Pixels outside the mask are filled from those inside by a blur of this σ, so that the mask's border is not an edge.
+_FILL_SIGMA = 2.0
+# The colour axes and the quantisation are fitted on this many pixels.
+_FITTED_PIXELS = 1 << 14
+# Computing the features of a 2-D image takes this many bytes per pixel, beside the result. A volume takes twice that.
+_WORKING_BYTES = 72
+# The channels are projected this many values at a time, so that no floating-point copy of them all is needed.
+_CHUNK_VALUES = 1 << 18
 
 
 class Feature(NamedTuple):
+    """One feature of every pixel, before it is quantised."""
+
     name: str
-    values: np.ndarray  # image-shaped float32
-    scale: float  # σ of its widest blur, in pixels
-    emphasis: float  # how readily a linear model should lean on it
-    is_level: bool = False  # a colour axis itself, blurred
+    values: np.ndarray  # The array is float32, and has the image's shape.
+    scale: float  # This is the σ, in pixels, of the widest blur that went into the feature.
+    emphasis: float = 1.0  # Logistic regression leans more readily on a feature of higher emphasis.
+    # True marks a colour axis that is only blurred. Threshold splits and the check for accidental paint use these. A
+    # bank that has any must have one for every colour axis at each of the first two `SCALES`.
+    is_intensity: bool = False
 
 
-class Codes(NamedTuple):
-    values: np.ndarray  # (B, *shape) uint8
-    scales: np.ndarray  # (B,) like the rest, as in `Feature`
+class QuantisedFeatures(NamedTuple):
+    """All B features of an image as bytes, with the `scale`, `emphasis` and `is_intensity` of each `Feature`."""
+
+    values: np.ndarray  # The array is uint8, and has the shape (B, *image shape).
+    scales: np.ndarray
     emphases: np.ndarray
-    is_level: np.ndarray
+    is_intensity: np.ndarray
 
     @property
-    def levels(self) -> np.ndarray:
-        """The indices of the colour axes under the two lightest blurs."""
-        return np.flatnonzero(self.is_level & np.isin(self.scales, SCALES[:2]))
+    def flattened(self) -> np.ndarray:
+        """The values in the shape (B, pixels)."""
+        return self.values.reshape(len(self.values), -1)
+
+    @property
+    def intensity_indices(self) -> np.ndarray:
+        """The indices of the features that are colour axes under one of the two lightest blurs."""
+        return np.flatnonzero(self.is_intensity & np.isin(self.scales, SCALES[:2]))
 
 
 @dataclass(frozen=True, eq=False)
 class Bank(FeatureSet):
-    """A feature's code is 128 + 36 arsinh((value − centre)/spread), so a model keeps its intensity scale."""
+    """A set of features for strokes to learn from.
 
-    colours: Annotated[np.ndarray, "A C"]  # brightness, then the principal axes of what that leaves
-    offset: Annotated[np.ndarray, "C"]
-    n_axes: Annotated[int, Field(ge=2, le=3)]  # a bank of 2 takes a volume slice by slice
+    A subclass gives `name`, `description`, `reach` and `features`, and is registered in `features/registry.py`.
+
+    A feature is quantised to 128 + 36 arsinh((value − centre)/spread). The centres and spreads are measured on the
+    first image and saved with the model, so that one value gives one byte in every image.
+    """
+
+    # The help of the setting `features` shows this text after the bank's name, as in "filters adds edges".
+    description: ClassVar[str]
+    # A bank that describes texture has its probabilities pooled over its reach, and its models accept images whose
+    # intensities are unlike those of the first.
+    describes_texture: ClassVar[bool] = True
+
+    colours: Annotated[np.ndarray, "A C"]  # Each row projects the channels on one colour axis.
+    offset: Annotated[np.ndarray, "C"]  # This is subtracted from the channels before they are projected.
+    n_axes: Annotated[int, Field(ge=2, le=3)]  # A bank that was fitted in 2-D filters a volume slice by slice.
     centres: Annotated[np.ndarray, "B"]
     spreads: Annotated[np.ndarray, "B"]
 
@@ -62,150 +99,183 @@ class Bank(FeatureSet):
         if not len(self.colours) or (self.spreads <= 0).any():
             raise ValueError("its features are not valid")
 
-    @classmethod
-    def fit(cls, image: Image, settings: Settings) -> tuple[Self, Codes]:
-        """The bank, and its features of this image."""
-        sites = sample_sites(image.inside, settings.seed, _SITES)
-        colours, offset = _colour_axes(at(image.channels, sites).astype(np.float64))
-        n_axes, statistics = max(len(image.spatial_axes), 2), []
-        bank = cls(colours, offset, n_axes, np.zeros(0), np.zeros(0))
-
-        def scaled(features: Iterator[Feature]) -> Iterator[tuple[Feature, float, float]]:
-            for feature in features:
-                statistics.append((float(np.median(sample := feature.values[sites])), _spread(sample)))
-                yield feature, *statistics[-1]
-
-        needed, limit = image.inside.size * bank.pixel_bytes, memory_limit()
-        if needed > limit:
-            raise ValueError(
-                f"Strokes on this image need about {format_size(needed)} of memory, and the limit is "
-                f"{format_size(limit)}. Paint on a crop, and apply its model."
-            )
-        bank, features = bank.fitted_features(image, settings)
-        codes = _encoded(scaled(features), bank.n_features, image.shape)
-        centres, spreads = np.transpose(statistics)
-        return replace(bank, centres=centres, spreads=spreads), codes
-
-    def transform(self, image: Image, settings: Settings) -> Codes:
-        scaled = zip(self.features(image, settings), self.centres.tolist(), self.spreads.tolist(), strict=True)
-        return _encoded(scaled, self.n_features, image.shape)
-
     @property
     @abstractmethod
-    def n_features(self) -> int: ...
+    def reach(self) -> float:
+        """How far the features look, as the σ in pixels of a Gaussian blur that looks as far. Tiles overlap by it."""
+
+    @abstractmethod
+    def features(self, image: Image, settings: Settings) -> Iterator[Feature]:
+        """Yield the features one at a time, so that only their quantised values are all in memory at once."""
+
+    @classmethod
+    def setting_name(cls) -> str:
+        """Return the value of the setting `features` that selects this bank. Saved models use `name`."""
+        return cls.name
+
+    @classmethod
+    def check_available(cls) -> None:
+        """Raise a `ValueError` if the bank needs something that is not installed."""
+
+    @classmethod
+    def fit(cls, image: Image, settings: Settings) -> tuple[Self, QuantisedFeatures]:
+        """Fit the colour axes and the quantisation to an image, and return the bank with that image's features."""
+        sites = sample_sites(image.inside, settings.seed, _FITTED_PIXELS)
+        colours, offset = _colour_axes(at(image.channels, sites).astype(np.float64))
+        bank = cls(colours, offset, max(len(image.spatial_axes), 2), centres=np.zeros(0), spreads=np.zeros(0))
+        _require_memory(image.inside.size * bank.pixel_bytes)
+        bank, features = bank.fit_features(image, settings)
+        centres, spreads = [], []
+
+        def measured() -> Iterator[tuple[Feature, float, float]]:
+            for feature in features:
+                sample = feature.values[sites]
+                centres.append(float(np.median(sample)))
+                spreads.append(_robust_deviation(sample))
+                yield feature, centres[-1], spreads[-1]
+
+        quantised = _quantise(measured(), bank.n_features, image.shape)
+        return replace(bank, centres=np.array(centres), spreads=np.array(spreads)), quantised
+
+    def fit_features(self, image: Image, settings: Settings) -> tuple[Self, Iterator[Feature]]:
+        """Return the bank and the features of its first image. A bank with parameters of its own fits them here."""
+        return self, self.features(image, settings)
+
+    def transform(self, image: Image, settings: Settings) -> QuantisedFeatures:
+        features = zip(self.features(image, settings), self.centres.tolist(), self.spreads.tolist(), strict=True)
+        return _quantise(features, self.n_features, image.shape)
+
+    @property
+    def n_features(self) -> int:
+        """The number of features, counted on a tiny blank image. A bank that is slow to run states it instead."""
+        blank = np.zeros((len(self.offset), *(8,) * self.n_axes), np.float32)
+        return sum(1 for _ in self.features(check_image(blank, channel_axis=0), Settings()))
 
     @property
     def pixel_bytes(self) -> int:
         return self.n_features + _WORKING_BYTES * (self.n_axes - 1)
 
-    @property
-    @abstractmethod
-    def widest(self) -> float:
-        """σ of the widest blur, or one with the same reach."""
-
-    @abstractmethod
-    def features(self, image: Image, settings: Settings) -> Iterator[Feature]:
-        """One at a time, so that only their codes are all in memory."""
-
-    def fitted_features(self, image: Image, settings: Settings) -> tuple[Self, Iterator[Feature]]:
-        """For a bank that has more to measure on its first image."""
-        return self, self.features(image, settings)
-
     def halo(self, couplings: tuple[float, ...], n_sites: np.ndarray) -> np.ndarray:
-        widths = self.widths(couplings)
-        return n_sites + np.ceil(TRUNCATE * (self.widest + _FILL) * widths).astype(int) + 2 * (widths > 0)
+        factors = self.axis_factors(couplings)
+        for_blurs = np.ceil(TRUNCATE * (self.reach + _FILL_SIGMA) * factors).astype(int)
+        for_derivatives = np.where(factors > 0, 2, 0)
+        return n_sites + for_blurs + for_derivatives
 
-    def widths(self, couplings: tuple[float, ...]) -> np.ndarray:
-        """Per axis, the pixels that span one of the finest axis; 0 along the axes that the filters do not cross."""
-        widths = np.array(couplings)
-        widths[np.argsort(widths, kind="stable")[: -self.n_axes]] = 0
-        return widths
+    def axis_factors(self, couplings: tuple[float, ...]) -> np.ndarray:
+        """Return, per axis, the factor that converts a length in pixels of the finest axis to pixels of that axis.
 
-    def colour_planes(self, image: Image, count: int = _MOST_AXES) -> Iterator[np.ndarray]:
-        """Image-shaped float32, for the first `count` colour axes. What lies outside the mask has no effect."""
-        sigmas = _FILL * self.widths(image.couplings)
-        support = None if image.inside.all() else gaussian(image.inside.astype(np.float32), sigmas) + np.float32(1e-4)
+        The factor is 0 along the axes that the filters must not cross: time, and a volume's slices for a 2-D bank.
+        """
+        factors = np.array(couplings)
+        coarsest_first = np.argsort(factors, kind="stable")
+        factors[coarsest_first[: -self.n_axes]] = 0
+        return factors
+
+    def colour_planes(self, image: Image, count: int = _MAX_COLOUR_AXES) -> Iterator[np.ndarray]:
+        """Yield the image on each of the first `count` colour axes, as float32, beginning with the brightness.
+
+        Pixels outside the mask are filled from those inside, so that their own values have no effect.
+        """
+        sigmas = _FILL_SIGMA * self.axis_factors(image.couplings)
+        coverage = None
+        if not image.inside.all():
+            coverage = gaussian(image.inside.astype(np.float32), sigmas) + np.float32(1e-4)
         channels = image.channels.reshape(image.n_channels, -1)
         for axis in self.colours[:count]:
-            plane, step = np.empty(image.inside.size, np.float32), max(_PIECE // image.n_channels, 1)
-            for start in range(0, len(plane), step):
-                with np.errstate(invalid="ignore", over="ignore"):  # of the values that are left out
-                    values = project_points(channels[:, start : start + step], Projection(self.offset, axis[None]))
-                plane[start : start + step] = np.clip(values[0], -_FAR, _FAR)
-            plane = np.where(image.inside, plane.reshape(image.shape), np.float32(0))
-            yield plane if support is None else np.where(image.inside, plane, gaussian(plane, sigmas) / support)
-
-
-@dataclass(frozen=True, eq=False)
-class Intensities(Bank):
-    """The channels alone, under blurs that only take out noise."""
-
-    name = "intensities"
-
-    @property
-    def n_features(self) -> int:
-        return 3 * len(self.colours)
-
-    @property
-    def widest(self) -> float:
-        return SCALES[1]
-
-    def features(self, image: Image, settings: Settings) -> Iterator[Feature]:
-        widths = self.widths(image.couplings)
-        for number, plane in enumerate(self.colour_planes(image)):
-            for sigma in 0, *SCALES[:2]:
-                yield Feature(f"{axis_name(number)} {sigma:g}", gaussian(plane, sigma * widths), sigma, 4.0, True)
+            plane = _project(channels, Projection(self.offset, axis[None])).reshape(image.shape)
+            plane = np.where(image.inside, plane, np.float32(0))
+            yield plane if coverage is None else np.where(image.inside, plane, gaussian(plane, sigmas) / coverage)
 
 
 def axis_name(number: int) -> str:
+    """Return the name of a colour axis, for the names of its features."""
     return f"colour {number}" if number else "brightness"
 
 
-def decoded(codes: np.ndarray) -> np.ndarray:
-    """The features, in standard deviations from their centres."""
-    return np.sinh((codes - 128.0) / _CODES_PER_UNIT)
+def dequantise(quantised: np.ndarray) -> np.ndarray:
+    """Convert quantised features to their distances from the centre, in standard deviations."""
+    return np.sinh((quantised - CENTRE_BYTE) / _STEPS_PER_DEVIATION)
 
 
-def _encoded(scaled: Iterator[tuple[Feature, float, float]], count: int, shape: tuple[int, ...]) -> Codes:
-    codes, notes = np.empty((count, *shape), np.uint8), list[Any]()
-    for plane, (feature, centre, spread) in zip(codes, scaled, strict=True):
+def _quantise(
+    features: Iterator[tuple[Feature, float, float]], count: int, shape: tuple[int, ...]
+) -> QuantisedFeatures:
+    """Quantise `count` features, each of which comes with its centre and its spread."""
+    planes = np.empty((count, *shape), np.uint8)
+    scales, emphases, is_intensity = np.empty(count), np.empty(count), np.empty(count, bool)
+    for index, (feature, centre, spread) in zip(range(count), features, strict=True):
         values = feature.values - np.float32(centre)
         values /= np.float32(spread)
         np.arcsinh(values, out=values)
-        values *= _CODES_PER_UNIT
-        values += 128.5
-        np.copyto(plane, np.clip(values, 0, 255, out=values), casting="unsafe")
-        notes.append((feature.scale, feature.emphasis, feature.is_level))
-    return Codes(codes, *map(np.array, zip(*notes, strict=True)))
+        values *= _STEPS_PER_DEVIATION
+        values += CENTRE_BYTE + 0.5  # The half makes the cast below round to the nearest byte.
+        np.copyto(planes[index], np.clip(values, 0, 255, out=values), casting="unsafe")
+        scales[index], emphases[index], is_intensity[index] = feature.scale, feature.emphasis, feature.is_intensity
+    return QuantisedFeatures(planes, scales, emphases, is_intensity)
 
 
-def _spread(sample: np.ndarray) -> float:
-    """A standard deviation that a few wild values do not sway."""
-    return max(float(_tamed(sample).std()), 1e-5)
+def _require_memory(needed: int) -> None:
+    limit = memory_limit()
+    if needed > limit:
+        raise ValueError(
+            f"Strokes on this image need about {format_size(needed)} of memory, and the limit is "
+            f"{format_size(limit)}. Paint on a crop, and apply its model."
+        )
 
 
-def _tamed(values: np.ndarray) -> np.ndarray:
-    """With each row clipped to its middle 99.8%, unless nothing would be left of it."""
+def _project(channels: np.ndarray, projection: Projection) -> np.ndarray:
+    """Project (C, pixels) channels on one colour axis, and return the clipped float32 values."""
+    plane = np.empty(channels.shape[1], np.float32)
+    step = max(_CHUNK_VALUES // len(channels), 1)
+    for start in range(0, len(plane), step):
+        with np.errstate(invalid="ignore", over="ignore"):  # Pixels outside the mask may hold any value.
+            values = project_points(channels[:, start : start + step], projection)
+        plane[start : start + step] = np.clip(values[0], -_CLIP_DEVIATIONS, _CLIP_DEVIATIONS)
+    return plane
+
+
+def _robust_deviation(sample: np.ndarray) -> float:
+    """Return a standard deviation that is above 0, and that a few outliers cannot inflate."""
+    return max(float(_clip_outliers(sample).std()), 1e-5)
+
+
+def _clip_outliers(values: np.ndarray) -> np.ndarray:
+    """Clip each row to its middle 99.8%, unless that would make the row constant."""
     low, high = np.quantile(values, [0.001, 0.999], axis=-1, keepdims=True)
     return np.where(high > low, np.clip(values, low, high), values)
 
 
 def _colour_axes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(A, C) axes of unit variance for (C, N) values, and their (C,) origin."""
-    values = _tamed(values)
+    """Return (A, C) colour axes along which the (C, N) values have unit variance, and the (C,) mean of the values."""
+    values = _clip_outliers(values)
+    # The mean is taken relative to the first pixel, so that a constant channel is centred on exactly 0.
     offset = values[:, 0] + (values - values[:, :1]).mean(axis=1)
     centred = values - offset[:, None]
     spreads = deviations(centred, axis=1)
     if not spreads.any():
         return np.full((1, len(values)), 1 / len(values)), offset
-    scale = np.divide(1, spreads, out=np.zeros_like(spreads), where=spreads > 0)
-    # Where the channels cancel out, as shares of a whole do, the one that varies most stands for the brightness.
-    is_lit = centred.sum(axis=0).std() > 0.1 * spreads.max()
-    brightness = 1.0 * ((spreads > 0) if is_lit else np.arange(len(values)) == spreads.argmax())
-    brightness /= (brightness @ centred).std()
-    slopes = centred @ (brightness @ centred) / centred.shape[1]
-    rest = scale[:, None] * (np.eye(len(values)) - np.outer(slopes, brightness))
-    residuals = rest @ centred
-    variances, axes = np.linalg.eigh(residuals @ residuals.T / centred.shape[1])
-    kept = np.flatnonzero(variances > _NULL)[::-1][: _MOST_AXES - 1]
-    return np.vstack([brightness, oriented(axes.T[kept]) @ rest / np.sqrt(variances[kept, None])]), offset
+    brightness = _brightness_axis(centred, spreads)
+    return np.vstack([brightness, _residual_axes(centred, spreads, brightness)]), offset
+
+
+def _brightness_axis(centred: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+    """Return the axis that sums the channels, scaled to unit variance.
+
+    If that sum hardly varies, as when the channels are shares of a whole, the channel that varies most is used alone.
+    """
+    sum_varies = centred.sum(axis=0).std() > 0.1 * spreads.max()
+    is_summed = spreads > 0 if sum_varies else np.arange(len(centred)) == spreads.argmax()
+    axis = is_summed.astype(float)
+    return axis / (axis @ centred).std()
+
+
+def _residual_axes(centred: np.ndarray, spreads: np.ndarray, brightness: np.ndarray) -> np.ndarray:
+    """Return the whitened principal axes of the standardised channels, once the brightness is regressed out of them."""
+    n_channels, n_pixels = centred.shape
+    standardise = np.divide(1, spreads, out=np.zeros_like(spreads), where=spreads > 0)
+    slopes = centred @ (brightness @ centred) / n_pixels
+    to_residuals = standardise[:, None] * (np.eye(n_channels) - np.outer(slopes, brightness))
+    residuals = to_residuals @ centred
+    variances, axes = np.linalg.eigh(residuals @ residuals.T / n_pixels)
+    kept = np.flatnonzero(variances > _MIN_VARIANCE)[::-1][: _MAX_COLOUR_AXES - 1]
+    return oriented(axes.T[kept]) @ to_residuals / np.sqrt(variances[kept, None])

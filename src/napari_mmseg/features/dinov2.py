@@ -1,4 +1,4 @@
-"""The pretrained network: DINOv2 with registers, in its small size. torch is imported only when it is asked for."""
+"""Load the small DINOv2 with registers. torch is an optional extra, so it is imported only on first use."""
 
 import os
 from collections.abc import Callable
@@ -9,16 +9,20 @@ import numpy as np
 
 MODEL = "facebook/dinov2-with-registers-small"
 WEIGHTS_VARIABLE = "MMSEG_DEEP_WEIGHTS"
-PATCH = 14  # pixels per token, along each side
-WIDTH = 384  # values per token
+PATCH = 14  # A token covers this many pixels along each side.
+WIDTH = 384  # A token has this many values.
 _FILES = ["config.json", "model.safetensors"]
-_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of the pictures that it was trained on
+# The network was trained on pictures that were standardised by these values for red, green and blue.
+_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 Network = Callable[[np.ndarray, int], np.ndarray]
 
 
 def network() -> Network:
-    """From a (3, Y, X) picture between 0 and 1, and a zoom, to its (rows, columns, WIDTH) tokens."""
+    """Return a function that enlarges a (3, Y, X) picture by a zoom, and gives its (rows, columns, WIDTH) tokens.
+
+    The picture's values should be between 0 and 1.
+    """
     return _load(os.environ.get(WEIGHTS_VARIABLE))
 
 
@@ -39,10 +43,10 @@ def _load(folder: str | None) -> Network:
         model, report = Dinov2WithRegistersModel.from_pretrained(
             folder, use_safetensors=True, local_files_only=True, output_loading_info=True
         )
-        is_sound = not report["missing_keys"] and model.config.hidden_size == WIDTH
+        is_valid = not report["missing_keys"] and model.config.hidden_size == WIDTH
     except (OSError, ValueError, RuntimeError, SafetensorError):
-        is_sound = False
-    if not is_sound:
+        is_valid = False
+    if not is_valid:
         raise ValueError(f"The weights in {folder} are damaged, or are not those of {MODEL}. Download them again.")
     device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
     model = model.to(device).eval()
@@ -59,7 +63,7 @@ def _load(folder: str | None) -> Network:
 
 
 def _download() -> str:
-    """The folder in the Hugging Face cache. Once it is there, the network is not asked again."""
+    """Return the weights' folder in the Hugging Face cache, and use the internet only if they are not there yet."""
     from huggingface_hub import snapshot_download, try_to_load_from_cache
 
     cached = try_to_load_from_cache(MODEL, _FILES[-1])
@@ -67,7 +71,7 @@ def _download() -> str:
         return str(Path(cached).parent)
     try:
         return snapshot_download(MODEL, allow_patterns=_FILES)
-    except Exception as error:  # the hub passes on those of its HTTP client, which differs between its releases
+    except Exception as error:  # The hub passes on the errors of its HTTP client, which differs between its releases.
         raise ValueError(
             f"The weights of {MODEL} could not be downloaded. Connect to the internet once, or put "
             f"{' and '.join(_FILES)} from huggingface.co in a folder and set {WEIGHTS_VARIABLE} to it."

@@ -13,13 +13,13 @@ from napari_mmseg.core.mixture import Mixture, Smoothing
 from napari_mmseg.core.model import ClassTag, Model
 from napari_mmseg.core.settings import MAX_CLASSES, Settings
 from napari_mmseg.features.bank import Bank
-from napari_mmseg.features.registry import FEATURE_SETS
+from napari_mmseg.features.registry import BANKS, FEATURE_SETS
 from napari_mmseg.files.atomic import atomic_path
 from napari_mmseg.files.model_version_1 import migrated
 from napari_mmseg.files.records import from_plain, to_plain
-from napari_mmseg.learning.classifier import Classifier
-from napari_mmseg.learning.peaks import Peak
-from napari_mmseg.learning.taught import Taught, Votes
+from napari_mmseg.learning.ensemble import Ensemble
+from napari_mmseg.learning.pixel_classifier import PixelClassifier, Votes
+from napari_mmseg.learning.threshold_splits import ThresholdSplit
 
 FORMAT, VERSION = "napari-mmseg model", 2
 _MAX_BYTES = 1 << 27
@@ -67,8 +67,9 @@ def _plain(model: Model) -> dict[str, Any]:
     stored = to_plain(model) | {"settings": model.settings.model_dump(exclude={"threads"})}
     if (features := model.features) is not None:
         stored["features"] = {"name": features.name} | stored["features"]
-    if isinstance(features, Taught):
-        stored["features"]["bank"]["name"], stored["features"]["start"] = features.bank.name, _plain(features.start)
+    if isinstance(features, PixelClassifier):
+        stored["features"]["bank"]["name"] = features.bank.name
+        stored["features"]["start"] = _plain(features.base_model)
     return stored
 
 
@@ -83,7 +84,6 @@ def _model(stored: dict[str, Any]) -> Model:
     _require((mixture.weights >= 0).all() and mixture.weights.any(), "its weights are not valid")
     _require((np.linalg.eigvalsh(mixture.covariances) > 0).all(), "a covariance is not positive")
     features = None if stored["features"] is None else _features(stored["features"], lengths)
-    _require(not isinstance(features, Bank), "it lacks its classifier")
     smoothing = from_plain(Smoothing, stored["smoothing"], lengths)
     appearance = from_plain(Appearance | None, stored.get("appearance"), {"C": n_channels})
     names = from_plain(tuple[str, ...], stored.get("channel_names", ()), {}, "channel name")
@@ -92,23 +92,29 @@ def _model(stored: dict[str, Any]) -> Model:
 
 
 def _features(stored: dict[str, Any], lengths: dict[str, int]) -> FeatureSet:
-    if stored["name"] == Taught.name:
-        return _taught(stored, lengths)
+    if stored["name"] == PixelClassifier.name:
+        return _pixel_classifier(stored, lengths)
     _require(stored["name"] in FEATURE_SETS, "its features are of an unknown kind")
     return from_plain(FEATURE_SETS[stored["name"]], stored, lengths)
 
 
-def _taught(stored: dict[str, Any], lengths: dict[str, int]) -> Taught:
-    """It holds a feature set and a model of its own."""
-    bank, start = _features(stored["bank"], lengths), _model(stored["start"])
-    _require(start.n_channels == lengths["C"] and lengths["F"] == 0, "its parts do not match")
-    if not isinstance(bank, Bank) or bank.n_features != lengths["B"]:
-        raise ValueError("its features do not match its channels")
-    classifier = from_plain(Classifier, {"forest_share": Classifier.forest_share} | stored["classifier"], lengths)
-    peaks = from_plain(tuple[Peak, ...], stored["peaks"], lengths | {"L": 2 * len(bank.colours)})
+def _pixel_classifier(stored: dict[str, Any], lengths: dict[str, int]) -> PixelClassifier:
+    """Read what strokes taught, which includes a feature bank and a whole base model."""
+    bank, base_model = _bank(stored["bank"], lengths), _model(stored["start"])
+    # The mixture of a learnt model has class weights but no Gaussians, so its count of features F is 0.
+    _require(base_model.n_channels == lengths["C"] and lengths["F"] == 0, "its parts do not match")
+    _require(bank.n_features == lengths["B"], "its features do not match its channels")
+    ensemble = from_plain(Ensemble, stored["classifier"], lengths)
+    splits = from_plain(tuple[ThresholdSplit, ...], stored["peaks"], lengths | {"L": 2 * len(bank.colours)})
     votes = from_plain(Votes, stored["votes"], lengths, "votes")
-    doublings = from_plain(int, stored.get("doublings", 0), {}, "smoothing")
-    return Taught(bank, classifier, start, peaks, votes, bool(stored["keeps_borders"]), doublings)
+    octaves = from_plain(int, stored.get("doublings", 0), {}, "smoothing")  # Older models have no pooling.
+    return PixelClassifier(bank, ensemble, base_model, splits, votes, bool(stored["keeps_borders"]), octaves)
+
+
+def _bank(stored: dict[str, Any], lengths: dict[str, int]) -> Bank:
+    banks = {bank.name: bank for bank in BANKS.values()}
+    _require(stored["name"] in banks, "its features are of an unknown kind")
+    return from_plain(banks[stored["name"]], stored, lengths)
 
 
 def _require(holds: Any, problem: str) -> None:

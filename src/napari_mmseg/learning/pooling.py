@@ -1,7 +1,8 @@
-"""Class probabilities, pooled over whole regions: diffusion whose neighbours lie ever further apart. K classes.
+"""Pool class probabilities over whole regions, by diffusion between pixels that lie 2, 4, 8, … pixels apart.
 
-It stops at an edge of the image, by ⟨u⟩, and where the probabilities differ much (Perona and Malik, 1990). So patches
-of weak evidence go with their region, and a thin line of strong evidence stays.
+Each doubling of that distance is an octave. The diffusion stops at the image's edges, by the weights ⟨u⟩, and where the
+probabilities differ strongly (Perona and Malik, 1990). A patch of weak evidence therefore takes the class of the region
+around it, while a thin line of strong evidence survives.
 """
 
 import numpy as np
@@ -11,41 +12,49 @@ from napari_mmseg.kernels.compiled import kernel
 from napari_mmseg.kernels.lanes import WIDTH, load, spread, store
 from napari_mmseg.mm.steps import scratch
 
-MOST_DOUBLINGS = 5
-_STEPS = 4  # at each distance
-_CONTRAST = 6.0  # the flow between two sites is a quarter once their squared difference is 1 over this
+# The octaves are limited, because each one doubles the margin that a tile needs.
+MAX_OCTAVES = 5
+# One step of diffusion between adjacent pixels of a 2-D image adds this variance along each axis.
+VARIANCE_PER_STEP = 0.4
+# Each octave takes this many steps of diffusion.
+_STEPS_PER_OCTAVE = 4
+# The flow between two pixels is divided by (1 + c d²)², where c is this and d is the distance of their probabilities.
+_CONTRAST = 6.0
 
 
-def pooled_variance(doublings: int) -> float:
-    """Of the blur where nothing stops it, in pixels of the finest axis."""
-    return sum(0.4 * _STEPS * 4**count for count in range(1, doublings + 1))
+def pooled_variance(octaves: int) -> float:
+    """Return the variance of the pooling where nothing stops it, in squared pixels of the finest axis."""
+    return sum(VARIANCE_PER_STEP * _STEPS_PER_OCTAVE * 4**octave for octave in range(1, octaves + 1))
 
 
-def pool(grid: Grid, planes: np.ndarray, doublings: int, widths: np.ndarray) -> None:
-    """In place, on (K, sites) flat planes. Neighbours are 2, 4, … 2 ** `doublings` pixels apart.
+def pool(grid: Grid, planes: np.ndarray, octaves: int, axis_factors: np.ndarray) -> None:
+    """Pool (K, sites) flat planes in place, between pixels that are up to 2 ** `octaves` apart.
 
-    `widths` has, per axis of the image, the pixels that span one of the finest axis, or 0 to pool nothing along it.
+    `axis_factors` comes from `Bank.axis_factors`. Nothing is pooled along an axis whose factor is 0.
     """
-    if not doublings or not grid.axes:
+    if not octaves or not grid.axes:
         return
-    # The grid's own padding covers only the next neighbour.
-    widths = widths[list(grid.axes)]
-    margin = int((reaches(2**doublings, widths) * grid.strides).max())
+    axis_factors = axis_factors[list(grid.axes)]
+    # The grid's own padding covers only adjacent pixels, so the planes are copied to buffers with a wider margin.
+    margin = int((reaches(2**octaves, axis_factors) * grid.strides).max())
     source, target = (grid.planes(len(planes), margin=margin) for _ in range(2))
-    links, spans = np.pad(grid.links, ((0, 0), (margin, margin))), np.ones(len(grid.axes), int)
     _copy(grid, planes, source[:, margin:])
+    links = np.pad(grid.links, ((0, 0), (margin, margin)))
+    link_lengths = np.ones(len(grid.axes), int)
 
     def step(strides: np.ndarray, rates: np.ndarray, source: np.ndarray, target: np.ndarray) -> None:
         grid.over_bands(lambda start, stop: _flow(source, links, strides, rates, target, start + margin, stop + margin))
 
-    for count in range(1, doublings + 1):
-        gaps = reaches(2**count, widths)
-        for link, stride, span, gap in zip(links, grid.strides, spans, gaps, strict=True):
-            _lengthen(link, stride, span, gap)
-        rates, spans = np.square(2**count * widths / gaps).clip(max=1), gaps
+    for octave in range(1, octaves + 1):
+        distances = reaches(2**octave, axis_factors)
+        for axis_links, stride, length, distance in zip(links, grid.strides, link_lengths, distances, strict=True):
+            _lengthen_links(axis_links, stride, length, distance)
+        link_lengths = distances
+        # Where a distance was rounded up to whole pixels, a lower rate keeps the physical spread the same on all axes.
+        rates = np.square(2**octave * axis_factors / distances).clip(max=1)
         rates = (rates / (1 + 2 * rates.sum()) / grid.full_link).astype(np.float32)
-        for _ in range(_STEPS):
-            step(gaps * grid.strides, rates, source, target)
+        for _ in range(_STEPS_PER_OCTAVE):
+            step(distances * grid.strides, rates, source, target)
             source, target = target, source
     _copy(grid, source[:, margin:], planes)
 
@@ -54,11 +63,13 @@ def _copy(grid: Grid, source: np.ndarray, target: np.ndarray) -> None:
     grid.over_bands(lambda start, stop: np.copyto(target[:, start:stop], source[:, start:stop]))
 
 
-def _lengthen(links: np.ndarray, stride: int, span: int, gap: int) -> None:
-    """In place, from `span` pixels to `gap`. A long link is as weak as the weakest on its way."""
-    while further := min(span, gap - span):
-        links[: -further * stride] = np.minimum(links[: -further * stride], links[further * stride :])
-        span += further
+def _lengthen_links(links: np.ndarray, stride: int, length: int, new_length: int) -> None:
+    """Make one axis's links span `new_length` pixels, in place. A long link is as weak as the weakest along it."""
+    while length < new_length:
+        extension = min(length, new_length - length)
+        shift = extension * stride
+        links[:-shift] = np.minimum(links[:-shift], links[shift:])
+        length += extension
 
 
 @kernel
@@ -71,18 +82,21 @@ def _flow(
     start: int,
     stop: int,
 ) -> None:
-    weights = scratch(2 * len(strides))
+    """Write one step of diffusion to `out`, for the sites start to stop. Neighbours lie `strides` sites apart."""
+    weights = scratch(2 * len(strides))  # Each axis has the weight of the neighbour ahead, and of the one behind.
     for at in range(start, stop, WIDTH):
         kept = spread(1)
         for d, stride in enumerate(strides):
-            ahead, behind = spread(0), spread(0)
+            squares_ahead, squares_behind = spread(0), spread(0)
             for k in range(len(planes)):
                 here = load(planes, (k, at))
-                forth, back = load(planes, (k, at + stride)) - here, load(planes, (k, at - stride)) - here
-                ahead, behind = ahead + forth * forth, behind + back * back
-            ahead, behind = 1 + _CONTRAST * ahead, 1 + _CONTRAST * behind
-            ahead = rates[d] * load(links, (d, at)) / (ahead * ahead)
-            behind = rates[d] * load(links, (d, at - stride)) / (behind * behind)
+                forth = load(planes, (k, at + stride)) - here
+                back = load(planes, (k, at - stride)) - here
+                squares_ahead = squares_ahead + forth * forth
+                squares_behind = squares_behind + back * back
+            damping_ahead, damping_behind = 1 + _CONTRAST * squares_ahead, 1 + _CONTRAST * squares_behind
+            ahead = rates[d] * load(links, (d, at)) / (damping_ahead * damping_ahead)
+            behind = rates[d] * load(links, (d, at - stride)) / (damping_behind * damping_behind)
             store(weights, 2 * d, ahead)
             store(weights, 2 * d + 1, behind)
             kept -= ahead + behind

@@ -8,7 +8,7 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QLabel, QSizePolicy
 
 from napari_mmseg.core.presets import PRESETS
-from napari_mmseg.core.settings import Settings
+from napari_mmseg.core.settings import Settings, setting_field
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.widgets import Panel, cluster_field, column, form, narrowable, tick, wrapped
 
@@ -21,7 +21,7 @@ class SettingsPanel(Panel):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self.fields = {name: _widget_for(name, field) for name, field in Settings.model_fields.items()}
+        self.fields = {name: _widget_for(name, setting_field(name)) for name in Settings.model_fields}
         self.preset = self.fields.pop("preset")
         narrowable(self.preset.native)
         self._chosen: dict[str, Any] = {}  # by the user; the rest follow the preset

@@ -89,9 +89,9 @@ def plain_result(result: Result, layers: list[Layer], arrays: Arrays) -> dict[st
     if tree.hierarchy is not None and result.tiles is None:
         tags = [to_plain(tag) for tag in tree.hierarchy.tags.values()]
         plain["levels"] = {"settings": tree.settings.model_dump(exclude={"threads"}), "tags": tags}
-    if (taught := Learning.teacher_of(state, [own for _, own in images[1:]])) is not None:
-        place = next((n for n, (_, own) in enumerate(images) if own.image.inside is taught.lesson.image.inside), 0)
-        plain["lesson"] = {"image": place, "was seen": taught.lesson.was_seen, "homes": taught.homes.tolist()}
+    if (taught := Learning.find_trained_state(state, [own for _, own in images[1:]])) is not None:
+        place = next((n for n, (_, own) in enumerate(images) if own.image.inside is taught.cache.image.inside), 0)
+        plain["lesson"] = {"image": place, "was seen": taught.cache.user_saw_base, "homes": taught.class_map.tolist()}
     return plain
 
 
@@ -117,8 +117,8 @@ def reopening(plain: dict[str, Any], layers: list[Layer], arrays: Arrays) -> Reo
     if levels is not None:
         settings, tags = Settings(**levels["settings"]), from_plain(tuple[ClassTag, ...], levels["tags"], {})
     if lesson is not None:
-        place, was_seen = range(len(images))[lesson["image"]], checked(bool, lesson["was seen"])
-        homes = np.array(checked(list[int], lesson["homes"]))
+        place, user_saw_base = range(len(images))[lesson["image"]], checked(bool, lesson["was seen"])
+        class_map = np.array(checked(list[int], lesson["homes"]))
 
     def work() -> Result:
         state, *others = states = [_state(*each) for each in images]
@@ -126,7 +126,9 @@ def reopening(plain: dict[str, Any], layers: list[Layer], arrays: Arrays) -> Reo
             tree = finish(run(source.image(), mask=source.mask(), **source.axes, **settings.model_dump())).hierarchy
             state = replace(state, hierarchy=tree and replace(tree, tags={tag.class_id: tag for tag in tags}))
         if lesson is not None:
-            state = Learning(method_for(model.settings)).reopened(state, states[place].image, was_seen, homes)
+            state = Learning(method_for(model.settings)).restore_training(
+                state, states[place].image, user_saw_base, class_map
+            )
         script, teachers = Script(), []
         for number, ((other, own_model, *_), own) in enumerate(zip(images[1:], others, strict=True)):
             teachers.append(Teacher(f"opened_{number}", other, own))

@@ -16,7 +16,7 @@ def woven(truth, seed=1):
 
 
 def scribbles(truth, seed=0, count=2):
-    """Short thick strokes well within each class, in the last two axes."""
+    """Paint short thick strokes well within each class, in the last two axes."""
     strokes, rng = np.zeros(truth.shape, np.uint8), np.random.default_rng(seed)
     for index in np.unique(truth):
         inner = ndimage.minimum_filter(truth == index, 9, axes=(-2, -1))
@@ -32,7 +32,7 @@ def taught(state, strokes, **options):
 
 
 def named(labels, result, strokes):
-    """Labels as the values of the strokes, from 0."""
+    """Convert labels to the stroke values that `result` gave them to, counted from 0."""
     names = np.zeros(256, int)
     names[result.labels[strokes > 0]] = strokes[strokes > 0] - 1
     return names[labels]
@@ -134,18 +134,18 @@ def test_a_shade_that_is_painted_as_two_classes_is_not_claimed_for_one():
     bright, first, second = (disc((160, 160), centre, 24) for centre in [(40, 40), (120, 40), (80, 120)])
     start = segment(100 * bright + 8 * (first | second) + noise(bright.shape), n_classes=2)
     claim, denial = 2 * disc(bright.shape, (120, 40), 5), disc(bright.shape, (80, 120), 5)
-    assert taught(start, claim).model.features.peaks
-    assert not taught(start, claim + denial).model.features.peaks
+    assert taught(start, claim).model.features.threshold_splits
+    assert not taught(start, claim + denial).model.features.threshold_splits
 
 
 def test_much_paint_teaches_a_class_with_two_looks_on_either_side_of_the_other():
-    """No line parts them, and one bell fits the first class badly."""
+    """The classes are not linearly separable, and one density fits the first badly, so only the trees can win."""
     shades = regions(5, (200, 200), 30)
     truth, strokes = shades % 2, np.zeros(shades.shape, int)
     strokes[::4] = truth[::4] + 1
     image = 2 * shades + noise(shades.shape)
     result = segment(image, strokes=strokes, n_classes=2, features="values")
-    assert result.model.features.classifier.forest_share > 0.75
+    assert result.model.features.ensemble.forest_share > 0.75
     assert ari(result.model.apply(2 * shades.T + noise(shades.shape, 5)).labels, truth.T) > 0.8
 
 
@@ -155,7 +155,7 @@ def test_a_model_that_was_saved_without_pooling_opens_without_it(result, tmp_pat
     del stored["features"]["doublings"], stored["features"]["classifier"]["forest_share"]
     path.write_text(json.dumps(stored))
     features = load_model(path).features
-    assert (features.doublings, features.classifier.forest_share) == (0, 0.4)
+    assert (features.pooling_octaves, features.ensemble.forest_share) == (0, 0.4)
 
 
 def test_strokes_on_several_frames_train_one_model():
@@ -173,7 +173,7 @@ def test_strokes_on_several_images_train_one_model():
     assert np.mean(both.labels == TRUTH + 1) > 0.85
     back = taught(both.model.apply(other), 2 * other_strokes, others=[(both, STROKES == 1)])
     assert np.mean(back.labels == other_truth + 1) > 0.85
-    assert back.model.features.start is both.model.features.start
+    assert back.model.features.base_model is both.model.features.base_model
 
 
 def test_what_lies_outside_the_mask_has_no_effect():
