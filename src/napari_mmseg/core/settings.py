@@ -1,13 +1,18 @@
 """One model of the parameters, for Python, the command line and the window alike."""
 
+from copy import copy
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic.fields import FieldInfo
+from pydantic_core import PydanticCustomError
 
 from napari_mmseg.core.presets import PRESETS
 
 MAX_CLASSES = 255  # labels are one byte
 MAX_TEXTURE_SCALE = 256
+# Each feature bank's name leads to its description. `features/registry.py` fills this in, as `core` may not import it.
+BANK_DESCRIPTIONS: dict[str, str] = {}
 
 
 class Settings(BaseModel):
@@ -57,12 +62,11 @@ class Settings(BaseModel):
         title="Classes",
         description="How many kinds of material or tissue there are. Leave it unset to have the count found.",
     )
-    features: Literal["auto", "values", "filters", "deep"] = Field(
+    features: str = Field(
         default="auto",
         title="Features",
-        description="What strokes learn from. values is brightness and colour, and filters adds edges, shapes and "
-        "texture. auto takes filters once a stroke corrects the result. deep adds a pretrained network, which is "
-        "slower and is downloaded once (88 MB).",
+        description="What strokes learn from. auto starts with values, and takes filters once a stroke corrects the "
+        "result.",
     )
     max_classes: int = Field(
         default=12,
@@ -142,19 +146,21 @@ class Settings(BaseModel):
         except ValidationError as error:
             raise ValueError(_first_problem(error)) from None
 
-    @field_validator("preset", mode="before")
-    @classmethod
-    def _require_known_preset(cls, name: Any) -> str:
-        if isinstance(name, str) and name in PRESETS:
-            return name
-        return TypeAdapter(setting_type("preset")).validate_python(name)  # raises an error that lists the choices
-
     @model_validator(mode="before")
     @classmethod
     def _start_from_preset(cls, values: Any) -> Any:
         if isinstance(values, dict) and (preset := PRESETS.get(str(values.get("preset")))):
             return preset.defaults | values
         return values
+
+    @field_validator("preset", "features", mode="before")
+    @classmethod
+    def _require_registered(cls, name: Any, info: ValidationInfo) -> str:
+        *others, last = choices = _choices(str(info.field_name))
+        if name not in choices:
+            message = f"Input should be {', '.join(map(repr, others))} or {last!r}"
+            raise PydanticCustomError("unknown_name", "{message}", {"message": message})
+        return name
 
     @property
     def effective_smoothness(self) -> float:
@@ -171,14 +177,22 @@ class Settings(BaseModel):
         return {name: value for name, value in self if value != plain[name]}
 
 
-def setting_type(name: str) -> Any:
-    """Return the type of a setting, from which the command line and the window build its control.
+def setting_field(name: str) -> FieldInfo:
+    """Return a setting's field, from which the command line and the window build its control.
 
-    The presets are registered after `Settings` is defined, so its own annotation cannot list them.
+    Presets and feature banks are registered after `Settings` is defined, so their choices are filled in here.
     """
-    if name == "preset":
-        return Literal[*PRESETS]
-    return Settings.model_fields[name].annotation
+    field = copy(Settings.model_fields[name])
+    if name in ("preset", "features"):
+        field.annotation = Literal[*_choices(name)]  # type: ignore[assignment]
+    if name == "features":
+        sentences = [f"{bank} {description}." for bank, description in BANK_DESCRIPTIONS.items()]
+        field.description = " ".join([str(field.description), *sentences])
+    return field
+
+
+def _choices(name: str) -> tuple[str, ...]:
+    return tuple(PRESETS) if name == "preset" else ("auto", *BANK_DESCRIPTIONS)
 
 
 def _first_problem(error: ValidationError) -> str:
