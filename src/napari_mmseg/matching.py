@@ -11,7 +11,8 @@ from napari_mmseg.core.model import Model
 from napari_mmseg.core.sites.overview import overview_of
 from napari_mmseg.core.source import Source
 from napari_mmseg.core.state import State
-from napari_mmseg.corrections.flicker import estimate_flicker
+from napari_mmseg.corrections.exclusion import without_artefacts
+from napari_mmseg.corrections.flicker import Flicker
 from napari_mmseg.features.values import evens_frames
 from napari_mmseg.learning.pixel_classifier import PixelClassifier
 from napari_mmseg.methods.base import Stage
@@ -41,15 +42,19 @@ def channels_by_name(wanted: Sequence[str], names: Sequence[str] | None) -> tupl
 
 
 def matched(source: Source, model: Model) -> Stage[Source]:
-    """Return the source with its values brought to the model's exposure, or raise if the model does not fit it.
+    """Return the source without its artefacts and at the model's exposure, or raise if the model does not fit it.
 
-    A model of format version 1 did not record its exposure, so it takes the source as it is.
+    A model of format version 1 did not record its exposure, so it takes the values as they are.
     """
+    if model.appearance is None and not model.settings.is_on("exclude_artefacts"):
+        return source
+    raster = source.whole() if isinstance(source.data, np.ndarray) else source
+    overview = yield from overview_of(raster, model.settings.threads)
+    source, overview = without_artefacts(source, overview, model.settings)
     if model.appearance is None:
         return source
-    image = source.whole() if isinstance(source.data, np.ndarray) else source
-    image = (yield from overview_of(image, model.settings.threads)).image
-    if evens_frames(model) and estimate_flicker(image):
+    image = overview.image
+    if evens_frames(model) and Flicker.of_overview(image):
         image = image.first_frame()  # the other frames will be corrected to this one's lighting
     exposure = match_exposure(model.appearance, image)
     _require_fit(model, exposure.of(image), image, 0.5)

@@ -11,7 +11,7 @@ from napari_mmseg.core.regions import Region, shape_of
 from napari_mmseg.core.settings import MAX_CLASSES
 from napari_mmseg.core.state import State
 from napari_mmseg.kernels.blas import limit_blas_threads
-from napari_mmseg.learning.method import Learning, method_of
+from napari_mmseg.learning.method import Learning, method_of, with_painted_artefacts
 from napari_mmseg.learning.uncertainty import most_uncertain_pixel
 from napari_mmseg.methods import method_for
 from napari_mmseg.methods.base import states_of
@@ -175,20 +175,20 @@ def refine(
     _require_memory(state, "Refining")
     if strokes is None and not others:
         return limit_blas_threads(states_of(method_of(state.fitted).resume(state)))
-    settings, method = state.settings.changed(features=features or state.settings.features), method_for(state.settings)
+    method = method_for(state.settings)
 
-    def checked(own: State, painted: ArrayLike | None) -> np.ndarray:
+    def checked(own: State, painted: ArrayLike | None) -> tuple[State, np.ndarray]:
         _require_memory(own, "Refining")
         if own.image.n_channels != state.image.n_channels:
             counts = f"{state.image.n_channels} and {own.image.n_channels}"
             raise ValueError(f"Images that train one model must have as many channels, but these have {counts}.")
-        found = method.checked_strokes(painted, own.image, settings)
-        return np.zeros(own.image.shape, np.uint8) if found is None else found
+        found = method.checked_strokes(painted, own.image.with_artefacts(), state.settings)
+        return with_painted_artefacts(own, found), np.zeros(own.image.shape, np.uint8) if found is None else found
 
-    paintings = [(other, checked(other, painted)) for other, painted in others]
-    return limit_blas_threads(
-        Learning(method).teach(state, checked(state, strokes), settings, paintings, _region(state, first))
-    )
+    paintings = [checked(other, painted) for other, painted in others]
+    start, own_strokes = checked(state, strokes)
+    settings = start.settings.changed(features=features or start.settings.features)
+    return limit_blas_threads(Learning(method).teach(start, own_strokes, settings, paintings, _region(state, first)))
 
 
 def next_stroke(state: State, within: Region | None = None) -> tuple[int, ...] | None:

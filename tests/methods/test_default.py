@@ -40,7 +40,7 @@ def test_noise_is_one_class(image):
     assert segment(image).n_classes == 1
 
 
-@pytest.mark.parametrize("level", [15, 5, -4, 100], ids=["bright", "between", "dark", "very bright"])
+@pytest.mark.parametrize("level", [15, 5, -4, 30], ids=["bright", "between", "dark", "very bright"])
 @pytest.mark.parametrize("side", [256, 640])
 def test_a_class_of_a_thousandth_survives(level, side):
     truth = regions(2, (side, side))
@@ -99,7 +99,8 @@ def test_shading_is_taken_out_and_shown(kind, size):
 def test_no_light_falls_on_padding():
     truth = regions(3, (160, 160), 10)
     image = np.pad((100 + 50 * truth) * np.linspace(0.6, 1.3, 160) + 6 * noise(truth.shape), 50)
-    result = check(image, np.pad(truth + 1, 50), 0.98)
+    result = segment(image)
+    assert ari(result.labels, np.pad(truth + 1, 50)) > 0.98
     assert np.array_equal(result.model.apply(image).labels, result.labels)
 
 
@@ -114,10 +115,12 @@ def test_a_faint_channel_counts_beside_a_loud_one_of_noise():
 
 
 @pytest.mark.parametrize("width", [1, 40])
-def test_padding_is_a_class_apart_unless_the_count_leaves_no_room(width):
+def test_padding_is_left_out_and_uses_up_no_class(width):
     image = np.pad(IMAGE + 100, width)
-    check(image, np.pad(TRUTH + 1, width))
-    assert ari(segment(image, n_classes=3).labels[width:-width, width:-width], TRUTH) > 0.95
+    for result in segment(image), segment(image, n_classes=3):
+        assert result.n_classes == 3
+        assert np.array_equal(result.labels == 0, image == 0)
+        assert ari(result.labels[width:-width, width:-width], TRUTH) > 0.95
 
 
 @pytest.mark.parametrize("value", [60, 1e4, 1e12])

@@ -57,13 +57,14 @@ def scale_bar(image):
 @shapes
 @pytest.mark.parametrize("sign", [1, -1], ids=["bright", "dark"])
 @pytest.mark.parametrize("flaw", [soft_speck, hard_speck, scale_bar])
-def test_a_flaw_is_set_aside(flaw, sign, shape):
+def test_a_flaw_is_left_out(flaw, sign, shape):
     clean, truth = nuclei(shape)
     image, flawed = flaw(clean)
     result = segment(sign * image)
+    assert result.n_classes == 2
     assert ari(result.labels[~flawed], truth[~flawed]) > 0.95
-    assert [tag.name for tag in result.model.classes][::sign] == ["", "", "Set aside"]
-    assert result.labels.flat[image.argmax()] == 2 + sign
+    assert result.excluded.flat[image.argmax()]
+    assert np.array_equal(result.excluded, result.labels == 0)
 
 
 def test_a_few_coloured_pixels_change_nothing():
@@ -75,11 +76,14 @@ def test_a_few_coloured_pixels_change_nothing():
     assert ari(result.labels[others], truth[others]) > 0.95
 
 
-def test_flaws_of_any_strength_share_one_class():
+def test_flaws_of_any_strength_are_all_left_out():
     clean, truth = nuclei(PLANE)
     speck, bar = disc(PLANE, (28, 28), 3.5), np.zeros(PLANE, bool)
     bar[-12:, 20:140] = True  # 4% of the image
-    check(np.where(bar, 255, np.where(speck, 1e5, clean)), np.where(bar | speck, 2, truth))
+    result = segment(np.where(bar, 255, np.where(speck, 1e5, clean)))
+    assert result.n_classes == 2
+    assert np.array_equal(result.excluded, bar | speck)
+    assert ari(result.labels, np.where(bar | speck, 2, truth)) > 0.95
 
 
 @pytest.mark.parametrize("flaw", [soft_speck, hard_speck])
@@ -115,7 +119,7 @@ def test_a_lone_cell_on_an_uneven_ground_is_the_specimen(ground, shape):
     glow = ndimage.gaussian_filter(1.0 * truth if ground == "a halo" else noise(shape, 3), 8)
     glow = np.exp(glow / glow.std() / 2) if ground == "mottle" else 12 * glow / glow.max()
     result = segment(ndimage.gaussian_filter(80.0 * truth, 0.7) + glow + noise(shape))
-    assert not any(tag.name for tag in result.model.classes)
+    assert result.excluded is None
     assert dice(result.labels == result.n_classes, truth) > 0.85
 
 
@@ -127,7 +131,7 @@ def test_beads_are_neither_marks_nor_lost_in_the_glow(height, mottle):
     result = segment(np.minimum(ground + ndimage.gaussian_filter(1.0 * height * truth, 0.7), 255))
     is_plain = ndimage.maximum_filter(truth, 7) == truth
     assert ari(result.labels[is_plain], truth[is_plain]) > 0.95
-    assert not any(tag.name for tag in result.model.classes)
+    assert result.excluded is None
 
 
 def test_a_black_surround_with_a_ragged_shore_takes_no_class():
@@ -151,7 +155,7 @@ def test_the_colour_blocks_of_a_jpeg_are_no_class():
 
 def test_a_lone_bright_object_is_the_specimen():
     truth = disc(PLANE, (90, 70), 6)
-    assert not any(tag.name for tag in check(noisy(truth, 30), truth).model.classes)
+    assert check(noisy(truth, 30), truth).excluded is None
 
 
 @shapes
@@ -200,7 +204,7 @@ def test_small_grains_in_eight_greys(blur, sigma, shape):
     seeds = np.random.default_rng(7).uniform(0, shape[0], (np.prod(shape) // 10 ** len(shape), len(shape)))
     truth = KDTree(seeds).query(np.moveaxis(np.indices(shape), 0, -1))[1] % 8
     image = ndimage.gaussian_filter(12.0 * truth, blur) + sigma * noise(shape)
-    assert not any(tag.name for tag in check(image, truth, 0.9 if blur else 0.95).model.classes)
+    assert check(image, truth, 0.9 if blur else 0.95).excluded is None
 
 
 @shapes

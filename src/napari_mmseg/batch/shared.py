@@ -19,11 +19,13 @@ from napari_mmseg.core.sites.overview import overview_of
 from napari_mmseg.core.sites.sample import draw_sample
 from napari_mmseg.core.source import Source
 from napari_mmseg.core.state import Progress
-from napari_mmseg.features.values import Values
+from napari_mmseg.corrections.base import corrected
+from napari_mmseg.corrections.exclusion import without_artefacts
+from napari_mmseg.corrections.shading import Shading
 from napari_mmseg.matching import match_exposure
 from napari_mmseg.methods import method_for
 from napari_mmseg.methods.base import finish, outcome
-from napari_mmseg.scale.stack import Stack, evenly_lit
+from napari_mmseg.scale.stack import Light, Stack
 
 _ZOOM = 4  # of the sample's tiles, for the presets that need more of an image in one piece
 
@@ -36,16 +38,17 @@ def fit_shared(images: Sequence[Path], job: Job, report: Callable[[str, float | 
     stack: Raster = Stack(sources, lights, exposures)
     if not PRESETS[settings.preset].works_in_tiles:
         overview = outcome(overview_of(stack, settings.threads))
-        stack = draw_sample(stack, overview, overview.image.inside, 1, settings.threads, _ZOOM).image
-    for state in method.fit(stack, settings.changed(correct_shading=False)):
+        stack = draw_sample(stack, overview, settings.threads, zoom=_ZOOM).image
+    for state in method.fit(stack, settings.changed(correct_shading=False, exclude_artefacts=False)):
         if isinstance(state, Progress):
             report(state.activity, state.fraction)
         else:
             report("fitting a sample", None)
             model = replace(state.model, settings=settings, channel_names=sources.channel_names)
     # A model with a shading has the light of each image measured.
-    if (lit := next((light for light in lights if light and light.shading), None)) is not None:
-        model = replace(model, features=replace(model.feature_set(), shading=lit.shading))
+    shadings = [each for light in lights for each in light.corrections if isinstance(each, Shading)]
+    if shadings:
+        model = replace(model, features=model.feature_set().with_lighting(None, shadings[0]))
     return model
 
 
@@ -69,29 +72,35 @@ def _alike(images: Sequence[Path], job: Job, report: Callable[[str, float | None
 
 def _lights_and_exposures(
     sources: "_Sources", settings: Settings, report: Callable[[str, float | None], None]
-) -> tuple[list[Values | None], list[Reading]]:
-    """Per image. Exposures are matched to the image that shows the most classes by itself."""
-    corrects = settings.correct_shading and "correct_shading" in PRESETS[settings.preset].settings
-    alone = settings if corrects else Settings(correct_shading=False, threads=settings.threads)
-    lights: list[Values | None] = [None] * len(sources)
+) -> tuple[list[Light], list[Reading]]:
+    """Return the light and the exposure of each image. Exposures are matched to the image that shows most classes."""
+    alone = settings if settings.is_on("correct_shading") else Settings(correct_shading=False, threads=settings.threads)
+    alone = alone.changed(exclude_artefacts=False)
+    lights = [Light()] * len(sources)
     looks: list[Appearance] = []
 
-    def overview(index: int) -> Image:
-        return outcome(overview_of(sources[index], settings.threads)).image
+    def specimen(index: int) -> tuple[Source, Image]:
+        """Return an image and its overview, without the artefacts."""
+        overview = outcome(overview_of(sources[index], settings.threads))
+        source, overview = without_artefacts(sources[index], overview, settings)
+        return source, overview.image
 
     for index in range(len(sources)):
         report("measuring the light", index / len(sources))
         with suppress(ValueError):  # an image with no usable pixel fails by itself, later
-            state = finish(method_for(alone).fit(overview(index), alone))
-            lights[index] = state.fitted.feature_set() if corrects else None
-            looks.append(Appearance.of(evenly_lit(state.image, lights[index]), state.labels))
+            source, image = specimen(index)
+            state = finish(method_for(alone).fit(image, alone))
+            lighting = tuple(each for each in state.fitted.feature_set().corrections if each.is_lighting)
+            lights[index] = Light(source.exclusion, lighting)
+            looks.append(Appearance.of(corrected(image, lighting), state.labels))
     most = max((len(look.shares) for look in looks), default=0)
     fullest = sorted((look for look in looks if len(look.shares) == most), key=lambda look: look.means.max())
     exposures = [Reading()] * len(sources)
     for index in range(len(sources) if fullest else 0):
         report("matching exposures", index / len(sources))
         with suppress(ValueError):
-            exposures[index] = match_exposure(fullest[len(fullest) // 2], evenly_lit(overview(index), lights[index]))
+            image = corrected(specimen(index)[1], lights[index].corrections)
+            exposures[index] = match_exposure(fullest[len(fullest) // 2], image)
     return lights, exposures
 
 

@@ -18,13 +18,6 @@ class ShadingField(Protocol):
         """Return the strength of the light at the pixels with these `Raster.positions`."""
 
 
-class FrameExposures(Protocol):
-    """Changes of lighting between the frames of a time-lapse. `corrections.flicker` implements it."""
-
-    def removed(self, channels: np.ndarray, frames: np.ndarray | None) -> np.ndarray:
-        """Return the channels as they would be under the light of the first frame."""
-
-
 @dataclass(frozen=True, eq=False)
 class FeatureSet(ABC):
     """Turns an image into features on sites, which are its pixels, cells or superpixels.
@@ -40,7 +33,7 @@ class FeatureSet(ABC):
         return None
 
     @property
-    def flicker(self) -> FrameExposures | None:
+    def flicker(self) -> object | None:
         """The changes of lighting between frames that these features remove, if any."""
         return None
 

@@ -1,8 +1,8 @@
-"""How a fit went: its objective and the global weights, per iteration."""
+"""The record of a fit: the steps that it ran, and its objective and global weights at each iteration."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,59 +10,68 @@ from napari_mmseg.core.model import Model
 
 
 @dataclass(frozen=True)
-class Step:
-    objective: float  # per site; NaN where the fit has none yet
-    weights: Mapping[int, float]  # ω by track, for the classes that are alive
+class Iteration:
+    objective: float  # per site, or NaN where it was not measured
+    weights: Mapping[int, float]  # ω by class id, for the classes that have not been pruned
     activity: str = ""  # what the fit is doing, as a phrase for users
-    event: str = ""  # set where the fit jumped before this step, as in "back to 3 classes"
-    prior_counts: Mapping[int, float] = field(default_factory=dict)  # α₀ − 1 by track, where it is not 0
+    events: tuple[str, ...] = ()  # each jump that the fit made just before, such as "back to 3 classes"
+    prior_counts: Mapping[int, float] = field(default_factory=dict)  # α₀ − 1 by class id, where it is not 0
+
+
+class StepRecord(NamedTuple):
+    """One step of a method's pipeline that has run."""
+
+    name: str
+    outcome: str  # what it found or changed, as a phrase for users
+    iterations: range  # the indices of its iterations. A step that only measures has none.
 
 
 @dataclass(frozen=True)
 class History:
-    """A track is a class's identity through a run, while its label changes as others are pruned."""
+    """A class keeps its id throughout a run, while its label changes as other classes are pruned."""
 
     objective_name: str = "lower bound"
-    steps: tuple[Step, ...] = ()
+    iterations: tuple[Iteration, ...] = ()
+    steps: tuple[StepRecord, ...] = ()
 
     def __len__(self) -> int:
-        return len(self.steps)
+        return len(self.iterations)
 
     def recorded(self, objective: float, model: Model, **notes: Any) -> "History":
-        """With one more step. `notes` are its other fields."""
+        """Return the history with one more iteration. `notes` are its other fields."""
         weights = dict(zip((tag.class_id for tag in model.classes), model.global_weights.tolist(), strict=True))
-        return replace(self, steps=(*self.steps, Step(float(objective), weights, **notes)))
+        return replace(self, iterations=(*self.iterations, Iteration(float(objective), weights, **notes)))
 
     @property
     def events(self) -> list[tuple[int, str]]:
-        """(index of the first step after a jump, what the jump was)"""
-        return [(index, step.event) for index, step in enumerate(self.steps) if step.event]
+        """Each jump of the fit, as the index of the first iteration after it and a description."""
+        return [(index, event) for index, iteration in enumerate(self.iterations) for event in iteration.events]
 
     @property
     def objective(self) -> np.ndarray:
-        """(iterations,)"""
-        return np.array([step.objective for step in self.steps])
+        """The objective at each iteration."""
+        return np.array([iteration.objective for iteration in self.iterations])
 
     @property
     def n_classes(self) -> np.ndarray:
-        """(iterations,)"""
-        return np.array([len(step.weights) for step in self.steps])
+        """The count of classes at each iteration."""
+        return np.array([len(iteration.weights) for iteration in self.iterations])
 
     @property
     def global_weights(self) -> np.ndarray:
-        """(iterations, tracks), 0 where a class is not alive."""
-        n_ids = 1 + max((max(step.weights) for step in self.steps), default=-1)
+        """ω as a table with a row per iteration and a column per class id. It is 0 where a class does not exist."""
+        n_ids = 1 + max((max(iteration.weights) for iteration in self.iterations), default=-1)
         table = np.zeros((len(self), n_ids))
-        for row, step in zip(table, self.steps, strict=True):
-            row[list(step.weights)] = list(step.weights.values())
+        for row, iteration in zip(table, self.iterations, strict=True):
+            row[list(iteration.weights)] = list(iteration.weights.values())
         return table
 
     @property
     def prunings(self) -> list[tuple[int, int]]:
-        """(index of the first step without the class, its track)"""
-        return [
-            (index, class_id)
-            for index in range(1, len(self))
-            for class_id in self.steps[index - 1].weights
-            if class_id not in self.steps[index].weights and not self.steps[index].event
-        ]
+        """Each pruned class, as the index of the first iteration without it and its id."""
+        found = []
+        for index in range(1, len(self)):
+            before, after = self.iterations[index - 1 : index + 1]
+            if not after.events:
+                found += [(index, class_id) for class_id in before.weights if class_id not in after.weights]
+        return found

@@ -4,10 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from napari_mmseg.core.exclusion import Exclusion
 from napari_mmseg.core.regions import Region, cover
 from napari_mmseg.core.settings import MAX_CLASSES
 
@@ -19,6 +20,7 @@ class Raster(ABC):
 
     spacing: tuple[float, ...]  # one per axis of shape; 1 along time
     time_axis: int | None  # an axis of shape, along which pixels are not neighbours
+    exclusion: Exclusion | None = None  # the artefacts that have been masked out, if any
 
     @property
     @abstractmethod
@@ -32,6 +34,10 @@ class Raster(ABC):
     @abstractmethod
     def read(self, region: Region) -> "Image":
         """Return the pixels of a region. Unlike a whole image, a region may lie wholly outside the mask."""
+
+    def excluding(self, exclusion: Exclusion | None) -> Self:
+        """Return the same pixels with these artefacts masked out."""
+        raise NotImplementedError
 
     def blocks(self, unit: Sequence[int]) -> list[Region]:
         """Cover the image with regions that are quick to read, and whose sides are multiples of `unit`."""
@@ -99,6 +105,8 @@ class Image(Raster):
     place: Place | None = None  # where this image lies in a larger one, if it is a part
     original: np.ndarray | None = None  # the recorded channels, if `channels` are a selection or were rescaled
     gain: float = 1.0  # what `channels` were divided by, to match a model's exposure
+    exclusion: Exclusion | None = None
+    excluded: np.ndarray | None = None  # shape; true where `exclusion` has taken a pixel out of `inside`
 
     @property
     def recorded(self) -> np.ndarray:
@@ -133,6 +141,18 @@ class Image(Raster):
         with np.errstate(invalid="ignore", over="ignore"):
             return self.channels.mean(axis=0, dtype=np.float64)
 
+    def excluding(self, exclusion: Exclusion | None) -> Self:
+        if exclusion is None:
+            return self
+        excluded = exclusion.mask(self.channels, self.corner) & self.inside
+        return replace(self, inside=self.inside & ~excluded, exclusion=exclusion, excluded=excluded)
+
+    def with_artefacts(self) -> Self:
+        """Return the image with its excluded pixels inside the mask again."""
+        if self.excluded is None:
+            return self
+        return replace(self, inside=self.inside | self.excluded, exclusion=None, excluded=None)
+
     def first_frame(self) -> "Image":
         """Mask out every frame but the first that has a pixel inside the mask."""
         if self.frames is None:
@@ -143,8 +163,14 @@ class Image(Raster):
     def read(self, region: Region) -> "Image":
         """Return the pixels of a region. Its slices may have steps, which leave `spacing` as it is."""
         inside = np.ascontiguousarray(self.inside[region])
-        original, place = None if self.original is None else self.original[:, *region], self.place_of(region)
-        return replace(self, channels=self.channels[:, *region], inside=inside, place=place, original=original)
+        return replace(
+            self,
+            channels=self.channels[:, *region],
+            inside=inside,
+            place=self.place_of(region),
+            original=None if self.original is None else self.original[:, *region],
+            excluded=None if self.excluded is None else self.excluded[region],
+        )
 
 
 @dataclass(frozen=True)

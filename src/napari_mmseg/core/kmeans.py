@@ -1,4 +1,4 @@
-"""k-means, as a starting point."""
+"""k-means and Ward's merges, from which the mixtures start. Points are (N, F) arrays of float64."""
 
 import numpy as np
 
@@ -8,17 +8,50 @@ _ROUNDS = 50
 
 
 def kmeans(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """At most `count` centres of (N, F) points, by rising first feature; fewer if fewer points differ."""
+    """Return `count` centres by rising first feature, from a random start. There are fewer if fewer points differ."""
     points = np.ascontiguousarray(points, np.float64)
     centres = lloyd(points, _spread_seeds(points, count, rng))
     return centres[np.argsort(centres[:, 0], kind="stable")]
 
 
+def bisecting_kmeans(points: np.ndarray, count: int) -> np.ndarray:
+    """Return centres as `kmeans` does, but with no random choice. The start halves the widest cluster repeatedly."""
+    points = np.ascontiguousarray(points, np.float64)
+    clusters, scatters = [points], [_principal_scatter(points)[0]]
+    while len(clusters) < count and max(scatters) > 0:
+        widest = int(np.argmax(scatters))
+        parts = halves(clusters[widest])
+        if not all(map(len, parts)):  # The points differ only by rounding errors.
+            scatters[widest] = 0
+            continue
+        clusters[widest : widest + 1] = parts
+        scatters[widest : widest + 1] = [_principal_scatter(part)[0] for part in parts]
+    centres = lloyd(points, np.array([cluster.mean(axis=0) for cluster in clusters]))
+    return centres[np.argsort(centres[:, 0], kind="stable")]
+
+
+def halves(points: np.ndarray) -> list[np.ndarray]:
+    """Cut the points in two at their mean, across their principal axis."""
+    is_beyond = (points - points.mean(axis=0)) @ _principal_scatter(points)[1] > 0
+    return [points[~is_beyond], points[is_beyond]]
+
+
+def _principal_scatter(points: np.ndarray) -> tuple[float, np.ndarray]:
+    """Return the sum of squares along the principal axis, and that axis."""
+    centred = points - points.mean(axis=0)
+    scatters, axes = np.linalg.eigh(centred.T @ centred)
+    return float(scatters[-1]), axes[:, -1]
+
+
+def lloyd(points: np.ndarray, centres: np.ndarray, rounds: int = _ROUNDS) -> np.ndarray:
+    """Move each centre to the mean of its points, until none moves. A centre without points stays."""
+    return _iterate(points, np.ascontiguousarray(centres), rounds)
+
+
 @kernel
-def lloyd(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """Move each centre to the mean of its points until none moves. A centre without points stays."""
+def _iterate(points: np.ndarray, centres: np.ndarray, rounds: int) -> np.ndarray:
     centres, previous = centres.copy(), np.full(len(points), -1)
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         labels = nearest(points, centres)
         sums, counts, changes = np.zeros(centres.shape), np.zeros(len(centres)), 0
         for n, label in enumerate(labels):
@@ -37,6 +70,7 @@ def lloyd(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 @kernel
 def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Return the index of each point's nearest centre."""
     labels = np.zeros(len(points), np.int64)
     for n in range(len(points)):
         best = 1e300
@@ -50,7 +84,7 @@ def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 
 def _spread_seeds(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """k-means++"""
+    """Draw starting centres by k-means++."""
     seeds = [points[rng.integers(len(points))]]
     distances = ((points - seeds[0]) ** 2).sum(axis=1)
     while len(seeds) < count and distances.any():
@@ -60,7 +94,7 @@ def _spread_seeds(points: np.ndarray, count: int, rng: np.random.Generator) -> n
 
 
 def ward_merges(means: np.ndarray, sizes: np.ndarray) -> list[tuple[int, int]]:
-    """Ward's merges of clusters with (K, F) means and (K,) sizes, down to one: the larger and the smaller of each."""
+    """Merge clusters by Ward's rule until one is left. Return each merge as the larger and the smaller cluster."""
     means, sizes, alive, merges = means.copy(), sizes + 1e-9, np.arange(len(means)), []
     while len(alive) > 1:
         kept, gone = alive[list(cheapest_merge(means[alive], sizes[alive]))]
@@ -72,7 +106,7 @@ def ward_merges(means: np.ndarray, sizes: np.ndarray) -> list[tuple[int, int]]:
 
 
 def cheapest_merge(means: np.ndarray, sizes: np.ndarray, power: float = 1) -> tuple[int, int]:
-    """The larger and the smaller of the two clusters whose union adds least variance (Ward's rule).
+    """Return the larger and the smaller of the two clusters whose union adds least variance (Ward's rule).
 
     With a `power` under 1, their sizes count less and their distance more.
     """

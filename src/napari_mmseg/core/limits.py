@@ -15,6 +15,7 @@ from napari_mmseg.core.settings import Settings
 MAX_PIXELS = 2**38
 MAX_CHANNELS = 2048
 MAX_FEATURES = 11  # the most features that a mixture is fitted on
+MOST_STAINS = 8  # An image with more channels than this is treated as spectral.
 MEMORY_VARIABLE = "MMSEG_MEMORY"
 
 _PER_FEATURE = 12  # bytes per pixel

@@ -98,10 +98,15 @@ class Settings(BaseModel):
         description="About how many small patches of one colour each frame is cut into. A patch takes one class, "
         "so more of them keep finer detail.",
     )
+    exclude_artefacts: bool = Field(
+        default=True,
+        title="Leave out artefacts",
+        description="Leave padding, scale bars, specks and fibres out of the fit and the tables. They get the label 0.",
+    )
     correct_shading: bool = Field(
         default=True,
         title="Correct shading",
-        description="Even out uneven lighting, where that explains the image better.",
+        description="Even out uneven lighting, bleaching and flicker, where the image shows them.",
     )
     use_local_weights: bool = Field(
         default=True,
@@ -166,6 +171,10 @@ class Settings(BaseModel):
     def effective_smoothness(self) -> float:
         """The smoothness, or 0 if the local weights are switched off."""
         return self.smoothness * self.use_local_weights
+
+    def is_on(self, name: str) -> bool:
+        """Tell whether a switch is on and has an effect in this preset."""
+        return name in PRESETS[self.preset].settings and bool(dict(self)[name])
 
     def changed(self, **values: Any) -> "Settings":
         """Return a checked copy in which these fields are replaced."""

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from napari_mmseg.core.appearance import Reading
+from napari_mmseg.core.exclusion import Exclusion
 from napari_mmseg.core.image import Image, Layout, Raster, check_image, check_layout
 from napari_mmseg.core.limits import check_size, memory_limit
 from napari_mmseg.core.regions import Region, cover, grown
@@ -33,6 +34,7 @@ class Source(Raster):
     layout: Layout
     mask: Any = None
     reading: Reading = field(default_factory=Reading)
+    exclusion: Exclusion | None = None
 
     def __post_init__(self) -> None:
         if self.mask is None:
@@ -97,20 +99,28 @@ class Source(Raster):
             else:
                 given = _load(self.mask, region)
             inside &= (given != 0) & (given == given)
-        return self.reading.of(Image(channels, inside, self.spacing, time, self.place_of(region)))
+        return self._as_fitted(Image(channels, inside, self.spacing, time, self.place_of(region)))
 
     def whole(self) -> Image:
         """Read the whole image into memory, and check it."""
         channel, time = self.layout.channel_axis, self.layout.time_axis
         spacing = [step for axis, step in enumerate(self.spacing) if axis != time]
         time = time if time is None or channel is None else time + (channel <= time)
-        return self.reading.of(check_image(loaded(self.data), channel, time, self.mask, spacing))
+        return self._as_fitted(check_image(loaded(self.data), channel, time, self.mask, spacing))
+
+    def excluding(self, exclusion: Exclusion | None) -> Self:
+        return replace(self, exclusion=exclusion)
 
     def blocks(self, unit: Sequence[int]) -> list[Region]:
         """Cover the image with blocks that follow the chunks in which it is stored, so that few are read twice."""
         pixel_bytes = self.layout.n_channels * self.dtype.itemsize
         most = min(self.block_bytes / pixel_bytes, math.prod(self.shape) / _MIN_BLOCKS)
         return cover(self.shape, grown(unit, self.shape, most, like=self._chunk_shape()))
+
+    def _as_fitted(self, image: Image) -> Image:
+        """Select the channels, mask out the artefacts, and rescale. Artefacts are found before the scale is known."""
+        selected = Reading(self.reading.channels).of(image).excluding(self.exclusion)
+        return replace(self.reading, channels=None).of(selected)
 
     def _chunk_shape(self) -> list[int] | None:
         chunks = getattr(self.data, "chunksize", None) or getattr(self.data, "chunks", None)

@@ -51,7 +51,7 @@ class State:
     Attributes
     ----------
     history : History
-        The objective and the global weights at every iteration so far.
+        The objective and the global weights at every iteration so far, and the steps that have run.
     stop_reason : str or None
         Why the fit ended. It is None on all states but the last.
     hierarchy : Hierarchy or None
@@ -85,7 +85,7 @@ class State:
     @property
     def activity(self) -> str:
         """What the fit is doing, as a phrase for users. It may be empty."""
-        return self.history.steps[-1].activity if len(self.history) else ""
+        return self.history.iterations[-1].activity if len(self.history) else ""
 
     @property
     def settings(self) -> Settings:
@@ -104,8 +104,13 @@ class State:
 
     @cached_property
     def labels(self) -> np.ndarray:
-        """Each pixel's class as uint8, counted from 1. It is 0 outside the mask and at NaN pixels."""
+        """Each pixel's class as uint8, counted from 1. It is 0 outside the mask, at NaN and where `excluded`."""
         return relabel(self.maps.components, np.append(0, self.model.component_class + 1))
+
+    @property
+    def excluded(self) -> np.ndarray | None:
+        """A bool map of the artefacts that were left out, such as padding or a scale bar, or None if there are none."""
+        return self.image.excluded
 
     @property
     def global_weights(self) -> np.ndarray:

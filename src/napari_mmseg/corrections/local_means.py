@@ -1,6 +1,8 @@
-"""Classes whose means drift from place to place, as dim objects do beside bright ones. L classes, F features.
+"""Local means, for classes whose brightness drifts from place to place, as that of dim objects does beside bright ones.
 
-The drift is taken out of the features, so that a border lies halfway between what is on its two sides.
+Each class's mean is measured in a window around every site. The average drift of the classes there is subtracted from
+the features, which puts a border halfway between the values on its two sides. L is the number of classes, and F that of
+features.
 """
 
 import math
@@ -8,48 +10,59 @@ from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
 from napari_mmseg.core.image import Image
 from napari_mmseg.core.sites.diffusion import diffuse
 from napari_mmseg.core.sites.grid import Planes, reaches
+from napari_mmseg.corrections.scale import Scale
 from napari_mmseg.kernels.compiled import kernel
 from napari_mmseg.kernels.fast_math import minimum
 from napari_mmseg.kernels.lanes import WIDTH, if_above, load, spread, store
 from napari_mmseg.kernels.separable import gaussian
 
-_SIGMA, _CELL = 6.0, 4  # in sites: the window of a local mean, and the pitch at which it is measured
+_SIGMA = 6.0  # of the window, in sites
+_CELL = 4  # The means are measured on cells of this many sites a side, and interpolated.
 HALO = 24  # sites
-_PRIOR = 0.03  # the share of a window that a class must hold for its own mean there to count as much as its usual one
-_ROUNDS = 2
+_PRIOR = 0.03  # the share of a window that a class must hold for its local mean to count as much as its global one
 _BLUR_STEPS = 2
-_FARTHEST = 0.5  # of the least gap between classes: the most that a site draws its class's mean
 
 
 @dataclass(frozen=True, eq=False)
 class LocalMeans:
     means: Annotated[np.ndarray, "L F"]  # over the whole image
-    whitening: Annotated[np.ndarray, "F F"]  # of the scatter about them
-    # The Gaussians that give the first labels. They reach further than `means` do, to the objects that are dim.
+    whitening: Annotated[np.ndarray, "F F"]  # of the scatter about those means
+    # The local means need labels to start from, which these Gaussians give.
     first_means: Annotated[np.ndarray, "L F"]
     first_whitening: Annotated[np.ndarray, "L F F"]
+    # A site's residual is clipped at this share of the least gap between two classes, so that outliers pull less.
+    # The default is the value of the models that were saved without this field.
+    clipping: Annotated[float, Field(gt=0)] = 0.5
+    first_scale: Scale | None = None  # the scale of values on which the first Gaussians were fitted
 
     def __post_init__(self) -> None:
         if not 1 < len(self.means) < 256:
             raise ValueError("its local means are not valid")
 
-    def removed(self, planes: Planes, image: Image, reach: int) -> Planes:
-        """`reach` is the pixels from one site to the next."""
+    def removed(self, planes: Planes, first_values: np.ndarray, image: Image, reach: int) -> Planes:
+        """Return the features less the drift. Neighbouring sites are `reach` pixels apart.
+
+        `first_values` are the flat features under `first_scale`.
+        """
         grid, means = planes.grid, self.means.astype(np.float32)
         cells, gaps = _Cells(image, reach), np.linalg.norm(means[:, None] - means, axis=2)
-        limit = _FARTHEST * float(np.sort(gaps, axis=1)[:, 1].min())
-        blurred, labels = diffuse(grid, planes.values, _BLUR_STEPS), grid.planes(1, np.uint8)[0]
-        even, gaussians = grid.planes(len(blurred)), _gaussians(self.first_means, self.first_whitening)
-        for done in range(1, _ROUNDS + 1):
-            _label(blurred, even, grid.inside, *gaussians, labels)
+        limit = self.clipping * float(np.sort(gaps, axis=1)[:, 1].min())
+        labels, drift = grid.planes(1, np.uint8)[0], grid.planes(len(planes.values))
+        # The first round labels the sites as the descent did, and the second by the first round's local means.
+        rounds = [
+            (first_values, _gaussians(self.first_means, self.first_whitening)),
+            (planes.values, _gaussians(means, np.tile(self.whitening, (len(means), 1, 1)))),
+        ]
+        for values, gaussians in rounds:
+            _label(diffuse(grid, values, _BLUR_STEPS), drift, grid.inside, *gaussians, labels)
             sums = cells.sums(grid.shaped(planes.values), grid.shaped(labels), means, limit)
-            cells.spread(_drift(sums, cells.sigmas), grid.shaped(even))
-            gaussians = _gaussians(means, np.tile(self.whitening, (len(means), 1, 1))) if done < _ROUNDS else gaussians
-        np.subtract(planes.values, even, out=even)
+            cells.spread(_drift(sums, cells.sigmas), grid.shaped(drift))
+        even = np.subtract(planes.values, drift, out=drift)
         even *= grid.inside
         return Planes(grid, even)
 
@@ -59,7 +72,11 @@ def _gaussians(means: np.ndarray, whitening: np.ndarray) -> tuple[np.ndarray, ..
 
 
 def _drift(sums: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
-    """(F, *cells), from each class's (L, 1 + F, *cells) share and summed residual: the mean over the classes nearby."""
+    """Return the (F, *cells) drift, given each class's share and summed residual as (L, 1 + F, *cells).
+
+    It is the mean residual of the classes nearby. A class that is alone counts half, since the other side of a border
+    that might lie there has not moved.
+    """
     drift, present = np.zeros_like(sums[0, 1:]), np.zeros_like(sums[0, 0])
     for own in sums:
         near = gaussian(own, np.append(0, sigmas))
@@ -80,7 +97,7 @@ class _Cells:
         self.shape = tuple(int(line[-1] // edge) + 1 for line, edge in zip(self.pixels, self.edges, strict=True))
 
     def sums(self, values: np.ndarray, labels: np.ndarray, means: np.ndarray, limit: float) -> np.ndarray:
-        """(L, 1 + F, *cells): each class's sites and residuals, over the size of a cell."""
+        """Return each class's count of sites and summed residual as (L, 1 + F, *cells), over the size of a cell."""
         *outer, inner = (line // edge for line, edge in zip(self.pixels, self.edges, strict=True))
         rows = np.ravel_multi_index(np.ix_(*outer), self.shape[:-1]).ravel() * self.shape[-1]
         sums = np.zeros((len(means), 1 + len(values), math.prod(self.shape)), np.float32)
@@ -88,7 +105,7 @@ class _Cells:
         return sums.reshape(*sums.shape[:2], *self.shape) / np.float32(self.edges.prod())
 
     def spread(self, values: np.ndarray, out: np.ndarray) -> None:
-        """(F, *cells) values to the pixels, by linear interpolation."""
+        """Interpolate (F, *cells) values linearly to the pixels of `out`."""
         for axis in reversed(np.flatnonzero(self.edges > 1)):
             places = np.clip((self.pixels[axis] + 0.5) / self.edges[axis] - 0.5, 0, self.shape[axis] - 1)
             lines = np.ascontiguousarray(values).reshape(math.prod(values.shape[: axis + 1]), self.shape[axis], -1)
@@ -118,7 +135,7 @@ def _label(
     costs: np.ndarray,
     labels: np.ndarray,
 ) -> None:
-    """Writes the likeliest Gaussian for the values less the drift, from 1."""
+    """Write the likeliest Gaussian for the values less the drift, counted from 1."""
     for at in range(0, len(labels) - WIDTH + 1, WIDTH):
         lowest, best = spread(1e30), spread(1)
         for j in range(len(means)):

@@ -1,30 +1,51 @@
-"""Uneven light, as one smooth field over the image."""
+"""Uneven light, as one smooth field over the image. C is the number of channels."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
 from numpy.polynomial import legendre
 
-GAIN_RANGE = (0.25, 4.0)
+from napari_mmseg.core.image import Image
+from napari_mmseg.corrections.base import Correction
+from napari_mmseg.corrections.shading_fit import EXPOSURE_RANGE, fit_light
+from napari_mmseg.corrections.survey import Survey
 
 
 @dataclass(frozen=True, eq=False)
-class Shading:
-    """seen = even + field × (direction + gain × (even − pivot)), which covers added glow and uneven exposure alike.
+class Shading(Correction):
+    """The model is: seen = even + field × (direction + gain × (even − pivot)).
 
-    The field is a polynomial in coordinates that run from −1 to 1 along each spatial axis, so it fits any size.
+    With a gain of 0 the field is an added glow, and otherwise it also changes the exposure. The field is a polynomial
+    in coordinates that run from −1 to 1 along each spatial axis, so it suits an image of any size.
     """
 
-    coefficients: Annotated[np.ndarray, "D..."]  # Legendre, one array axis per spatial axis
+    name = "shading"
+    activity = "evening out the light"
+    is_lighting = True
+
+    coefficients: Annotated[np.ndarray, "D..."]  # of Legendre polynomials, with one array axis per spatial axis
     direction: Annotated[np.ndarray, "C"]
     gain: float
-    pivot: Annotated[np.ndarray, "C"]  # the offset of the features
+    pivot: Annotated[np.ndarray, "C"]
+
+    @classmethod
+    def estimate(cls, survey: Survey) -> Self | None:
+        light = fit_light(survey)
+        return None if light is None else cls(*light, survey.principal_axes.offset)
+
+    def apply(self, channels: np.ndarray, image: Image) -> None:
+        field = self.field(image.positions)
+        exposure = np.clip(1 + np.float32(self.gain) * field, *EXPOSURE_RANGE)
+        for plane, pivot, amount in zip(channels, self.pivot, self.direction, strict=True):
+            plane -= plane.dtype.type(pivot)
+            plane -= plane.dtype.type(amount) * field
+            plane /= exposure
+            plane += plane.dtype.type(pivot)
 
     def field(self, positions: Sequence[np.ndarray]) -> np.ndarray:
-        """float32, at an image's `positions`, to whose shape it broadcasts."""
+        """Return the float32 field at an image's `positions`, in a shape that broadcasts to the image's."""
         field = self.coefficients.astype(np.float32)
         field = field.reshape(*field.shape, *[1] * positions[0].ndim)
         for along in positions:
@@ -33,33 +54,5 @@ class Shading:
         return field
 
     def brightness(self, positions: Sequence[np.ndarray]) -> np.ndarray:
-        """What it adds to the mean of the channels, at the pivot."""
+        """Return what the light adds to the mean of the channels, for a pixel at the pivot."""
         return self.field(positions) * np.float32(self.direction.mean())
-
-    def remove(self, channels: np.ndarray, field: np.ndarray) -> None:
-        """In place, on floats."""
-        pivot = self.pivot.reshape(-1, *[1] * field.ndim)
-        channels -= pivot
-        self._remove(channels, field, self.direction)
-        channels += pivot
-
-    def remove_from_features(self, features: np.ndarray, field: np.ndarray, projection: np.ndarray) -> None:
-        self._remove(features, field, projection @ self.direction)
-
-    def _remove(self, planes: np.ndarray, field: np.ndarray, direction: np.ndarray) -> None:
-        exposure = np.clip(1 + np.float32(self.gain) * field, *GAIN_RANGE) if self.gain else None
-        for plane, amount in zip(planes, direction, strict=True):
-            plane -= plane.dtype.type(amount) * field
-            if exposure is not None:
-                plane /= exposure
-
-
-def powers(n_axes: int, degree: int) -> np.ndarray:
-    """(terms, n_axes) for all terms up to a total degree, the constant aside."""
-    return np.array([term for term in itertools.product(range(degree + 1), repeat=n_axes) if 0 < sum(term) <= degree])
-
-
-def basis(points: np.ndarray, terms: np.ndarray) -> np.ndarray:
-    """(N, terms) at (n_axes, N) points."""
-    tables = legendre.legvander(points, terms.max())
-    return np.prod([table[:, orders] for table, orders in zip(tables, terms.T, strict=True)], axis=0)

@@ -1,6 +1,7 @@
-"""A blurred edge between two classes passes through the values of any class between them. Such edges are sharpened.
+"""Soft edges. A blurred edge between two classes passes through the values of any class between them.
 
-They are told from a thin layer of the middle class by their slope: one tall step is steeper than two short ones.
+That class would be drawn as a false line along the edge, so such an edge is sharpened. It is told from a real thin
+layer of the middle class by its slope: one tall step is steeper than two short ones.
 """
 
 from dataclasses import dataclass
@@ -13,9 +14,9 @@ from napari_mmseg.core.sites.grid import Planes
 from napari_mmseg.kernels.compiled import kernel
 
 _BORDERS = 1 << 13  # per direction
-_SOFT = 0.8  # the share of a step over three links that the middle one has. It is 1 for a sharp step.
-_STEEPER = 1.3  # than the steepest edge between classes that are next to each other in value
-_CLEAR = 2.5  # times the median slope, which is that of the noise
+_SOFT = 0.8  # An edge's sharpness is the share of its rise over three links that the middle link has.
+_STEEPER = 1.3  # how much steeper a skipping edge is than any edge between classes that are adjacent in value
+_CLEAR = 2.5  # how much steeper it must be than the noise
 _MOST_SPAN = 6
 
 
@@ -25,7 +26,7 @@ class SoftEdges:
     span: Annotated[int, Field(ge=1, le=_MOST_SPAN)]  # sites from the middle of an edge to its ends
 
     def sharpened(self, planes: Planes) -> Planes:
-        """Each site on such an edge takes the value of the nearer end."""
+        """Return the features with each site on a skipping edge set to the value at the nearer end of the edge."""
         grid, out = planes.grid, planes.grid.planes(len(planes.values))
         out[...] = planes.values
         arguments = planes.values, grid.links, grid.strides, grid.couplings, self.slope, self.span, out
@@ -34,47 +35,42 @@ class SoftEdges:
 
 
 def measure_soft_edges(planes: Planes, labels: np.ndarray, means: np.ndarray) -> SoftEdges | None:
-    """From a sample's flat labels and (K, F) class means. None where edges are sharp, noisy, or skip no class."""
+    """Measure the edges between a sample's flat labels, given the (K, F) class means.
+
+    Return None if the edges are sharp, are no steeper than the noise, or never skip a class.
+    """
     grid, gaps = planes.grid, np.linalg.norm(means[:, None] - means, axis=2)
-    is_held = np.bincount(labels, minlength=len(means) + 1)[1:] > 0
-    # A third class lies between two if it is inside the sphere that has them at its poles.
-    skips = (gaps[:, None] ** 2 + gaps[None] ** 2 < 0.75 * gaps[..., None] ** 2).any(axis=2) & np.outer(
-        is_held, is_held
-    )
+    has_sites = np.bincount(labels, minlength=len(means) + 1)[1:] > 0
+    # An edge between two classes skips a third if that lies well inside the sphere that has the two at its poles.
+    skips = (gaps[:, None] ** 2 + gaps[None] ** 2 < 0.75 * gaps[..., None] ** 2).any(axis=2)
+    skips &= np.outer(has_sites, has_sites)
     if not skips.any() or not grid.n_edges.any():
         return None
-    pairs, sites, shares = [], [], []
-    for linked, stride in zip(grid.links, grid.strides, strict=True):
-        borders = grid.subsample((labels[:-stride] != labels[stride:]) & linked[:-stride].view(bool), _BORDERS)
-        pairs.append([labels[borders] - 1, labels[borders + stride] - 1])
-        sites.append(borders)
-        before, after = borders - stride * linked[borders - stride], borders + stride * (1 + linked[borders + stride])
-        step, wide = (
-            planes.values[:, b] - planes.values[:, a] for a, b in ((borders, borders + stride), (before, after))
-        )
-        shares.append((step * wide).sum(axis=0) / np.maximum(np.square(wide).sum(axis=0), 1e-12))
-    first, second = np.hstack(pairs)
+    sites, first, second, sharpness = _borders(planes, labels)
     is_direct = ~skips[first, second]
-    if not is_direct.any() or np.median(np.concatenate(shares)) > _SOFT:
+    if not is_direct.any() or np.median(sharpness) > _SOFT:
         return None
-    heights, slopes = gaps[first, second][is_direct], _slopes(planes, np.concatenate(sites)[is_direct])
-    # The lines of the classes that an edge skips have borders too, which seem sharper.
-    width = float(np.quantile(heights / np.maximum(slopes, 1e-12), 1 - 1 / max(is_held.sum(), 2)))
-    slope, flat = (
-        _STEEPER * np.quantile(heights, 0.95) / width,
-        np.median(_slopes(planes, grid.subsample(labels, _BORDERS))),
-    )
-    if slope < _CLEAR * flat or slope * width > gaps[skips].max():
+
+    heights, slopes = gaps[first, second][is_direct], grid.slopes(planes.values, sites[is_direct])
+    # The false lines along skipping edges have borders too, which seem narrow. A high quantile passes over them.
+    width = float(np.quantile(heights / np.maximum(slopes, 1e-12), 1 - 1 / max(has_sites.sum(), 2)))
+    slope = _STEEPER * np.quantile(heights, 0.95) / width
+    noise_slope = np.median(grid.slopes(planes.values, grid.subsample(labels, _BORDERS)))
+    if slope < _CLEAR * noise_slope or slope * width > gaps[skips].max():
         return None
     return SoftEdges(float(slope), int(np.clip(round(0.7 * width), 1, _MOST_SPAN)))
 
 
-def _slopes(planes: Planes, sites: np.ndarray) -> np.ndarray:
-    grid, squares = planes.grid, np.zeros(len(sites))
-    for linked, stride, coupling in zip(grid.links, grid.strides, grid.couplings, strict=True):
-        ahead, behind = sites + stride * linked[sites], sites - stride * linked[sites - stride]
-        squares += np.square(coupling * (planes.values[:, ahead] - planes.values[:, behind]) / 2).sum(axis=0)
-    return np.sqrt(squares)
+def _borders(planes: Planes, labels: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return some sites just before a border, the class indices on its two sides, and its sharpness."""
+    grid, values, found = planes.grid, planes.values, []
+    for linked, stride in zip(grid.links, grid.strides, strict=True):
+        sites = grid.subsample((labels[:-stride] != labels[stride:]) & linked[:-stride].view(bool), _BORDERS)
+        before, after = sites - stride * linked[sites - stride], sites + stride * (1 + linked[sites + stride])
+        step, wide_step = values[:, sites + stride] - values[:, sites], values[:, after] - values[:, before]
+        sharpness = (step * wide_step).sum(axis=0) / np.maximum(np.square(wide_step).sum(axis=0), 1e-12)
+        found.append((sites, labels[sites] - 1, labels[sites + stride] - 1, sharpness))
+    return tuple(map(np.concatenate, zip(*found, strict=True)))
 
 
 @kernel
@@ -107,6 +103,6 @@ def _sharpen(
         for f in range(len(values)):
             length += (values[f, ahead] - values[f, behind]) ** 2
             place += (values[f, ahead] - values[f, behind]) * (values[f, n] - values[f, behind])
-        if 0 < place < length:  # or it is the flank of a thin line
+        if 0 < place < length:  # Otherwise the site is on the flank of a thin line.
             for f in range(len(values)):
                 out[f, n] = values[f, ahead if 2 * place > length else behind]

@@ -1,4 +1,4 @@
-"""Features on a grid of pixels or cells, and the feature sets that give them."""
+"""The base of the feature sets whose sites lie on a grid, of pixels or of cells."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from napari_mmseg.core.sites.grid import Grid, Planes
 
 @dataclass(frozen=True, eq=False)
 class GridFeatures(FeatureSet):
-    """Measures planes on an image, and projects them on a few axes."""
+    """Works in two stages: `measure` computes planes from an image, and `project` reduces them to a few features."""
 
     projection: Projection
 
@@ -20,19 +20,23 @@ class GridFeatures(FeatureSet):
         return self.project(self.measure(image, settings), settings.threads)
 
     def cells(self, image: Image) -> Cells | None:
-        """The sites, where they are not the pixels."""
+        """Return the cells that serve as sites, or None if the sites are the pixels."""
         return None
 
     def measure(self, image: Image, settings: Settings) -> Image:
-        """An image with a pixel per site, and a channel per plane."""
+        """Return an image that has a pixel for each site, and a channel for each measured plane."""
         return image
 
-    def project(self, measured: Image, threads: int | None, is_thinned: bool = False) -> Planes:
-        """The features of measured planes, or of a part of them. A thinned part lacks the pixels between neighbours."""
-        grid = Grid(measured.inside, measured.couplings, threads, 1 if is_thinned else self.neighbour_distance)
+    def project(self, measured: Image, threads: int | None, step: int = 1) -> Planes:
+        """Return the features of measured planes, or of a part of them that holds every `step`-th site."""
+        grid = Grid(measured.inside, measured.couplings, threads, self.site_distance(step))
         return Planes(grid, project(measured.channels, self.projection, grid))
 
     @property
     def neighbour_distance(self) -> int:
         """How many sites apart neighbours are."""
         return 1
+
+    def site_distance(self, step: int) -> int:
+        """Return how far apart neighbours are in a part that holds every `step`-th site."""
+        return max(self.neighbour_distance // step, 1)

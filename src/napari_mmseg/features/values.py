@@ -1,4 +1,4 @@
-"""The channels themselves as features, under even light."""
+"""The features of `default`: the corrected channels, projected on a few axes. C is the number of channels."""
 
 from dataclasses import dataclass, replace
 from typing import Annotated
@@ -8,9 +8,10 @@ from pydantic import Field
 
 from napari_mmseg.core.image import Image
 from napari_mmseg.core.model import Model
+from napari_mmseg.core.projection import project
 from napari_mmseg.core.sites.grid import Planes
 from napari_mmseg.core.sites.noise import LONGEST_REACH
-from napari_mmseg.corrections.artefacts import find_padding
+from napari_mmseg.corrections.base import Correction, corrected
 from napari_mmseg.corrections.flicker import Flicker
 from napari_mmseg.corrections.local_means import HALO, LocalMeans
 from napari_mmseg.corrections.shading import Shading
@@ -23,52 +24,58 @@ class Values(GridFeatures):
     name = "values"
 
     reach: Annotated[int, Field(ge=1, le=LONGEST_REACH)] = 1  # how many pixels apart the noise is independent
-    shading: Shading | None = None
-    fill: Annotated[np.ndarray, "C"] | None = None  # the value of the padding, on which no light falls
-    flicker: Flicker | None = None
+    corrections: tuple[Correction, ...] = ()  # of the channels, in order
     soft_edges: SoftEdges | None = None
     local_means: LocalMeans | None = None
+    # A model of format version 2 may have a class for padding of this value, which its corrections must not change.
+    fill: Annotated[np.ndarray, "C"] | None = None
 
     @property
     def neighbour_distance(self) -> int:
         return self.reach
 
-    def project(self, measured: Image, threads: int | None, is_thinned: bool = False) -> Planes:
-        planes = super().project(self.steadied(measured), threads, is_thinned)
-        if self.shading is not None:
-            field = self.shading.field(measured.positions) * self._lit(measured)
-            self.shading.remove_from_features(planes.grid.shaped(planes.values), field, self.projection.matrix)
+    @property
+    def shading(self) -> Shading | None:
+        return next((each for each in self.corrections if isinstance(each, Shading)), None)
+
+    @property
+    def flicker(self) -> Flicker | None:
+        return next((each for each in self.corrections if isinstance(each, Flicker)), None)
+
+    def with_lighting(self, flicker: Flicker | None, shading: Shading | None) -> "Values":
+        """Return these features with another flicker and shading, which come before the other corrections."""
+        others = [each for each in self.corrections if not isinstance(each, Flicker | Shading)]
+        return replace(self, corrections=tuple(each for each in (flicker, shading, *others) if each is not None))
+
+    def project(self, measured: Image, threads: int | None, step: int = 1) -> Planes:
+        image = self._corrected(measured)
+        planes = super().project(image, threads, step)
         if self.soft_edges is not None:
             planes = self.soft_edges.sharpened(planes)
-        if self.local_means is not None:
-            planes = self.local_means.removed(planes, measured, 1 if is_thinned else self.reach)
-        return planes
-
-    def steadied(self, image: Image) -> Image:
-        """With every frame under the light of the first."""
-        if self.flicker is None:
-            return image
-        steady = self.flicker.removed(image.channels, image.frames)
-        return replace(image, channels=np.where(self._lit(image), steady, image.channels))
-
-    def evenly_lit(self, image: Image) -> Image:
-        """Without the flicker and the shading."""
-        image = self.steadied(image)
-        if self.shading is None:
-            return image
-        channels = image.channels.astype(np.promote_types(image.channels.dtype, np.float32))
-        with np.errstate(invalid="ignore", over="ignore"):  # of the values that are left out
-            self.shading.remove(channels, self.shading.field(image.positions) * self._lit(image))
-        return replace(image, channels=channels)
+        if self.local_means is None:
+            return planes
+        first_values = planes.values
+        if self.local_means.first_scale is not None:
+            scaled = corrected(image, [self.local_means.first_scale])
+            first_values = project(scaled.channels, self.projection, planes.grid)
+        return self.local_means.removed(planes, first_values, measured, self.site_distance(step))
 
     def halo(self, couplings: tuple[float, ...], n_sites: np.ndarray) -> np.ndarray:
-        span = (self.soft_edges.span if self.soft_edges else 0) + HALO * np.array(couplings) * bool(self.local_means)
-        return (n_sites + (n_sites > 0) * np.ceil(span).astype(int)) * self.reach
+        beyond = np.zeros(len(couplings))
+        if self.soft_edges is not None:
+            beyond += self.soft_edges.span
+        if self.local_means is not None:
+            beyond += HALO * np.array(couplings)
+        return np.where(n_sites > 0, n_sites + np.ceil(beyond).astype(int), 0) * self.reach
 
-    def _lit(self, image: Image) -> np.ndarray:
-        return image.inside if self.fill is None else image.inside & ~find_padding(image, self.fill)
+    def _corrected(self, image: Image) -> Image:
+        result = corrected(image, self.corrections)
+        if self.fill is not None and result is not image:
+            is_padding = (np.moveaxis(image.channels, 0, -1) == self.fill).all(axis=-1)
+            np.copyto(result.channels, image.channels, where=is_padding)
+        return result
 
 
 def evens_frames(model: Model) -> bool:
-    """Whether the frames of a time-lapse are brought under one light before the model labels them."""
+    """Tell whether the frames of a time-lapse are brought under one light before the model labels them."""
     return isinstance(model.features, Values) and model.settings.correct_shading and model.appearance is not None

@@ -1,6 +1,7 @@
 """A saved model: one versioned JSON file of numbers and text."""
 
 import json
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,16 +13,19 @@ from napari_mmseg.core.feature_set import FeatureSet
 from napari_mmseg.core.mixture import Mixture, Smoothing
 from napari_mmseg.core.model import ClassTag, Model
 from napari_mmseg.core.settings import MAX_CLASSES, Settings
+from napari_mmseg.corrections.base import Correction
+from napari_mmseg.corrections.registry import CORRECTIONS
 from napari_mmseg.features.bank import Bank
 from napari_mmseg.features.registry import BANKS, FEATURE_SETS
+from napari_mmseg.features.values import Values
+from napari_mmseg.files import model_version_1, model_version_2
 from napari_mmseg.files.atomic import atomic_path
-from napari_mmseg.files.model_version_1 import migrated
 from napari_mmseg.files.records import from_plain, to_plain
 from napari_mmseg.learning.ensemble import Ensemble
 from napari_mmseg.learning.pixel_classifier import PixelClassifier, Votes
 from napari_mmseg.learning.threshold_splits import ThresholdSplit
 
-FORMAT, VERSION = "napari-mmseg model", 2
+FORMAT, VERSION = "napari-mmseg model", 3
 _MAX_BYTES = 1 << 27
 
 
@@ -54,8 +58,12 @@ def model_from_plain(stored: Any, path: str | PathLike[str]) -> Model:
     if isinstance(version, int) and version > VERSION:
         raise ValueError(f"{path} has format version {version}, from a newer napari-mmseg. Upgrade to open it.")
     try:
-        _require(version in (1, VERSION), "its version is not valid")
-        return _model(migrated(stored) if version == 1 else stored)
+        _require(version in (1, 2, VERSION), "its version is not valid")
+        if version == 1:
+            stored = model_version_1.migrated(stored)
+        if version in (1, 2):
+            stored = model_version_2.migrated(stored)
+        return _model(stored)
     except KeyError as error:
         raise ValueError(f"The model {path} is damaged: it lacks {error}.") from None
     except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
@@ -67,6 +75,8 @@ def _plain(model: Model) -> dict[str, Any]:
     stored = to_plain(model) | {"settings": model.settings.model_dump(exclude={"threads"})}
     if (features := model.features) is not None:
         stored["features"] = {"name": features.name} | stored["features"]
+    if isinstance(features, Values):
+        stored["features"]["corrections"] = [{"name": each.name} | to_plain(each) for each in features.corrections]
     if isinstance(features, PixelClassifier):
         stored["features"]["bank"]["name"] = features.bank.name
         stored["features"]["start"] = _plain(features.base_model)
@@ -95,7 +105,16 @@ def _features(stored: dict[str, Any], lengths: dict[str, int]) -> FeatureSet:
     if stored["name"] == PixelClassifier.name:
         return _pixel_classifier(stored, lengths)
     _require(stored["name"] in FEATURE_SETS, "its features are of an unknown kind")
-    return from_plain(FEATURE_SETS[stored["name"]], stored, lengths)
+    features = from_plain(FEATURE_SETS[stored["name"]], stored | {"corrections": []}, lengths)
+    if isinstance(features, Values):
+        return replace(features, corrections=tuple(_correction(each, lengths) for each in stored["corrections"]))
+    return features
+
+
+def _correction(stored: dict[str, Any], lengths: dict[str, int]) -> Correction:
+    kinds = {kind.name: kind for kind in CORRECTIONS}
+    _require(stored["name"] in kinds, "a correction is of an unknown kind")
+    return from_plain(kinds[stored["name"]], stored, lengths)
 
 
 def _pixel_classifier(stored: dict[str, Any], lengths: dict[str, int]) -> PixelClassifier:

@@ -156,13 +156,15 @@ class Learning(Method):
         base = yield from self._fit_base(image, settings)
         if base.hierarchy is not None and base.n_classes < n_painted_classes:
             base = base.with_classes(min(n_painted_classes, base.hierarchy.max_classes))
+        base = with_painted_artefacts(base, strokes)
+        settings = settings.changed(exclude_artefacts=base.settings.exclude_artefacts)
         cache = self._new_cache(base, user_saw_base=False)
 
         pixels = TrainingPixels.from_strokes(strokes, image.spatial_axes, settings.seed).with_base_labels(base.labels)
         class_map = match_classes(stroke_overlaps(pixels, base.n_classes, n_painted_classes), settings.n_classes)
         classes = ClassTag.of_ids(range(max(n_painted_classes, class_map.max() + 1)))
         template = replace(base.model, settings=settings, classes=classes)
-        for state in _train_and_label(base, cache, template, class_map, [(image, strokes)]):
+        for state in _train_and_label(base, cache, template, class_map, [(base.image, strokes)]):
             # The labels are sorted by intensity once, as in any run. Further strokes then keep that order.
             yield replace(state, fitted=replace(state, keeps_ids=False).model)
 
@@ -199,6 +201,15 @@ def method_of(model: Model) -> Method:
     return Learning(method) if isinstance(model.features, PixelClassifier) else method
 
 
+def with_painted_artefacts(state: State, strokes: np.ndarray | None) -> State:
+    """Label the artefacts that a result left out, if a stroke on one shows that the user wants them."""
+    if strokes is None or state.excluded is None or not strokes[state.excluded].any():
+        return state
+    model = replace(state.model, settings=state.settings.changed(exclude_artefacts=False))
+    labelled = finish(method_of(model).apply(state.image.with_artefacts(), model))
+    return replace(labelled, history=state.history)
+
+
 def _identity(model: Model) -> object:
     """Return the object that all models from one training share, even after they were adapted to other images."""
     return model.features.ensemble if isinstance(model.features, PixelClassifier) else model
@@ -231,6 +242,6 @@ def _train_and_label(
         labels[first] = predict_region(features, model, strokes, first)
         yield replace(state, maps=Maps.of_labels(labels))
     for count, maps in enumerate(predict(features, model, strokes), 1):
-        event = "following the strokes" if count == 1 else ""
-        history = history.recorded(np.nan, model, activity="labelling", event=event)
+        events = ("following the strokes",) if count == 1 else ()
+        history = history.recorded(np.nan, model, activity="labelling", events=events)
         yield replace(state, maps=maps, history=history, stop_reason="finished" if count == SWEEPS else None)

@@ -23,14 +23,17 @@ from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.sites.overview import overview_of
 from napari_mmseg.core.sites.sample import Sample, draw_sample
 from napari_mmseg.core.state import Hierarchy
-from napari_mmseg.corrections.artefacts import find_fill, find_padding
+from napari_mmseg.corrections.exclusion import without_artefacts
+from napari_mmseg.corrections.survey import Survey
 from napari_mmseg.features.cued import Cued, measure_cue
 from napari_mmseg.features.cues import Cue, UsesCue
+from napari_mmseg.features.grid_features import GridFeatures
 from napari_mmseg.methods.base import Stage
 from napari_mmseg.methods.descent import by_lifetime, descend, go_back
-from napari_mmseg.methods.fitting import Fit, Log
+from napari_mmseg.methods.fitting import Fit
 from napari_mmseg.methods.hierarchy import hierarchy_of
 from napari_mmseg.methods.labelling import Labeller
+from napari_mmseg.methods.log import Log
 from napari_mmseg.methods.mixture import MixtureMethod
 from napari_mmseg.methods.residual import Residual, ResidualCriterion
 
@@ -77,11 +80,11 @@ class FilterMethod(UsesCue, MixtureMethod):
         if self.foreground is not None and is_grouped and len(level) > 2:
             is_foreground = self.foreground(level.mixture.means[:, 0], points[:, 0])
             fit.field.mixture = replace(level.mixture, component_class=is_foreground.astype(int))
-            log.event += ", joined into 2"
+            log.jump("joined into 2")
         return fit, hierarchy_of(fit, levels, fit.mixture.n_classes)
 
-    def floor(self, of_rounding: np.ndarray) -> np.ndarray:
-        return _FLOOR * np.eye(len(of_rounding))
+    def floor(self, survey: Survey, features: GridFeatures) -> np.ndarray:
+        return _floor(features)
 
 
 def suggestion(
@@ -98,7 +101,7 @@ def suggestion(
         name,
         description,
         method,
-        settings=(*settings, "seed"),
+        settings=(*settings, "seed", "exclude_artefacts"),
         memory=(pixel_bytes, 8),
         defaults={"max_classes": 6},
         works_in_tiles=True,
@@ -132,25 +135,6 @@ def outstanding(means: np.ndarray, values: np.ndarray) -> np.ndarray:
     return highest(means, values) | ((means + below) / 2 - least > _OUTSTANDING * (usual - least))
 
 
-class _CueFit(Fit):
-    """A fit whose sample holds a cue's planes. `plain` has the image's own values there, which order the classes."""
-
-    plain: Image
-
-    @property
-    def is_of_sample(self) -> bool:
-        return self.labeller.image is self.plain
-
-    def intensities(self, mixture: Mixture) -> np.ndarray:
-        return mixture.means @ self._slopes
-
-    @cached_property
-    def _slopes(self) -> np.ndarray:
-        sites = self.grid.subsample(self.grid.inside, _POINTS)
-        features, values = self.planes.values[:, sites].T, self.plain.intensity[self.grid.unravel(sites)].astype(float)
-        return np.linalg.lstsq((features - features.mean(axis=0)).astype(float), values - values[0])[0]
-
-
 class _CueRaster(Raster):
     """A cue's planes of an image beyond memory, computed for each region as it is read."""
 
@@ -178,23 +162,20 @@ class _CueRaster(Raster):
 def _prepared(raster: Raster, cue: Cue, settings: Settings, log: Log) -> Stage[Fit]:
     """Measure the cue and set up a fit on a sample of it. The sample is the same in memory and in tiles."""
     overview = yield from overview_of(raster, settings.threads)
-    fill, content = find_fill(overview.image), overview.image.inside
-    if fill is not None:
-        content = content & ~find_padding(overview.image, fill)
-    exposure = Exposure.of_image(replace(overview.image, inside=content))
+    raster, overview = without_artefacts(raster, overview, settings)
+    exposure = Exposure.of_image(overview.image)
     measured = measure_cue(raster, cue, exposure) if isinstance(raster, Image) else _CueRaster(raster, cue, exposure)
-    plain, sample = (draw_sample(each, overview, content, 1, settings.threads) for each in (raster, measured))
-    if fill is not None and (plain.image.inside & ~(padding := find_padding(plain.image, fill))).any():
-        plain, sample = plain.without(padding), sample.without(padding)
+    plain, sample = (draw_sample(each, overview, settings.threads) for each in (raster, measured))
     features = Cued(_principal_axes(sample), cue.name, exposure)
     if isinstance(raster, Image) and isinstance(measured, Image):
         labeller = Labeller(raster, features, settings, measured)
     else:
-        labeller = Labeller(plain.image, features, settings, sample.image, is_thinned=True)
-    floor = _FLOOR * np.eye(len(features.projection.matrix))
-    fit = _CueFit(log, labeller, sample, floor, Model.blank(settings, raster.n_channels))
-    fit.plain = plain.image
-    return fit
+        labeller = Labeller(plain.image, features, settings, sample.image)
+    return Fit(log, labeller, sample, _floor(features), Model.blank(settings, raster.n_channels), plain.image)
+
+
+def _floor(features: GridFeatures) -> np.ndarray:
+    return _FLOOR * np.eye(len(features.projection.matrix))
 
 
 def _principal_axes(sample: Sample) -> Projection:

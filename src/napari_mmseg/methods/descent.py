@@ -1,8 +1,12 @@
-"""The descent from many classes to one: settle, judge, prune the most redundant class, and go on from there."""
+"""The descent from many classes to one.
+
+At each count, the fit settles and a criterion scores it. The criterion also names the most redundant class. That class
+gets a negative prior count, which takes its ω to 0 as in eq. 13 of the paper, and the fit goes on without it. In the
+paper, one negative count applies to all classes alike, and no criterion is involved.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import count
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
@@ -12,11 +16,12 @@ from napari_mmseg.core.mixture import Mixture, Smoothing
 from napari_mmseg.methods.base import Stage
 from napari_mmseg.methods.fitting import Fit
 
-FADING_SWEEPS = 3  # over which a class's negative count rises to its size
+DESCENDING = "trying fewer classes"
+_FADING_SWEEPS = 3  # over which the ω of a redundant class falls to 0
 
 
 class Assessment(Protocol):
-    """What a criterion makes of one level."""
+    """A criterion's verdict on one level."""
 
     @property
     def score(self) -> float:
@@ -24,7 +29,7 @@ class Assessment(Protocol):
 
     @property
     def temperature(self) -> float:
-        """That at which the posterior says how often a label is wrong."""
+        """The temperature that turns the posterior into the chance that a label is wrong."""
 
     @property
     def redundant(self) -> int:
@@ -36,16 +41,16 @@ A = TypeVar("A", bound=Assessment, covariant=True)
 
 class Criterion(Protocol[A]):
     def assess(self, labels: np.ndarray, mixture: Mixture) -> A:
-        """Of flat labels from 1 on the sample."""
+        """Judge the sample's flat labels, which count from 1."""
 
 
 @dataclass(frozen=True, eq=False)
 class Level(Generic[A]):
-    """The last state of the descent at one count."""
+    """The last state of the descent at one count of classes, which is its length."""
 
     mixture: Mixture
     smoothing: Smoothing
-    labels: np.ndarray  # flat, from 1; they are all of its ⟨z⟩
+    labels: np.ndarray  # flat, from 1. The level's ⟨z⟩ is 1 for each site's label, so the labels restore the state.
     assessment: A
 
     def __len__(self) -> int:
@@ -53,26 +58,29 @@ class Level(Generic[A]):
 
 
 def descend(
-    fit: Fit, criterion: Criterion[A], drop_component: Callable[[Mixture, A], Mixture], settling: int
+    fit: Fit, criterion: Criterion[A], drop_component: Callable[[Mixture, A], Mixture], settling_sweeps: int
 ) -> Stage[list[Level[A]]]:
-    """From where the fit stands, a level per count down to 1. Without global weights, nothing can be pruned.
+    """Return a level for each count from the fit's own down to 1. Without global weights, there is only the first.
 
-    Once a class's ω is 0, `hand_over` drops it and moves the other means to cover its sites. ⟨z⟩ is then seeded from
-    their evidence, and the fit has up to `settling` sweeps.
+    Once a class's ω is 0, `drop_component` removes it and moves the other means to cover its sites. ⟨z⟩ then starts
+    again from their evidence, and the fit has up to `settling_sweeps` to settle.
     """
-    fit.log.activity, levels = "trying fewer classes", list[Level[A]]()
-    allowed = max(fit.log.spare // (len(fit.mixture) + 1), 1)  # sweeps per level
-    fading, leaving = min(FADING_SWEEPS, -(-allowed // 2)), None
+    fit.log.activity = DESCENDING
+    # A low iteration limit is shared out among the levels, so that the descent still reaches the end.
+    allowed = max(fit.log.spare // (len(fit.mixture) + 1), 1)
+    n_fading = min(_FADING_SWEEPS, (allowed + 1) // 2)
+    n_sweeps = min(allowed, n_fading + settling_sweeps)
+    levels: list[Level[A]] = []
     while True:
-        for step in count(1):
-            if leaving is not None and step <= fading:
-                fit.sweep(leaving, step / fading)
-                if step == fading:
+        for sweep in range(1, n_sweeps + 1):
+            is_settled = False
+            if levels and sweep <= n_fading:
+                fit.sweep(levels[-1].assessment.redundant, pressure=sweep / n_fading)
+                if sweep == n_fading:
                     fit.start(drop_component(fit.mixture, levels[-1].assessment), fit.field.smoothing)
-                is_done = step >= allowed
             else:
-                is_done = fit.sweep() or step >= min(allowed, fading + settling)
-            if is_done:
+                is_settled = fit.sweep()
+            if is_settled or sweep == n_sweeps:
                 break
             yield fit.state()
         labels = fit.field.labels(harden=True)
@@ -82,22 +90,22 @@ def descend(
         yield fit.state(assessment.score)
         if len(fit.mixture) == 1 or not fit.settings.use_global_weights:
             return levels
-        leaving = assessment.redundant
 
 
-def go_back(fit: Fit, level: Level, smoothing: Smoothing, mixture: Mixture | None = None) -> None:
-    """Take the fit to a level that it has passed, or to a `mixture` that adds classes to that.
+def go_back(fit: Fit, level: Level, smoothing: Smoothing) -> None:
+    """Return the fit to a level that it has passed. From here on, the user's smoothness applies."""
+    labels = level.labels if fit.settings.smoothness == 1 else None
+    fit.start(level.mixture, smoothing.scaled(fit.settings.smoothness), labels)
+    fit.log.jump(f"back to {classes_in_words(len(level))}")
 
-    From here on, the user's smoothness applies.
-    """
-    labels = level.labels if mixture in (None, level.mixture) and fit.settings.smoothness == 1 else None
-    fit.start(mixture or level.mixture, smoothing.scaled(fit.settings.smoothness), labels)
-    fit.log.event = f"back to {len(level)} class{'es' * (len(level) > 1)}"
+
+def classes_in_words(count: int) -> str:
+    return "1 class" if count == 1 else f"{count} classes"
 
 
 def by_lifetime(mixture: Mixture, sizes: np.ndarray) -> Mixture:
-    """With the classes that are likely to last longest numbered first, since the first colours differ most."""
+    """Give the lowest ids to the classes that are likely to last longest, since their colours differ most."""
     component_class = np.zeros(len(mixture), int)
     for left, (_, gone) in zip(range(len(mixture) - 1, 0, -1), ward_merges(mixture.means, sizes), strict=True):
         component_class[gone] = left
-    return Mixture(mixture.means, mixture.covariances, mixture.weights, component_class, mixture.shrinkage)
+    return replace(mixture, component_class=component_class)

@@ -19,12 +19,12 @@ from napari_mmseg.features.grid_features import GridFeatures
 from napari_mmseg.methods.lifting import lifted_maps
 from napari_mmseg.mm.mean_field import FieldMaps, MeanField
 
-_SKETCH_SITES = 1 << 18
+_PREVIEW_SITES = 1 << 18
 _LIFTING_BLUR = Smoothing(blur_steps=3)  # a σ of one cell
 
 
 class Labeller:
-    """An image under a feature set. Nothing is computed until it is asked for."""
+    """Labels an image with any mixture over one feature set. Nothing is computed until it is asked for."""
 
     def __init__(
         self,
@@ -32,23 +32,24 @@ class Labeller:
         features: GridFeatures,
         settings: Settings,
         measured: Image | None = None,
-        is_thinned: bool = False,
+        step: int = 1,
     ) -> None:
-        self.image, self.features, self.settings, self._is_thinned = image, features, settings, is_thinned
+        """`measured` is the feature set's measurement of the image, if that is known. `step` is that of a sample."""
+        self.image, self.features, self.settings, self._step = image, features, settings, step
         self.measured, self.cells = measured or features.measure(image, settings), features.cells(image)
 
     def with_features(self, features: GridFeatures) -> "Labeller":
-        """Others that measure the same planes."""
-        return Labeller(self.image, features, self.settings, self.measured, self._is_thinned)
+        """Return a labeller for other features that are projected from the same measurement."""
+        return Labeller(self.image, features, self.settings, self.measured, self._step)
 
     @cached_property
     def planes(self) -> Planes:
-        return self.features.project(self.measured, self.settings.threads, self._is_thinned)
+        return self.features.project(self.measured, self.settings.threads, self._step)
 
     def sweeps(self, mixture: Mixture, smoothing: Smoothing) -> Iterator[FieldMaps]:
-        """The maps on the sites after each sweep.
+        """Yield the maps on the sites after each sweep.
 
-        With their count fixed, a label depends only on the pixels near it, and tiles agree with the whole.
+        Since the number of sweeps is fixed, a label depends only on the pixels near it, and tiles agree with the whole.
         """
         field = MeanField(self.planes, smoothing).start(mixture)
         for _ in range(smoothing.sweeps):
@@ -56,7 +57,7 @@ class Labeller:
             yield field.maps()
 
     def on_pixels(self, maps: Maps, is_passing: bool = False) -> Maps:
-        """Maps of the sites as maps of the image."""
+        """Turn maps of the sites into maps of the pixels. `is_passing` marks a state that will soon be replaced."""
         if self.cells is None:
             return maps
         blur_steps = _LIFTING_BLUR.scaled(self.settings.effective_smoothness).blur_steps
@@ -64,16 +65,16 @@ class Labeller:
 
     @cached_property
     def coarse(self) -> tuple[Planes, tuple[int, ...]]:
-        """Evenly spaced sites that are few enough to label at once, and their steps along each axis."""
+        """The features of evenly spaced sites that are few enough for a preview, and their steps along each axis."""
         image = self.measured
-        step = math.ceil((image.inside.size / _SKETCH_SITES) ** (1 / max(len(image.spatial_axes), 1)))
+        step = math.ceil((image.inside.size / _PREVIEW_SITES) ** (1 / max(len(image.spatial_axes), 1)))
         if step == 1:
             return self.planes, (1,) * len(image.shape)
         steps = tuple(reaches(max(step, self.features.neighbour_distance), image.couplings).tolist())
         thinned = image.read(tuple(slice(None, None, step) for step in steps))
         if not thinned.inside.all():
             thinned = _filled(thinned, block_sums(image.inside, steps) > 0)
-        return self.features.project(thinned, self.settings.threads, is_thinned=True), steps
+        return self.features.project(thinned, self.settings.threads, self._step * max(steps)), steps
 
 
 def applied_maps(labeller: Labeller, mixture: Mixture, smoothing: Smoothing) -> Maps:
@@ -101,7 +102,7 @@ def applied_maps(labeller: Labeller, mixture: Mixture, smoothing: Smoothing) -> 
 
 
 def _filled(image: Image, wanted: np.ndarray) -> Image:
-    """With the `wanted` pixels inside too, each at the value of the nearest that was."""
+    """Widen the mask to the `wanted` pixels, and give each new pixel the value of the nearest old one."""
     if not image.inside.any():
         return image
     nearest = scipy.ndimage.distance_transform_edt(~image.inside, return_distances=False, return_indices=True)

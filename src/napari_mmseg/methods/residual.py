@@ -1,8 +1,11 @@
-"""How well a set of classes explains an image, and what they cost.
+"""The criterion of `default`: how well a set of classes explains an image, and what the classes cost.
 
-The misfit is ½ ln det of the covariance of the blurred residual, less what the noise accounts for. Cutting a ramp or a
-rim into K steps lowers it by only ln K, while finding a true class lowers it by far more. So each class is priced
+The residual is the image less each pixel's class mean. Blurring it removes most of the noise, and leaves the structure
+that the classes miss. The misfit is ½ ln det of that structure's covariance. Cutting a ramp or a halo into K steps
+lowers the misfit by only about ln K, while finding a true class lowers it by far more. So the price of K classes is set
 above what a ramp would gain.
+
+K is the number of classes, and F that of features.
 """
 
 from dataclasses import dataclass
@@ -14,33 +17,29 @@ from napari_mmseg.core.kmeans import cheapest_merge
 from napari_mmseg.core.mixture import Mixture
 from napari_mmseg.core.sites.diffusion import diffuse
 from napari_mmseg.core.sites.grid import Planes
-from napari_mmseg.core.sites.noise import stripe_gain, white_noise
+from napari_mmseg.core.sites.noise import covariance, noise_covariance, stripe_gain, white_noise
 from napari_mmseg.kernels.compiled import kernel
 
-BLUR_STEPS = 10  # σ = 2 pixels
-# With one feature, so that a small, distinct class outlasts the halves of a large one. With several, it would keep the
-# small steps of a curved ramp.
-_SIZE_POWER = 0.5
-_MIXED = 0.5  # the share of two classes' difference that the blur must leave, if they lie apart
-_WHITE_TEMPERATURE, _WARMING, _MOST_EXCESS = 1.2, 0.55, 1000
-_SECOND_CLASS = 0.35  # its price: one class stays while its excess is under WHITE
-_LEAST_STRUCTURE = 0.5  # over the noise; less than this is not worth explaining
-_MARGIN = 0.15  # per dimension
-WHITE = 2.0  # the most excess that counts as noise alone
+BLUR_STEPS = 10  # which give σ = 2 pixels
+_WHITE = 2.0  # the most excess that still counts as white noise
+_LEAST_STRUCTURE = 0.5  # as a multiple of the blurred noise. Explaining less than this earns nothing.
+_SECOND_CLASS = 0.35  # the price of two classes, which is what an excess of _WHITE would gain
 _USUAL_EPSILON = 5.0
+_MIXED = 0.5  # Two classes are mixed in space if the blur leaves less than this share of their difference.
+_WHITE_TEMPERATURE, _WARMING, _MOST_EXCESS = 1.2, 0.55, 1000
 
 
 @dataclass(frozen=True, eq=False)
 class Residual:
-    """What a set of classes leaves unexplained."""
+    """The criterion's verdict on a set of classes."""
 
     misfit: float
     price: float
     excesses: np.ndarray  # (F,) the blurred residual's variances over those of white noise; 1 where all is explained
-    sizes: np.ndarray  # (K,) sites
-    nearest: int  # one of the two classes that cost least to join, by their blurred features
-    redundant: int  # the other
-    are_mixed: bool  # in space, so that the blur takes away most of their difference
+    sizes: np.ndarray  # (K,) the number of sites in each class
+    redundant: int  # the class to prune next
+    nearest: int  # the class that is most like it
+    are_mixed: bool  # true if those two are interleaved pixel by pixel, and so are two halves of one class
 
     @property
     def score(self) -> float:
@@ -52,58 +51,61 @@ class Residual:
 
     @property
     def is_white(self) -> bool:
-        return bool(self.excesses.max() < WHITE)
+        """True if the classes leave nothing but white noise unexplained."""
+        return bool(self.excesses.max() < _WHITE)
 
 
 class ResidualCriterion:
-    """Scores labels of one sample's features."""
+    """Scores labellings of one sample's features. `floor` is the (F, F) least covariance of the noise."""
 
     def __init__(self, planes: Planes, floor: np.ndarray, epsilon: float) -> None:
         self.grid, self.features, self.floor, self._epsilon = planes.grid, planes.values, floor, epsilon
 
     @cached_property
     def noise_gain(self) -> float:
-        """The variance that the blur leaves of the noise, over that of a pixel's own."""
-        white = float(np.square(diffuse(self.grid, white_noise(self.grid), BLUR_STEPS)).sum() / self.grid.n_sites)
+        """The share of the noise's variance that the blur leaves."""
+        noise = white_noise(self.grid)
+        white = float(np.square(diffuse(self.grid, noise, BLUR_STEPS)).sum() / np.square(noise).sum())
         return white + stripe_gain(self.grid, self.features[0], white)
 
     @cached_property
-    def _n_dimensions(self) -> int:
-        """That show structure. A class that curves through several gains from a cut in each of them."""
+    def n_structured(self) -> int:
+        """How many directions of the feature space show more than white noise, and at least 1."""
         mean = self.features.sum(axis=1, dtype=np.float64) / self.grid.n_sites
-        return max(1, int(np.count_nonzero(self._misfit(self.grid.inside, mean[None])[1] > WHITE)))
+        _, excesses = self._misfit(self.grid.inside, mean[None])
+        return max(1, int(np.count_nonzero(excesses > _WHITE)))
 
     @cached_property
     def _blurred(self) -> np.ndarray:
         return diffuse(self.grid, self.features, BLUR_STEPS)
 
-    @property
-    def margin(self) -> float:
-        """A gain in the score that is more than chance."""
-        return _MARGIN * self._n_dimensions
-
     def price(self, n_classes: int) -> float:
-        """The second class is cheap: anything that is not noise is worth dividing once."""
-        scale, slope = (_USUAL_EPSILON / self._epsilon) ** 0.25, 1 + np.sqrt(self._n_dimensions)
-        return float((_SECOND_CLASS + slope * np.log(n_classes / 2)) * scale) if n_classes > 1 else 0.0
+        """Return the price of this many classes. The second is cheap, since any structure is worth dividing once."""
+        if n_classes == 1:
+            return 0.0
+        # A ramp that curves through several directions gains from a cut in each of them.
+        slope = 1 + np.sqrt(self.n_structured)
+        return float((_SECOND_CLASS + slope * np.log(n_classes / 2)) * (_USUAL_EPSILON / self._epsilon) ** 0.25)
 
     def assess(self, labels: np.ndarray, mixture: Mixture) -> Residual:
-        """Of flat labels from 1, one per component."""
+        """Score flat labels, which count the mixture's components from 1, and pick the class to prune next."""
         misfit, excesses = self._misfit(labels, mixture.means)
         sizes, sums = label_sums(self._blurred, labels, len(mixture) + 1)
         sizes = sizes[1:] + 1e-9
         blurred_means = sums[1:] / sizes[:, None]
-        kept, gone = cheapest_merge(blurred_means, sizes, _SIZE_POWER if len(self.features) == 1 else 1)
-        if 4 * sizes[gone] > sizes[kept]:  # Either can go. The first numbers stay, whose colours differ most.
+        # On one feature, sizes count by their root, so that a small distinct class outlasts the halves of a large one.
+        # On several, that would keep the small steps of a curved ramp.
+        kept, gone = cheapest_merge(blurred_means, sizes, 0.5 if len(self.features) == 1 else 1)
+        if 4 * sizes[gone] > sizes[kept]:  # Either can go, so the lower id stays, whose colour is more distinct.
             kept, gone = sorted((kept, gone), key=lambda j: mixture.component_class[j])
         blurred_gap, gap = (np.linalg.norm(means[kept] - means[gone]) for means in (blurred_means, mixture.means))
         are_mixed = bool(blurred_gap < _MIXED * gap)
-        return Residual(misfit, self.price(mixture.n_classes), excesses, sizes, kept, gone, are_mixed)
+        return Residual(misfit, self.price(mixture.n_classes), excesses, sizes, gone, kept, are_mixed)
 
     def _misfit(self, labels: np.ndarray, means: np.ndarray) -> tuple[float, np.ndarray]:
         grid = self.grid
         residual = residual_planes(self.features, labels, means)
-        noise = self._neighbour_covariance(residual)
+        noise = noise_covariance(grid, residual)
         blurred = covariance(diffuse(grid, residual, BLUR_STEPS, grid.planes(len(residual))), grid.n_sites)
         root = np.linalg.cholesky(self.noise_gain * (noise + self.floor))
         whitening = np.linalg.inv(root)
@@ -111,43 +113,23 @@ class ResidualCriterion:
         misfit = np.log(np.diag(root)).sum() + np.log(np.maximum(excesses - 1, _LEAST_STRUCTURE)).sum() / 2
         return float(misfit), excesses
 
-    def _neighbour_covariance(self, planes: np.ndarray) -> np.ndarray:
-        """Half the covariance of differences between neighbours, which is that of white noise."""
-        d = self.grid.finest
-        if d is None:
-            return covariance(planes, self.grid.n_sites)
-        stride, linked = self.grid.strides[d], self.grid.links[d]
-        return covariance((planes[:, stride:] - planes[:, :-stride]) * linked[:-stride], 2 * self.grid.n_edges[d])
-
 
 def temperature_for(excess: float) -> float:
-    """The posterior takes a pixel's deviation for independent noise, and is the more overconfident the less it is."""
+    """Return the temperature that calibrates the posterior, which is too sure where the residual is correlated."""
     return _WHITE_TEMPERATURE + _WARMING * float(np.log(np.clip(excess, 1, _MOST_EXCESS)))
 
 
 def class_means(features: np.ndarray, labels: np.ndarray, n_classes: int) -> np.ndarray:
-    """(K, F) of flat features and labels from 1; 0 for an empty class."""
+    """Return the (K, F) means of flat features under labels that count from 1. An empty class gets 0."""
     counts, sums = label_sums(features, labels, n_classes + 1)
     return sums[1:] / np.maximum(counts[1:, None], 1)
 
 
 def residual_planes(features: np.ndarray, labels: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Return the flat features less the mean of each site's class."""
     residual = np.empty_like(features)
     _subtract(features, labels, np.vstack([np.zeros(len(features)), means]).T.astype(np.float32), residual)
     return residual
-
-
-@kernel
-def covariance(planes: np.ndarray, count: float) -> np.ndarray:
-    """About 0."""
-    sums = np.zeros((len(planes), len(planes)))
-    for f in range(len(planes)):
-        for g in range(f + 1):
-            total, first, second = 0.0, planes[f], planes[g]
-            for n in range(len(first)):
-                total += np.float64(first[n]) * second[n]
-            sums[f, g] = sums[g, f] = total / count
-    return sums
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""The updates of μ, Λ and ω between mean-field sweeps. J components, F features."""
+"""The updates of μ, Λ and ω between mean-field sweeps. J is the number of components, and F that of features."""
 
 from dataclasses import replace
 
@@ -8,37 +8,32 @@ from napari_mmseg.core.mixture import Mixture
 from napari_mmseg.mm.statistics import Moments
 from napari_mmseg.mm.updates import centred_scatter
 
-MIN_WEIGHT = 1e-4  # of a component that is not pruned
-_PRIOR_SITES = 50.0  # η₀
+_PRIOR_SITES = 50.0  # η₀ of eq. 6
 _FEW_SITES = 10.0
 
 
 def update_gaussians(mixture: Mixture, moments: Moments, floor: np.ndarray) -> Mixture:
-    """μ and ⟨Λ⟩⁻¹, under a Wishart prior about the pooled covariance. The (F, F) `floor` is added to each.
+    """Update μ as after eq. 11, and ⟨Λ⟩⁻¹ as after eq. 9.
 
-    A component that these sites hardly hold stays as it is.
+    There are three departures from the paper. The Wishart prior of eq. 6 is centred on the pooled covariance, and the
+    mixture's `shrinkage` draws each covariance further towards that. The (F, F) `floor` is added, so that a class of
+    equal values keeps a width. A component with almost no sites stays as it is, since a rare class may miss the sample.
     """
     shifts, scatter = centred_scatter(moments)
     counts = moments.counts[:, None, None]
     pooled = scatter.sum(axis=0) / counts.sum()
     own = (scatter + _PRIOR_SITES * pooled) / (counts + _PRIOR_SITES)
     covariances = own + mixture.shrinkage * (pooled - own) + floor
-    is_seen = _is_seen(moments.counts)
-    covariances = np.where(is_seen[:, None, None], covariances, mixture.covariances)
-    return replace(mixture, means=mixture.means + shifts * is_seen[:, None], covariances=covariances)
+    has_sites = moments.counts > min(_FEW_SITES, moments.counts.mean() / 10)
+    covariances = np.where(has_sites[:, None, None], covariances, mixture.covariances)
+    return replace(mixture, means=mixture.means + shifts * has_sites[:, None], covariances=covariances)
 
 
-def update_weights(counts: np.ndarray, weight_denominators: np.ndarray, prior_counts: np.ndarray) -> np.ndarray:
-    """ω ∝ max(N + α₀ − 1, 0) / Σπ/y, from (J,) N, Σπ/y and α₀ − 1. Only a negative α₀ − 1 takes it to 0."""
-    weights = np.maximum(counts + prior_counts, 0) / np.maximum(weight_denominators, 1e-9)
-    weights = np.maximum(weights / weights.sum(), MIN_WEIGHT * ((weights > 0) | (prior_counts >= 0)))
+def update_weights(counts: np.ndarray, prior_counts: np.ndarray, denominators: np.ndarray) -> np.ndarray:
+    """Return ω by eq. 14, from the (J,) counts Σ⟨z⟩, prior counts α₀ − 1 and denominators λ + Σπ/y.
+
+    The paper solves eq. 15 for λ. Here the caller gives the sum of the prior counts, which is close to the solution,
+    and the weights are then normalised. As after eq. 13, a negative numerator gives a weight of 0.
+    """
+    weights = np.maximum(counts + prior_counts, 0) / denominators
     return weights / weights.sum()
-
-
-def holding_counts(mixture: Mixture, counts: np.ndarray, weight_denominators: np.ndarray) -> np.ndarray:
-    """(J,) the positive α₀ − 1 that keeps the ω of a component which these sites hardly hold, such as a rare one."""
-    return np.where(_is_seen(counts), 0, np.maximum(mixture.weights * weight_denominators - counts, 0))
-
-
-def _is_seen(counts: np.ndarray) -> np.ndarray:
-    return counts > min(_FEW_SITES, counts.sum() / (10 * len(counts)))

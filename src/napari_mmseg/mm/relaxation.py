@@ -1,8 +1,10 @@
-"""The mean-field move: π is re-seeded from the neighbours' posterior, as π ∝ exp(strength × their mean ⟨z⟩).
-In that mean each neighbour counts by the ⟨u⟩ of its link.
+"""The kernels of a mean-field sweep, which updates ⟨z⟩ and π.
 
-The paper's step moves π by a little each iteration, and only where it is not yet pinned by its edges. This one lets
-whole regions change class in a few sweeps.
+⟨z⟩ follows eq. 9 of the paper. π departs from eq. 12, which moves it by only a little in each iteration. Here
+π ∝ exp(strength × the neighbours' mean ⟨z⟩), so whole regions can change class in a few sweeps. In that mean, each
+neighbour counts by the ⟨u⟩ of its link. The exponent is called a class's support.
+
+`shares` holds ⟨z⟩ as (J, sites) bytes, for J components. `pulls` has the strength per neighbour in each direction.
 """
 
 import numpy as np
@@ -13,17 +15,17 @@ from napari_mmseg.kernels.lanes import WIDTH, Lanes, any_above, if_above, load, 
 from napari_mmseg.mm import steps
 from napari_mmseg.mm.steps import LOWEST, RUN, TINY, Gaussians, Sites, add, drain, scratch
 
-# In nats. No one pixel, however far out, has more say than this in its neighbours' starting class.
+# No pixel, however far out, has more say than this many nats in the starting class of its neighbours.
 _MOST_EVIDENCE = 12.0
 _ROUNDING = 0.499  # just under a half, so that a fading share reaches 0
-WHOLE = 255  # shares of ⟨z⟩ are stored as bytes, which is fine enough to set π by
+WHOLE = 255  # ⟨z⟩, π and ⟨u⟩ are stored as bytes, in which this is 1
 
 
 @inner_kernel
 def _gather_support(
     sites: Sites, pulls: np.ndarray, component_class: np.ndarray, shares: np.ndarray, at: int, support: np.ndarray
 ) -> None:
-    """Per class, the mean of the neighbours' shares in any of its components, weighted by ⟨u⟩, times their pull."""
+    """Write the support of each class. A neighbour's shares in all the components of a class count for that class."""
     for j in range(len(shares)):
         store(support, j, spread(0))
     linked, weighted = spread(0), spread(TINY)
@@ -53,7 +55,7 @@ def _posterior(
     at: int,
     z: np.ndarray,
 ) -> Lanes:
-    """Writes ω π N(x), up to a factor, and returns the factor that turns it into ⟨z⟩."""
+    """Write the numerator of eq. 9, ω π N(x), up to a factor. Return the factor that turns it into ⟨z⟩."""
     top, evidence = spread(LOWEST), spread(TINY)
     for j in range(len(weights)):
         score = load(supports, component_class[j]) + steps.log_density(sites.features, gaussians, j, at)
@@ -67,17 +69,18 @@ def _posterior(
 
 
 @inner_kernel
-def _is_stirred(moved: np.ndarray, vector: int, strides: np.ndarray) -> bool:
-    is_stirred = moved[vector]
+def has_moved_nearby(moved: np.ndarray, vector: int, strides: np.ndarray) -> bool:
+    """Tell whether the last sweep changed this vector of sites, or one that holds a neighbour of theirs."""
+    has_moved = moved[vector]
     for d in range(len(strides)):
         near, far = strides[d] // WIDTH, (strides[d] + WIDTH - 1) // WIDTH
-        is_stirred |= moved[vector - far] | moved[vector - near] | moved[vector + near] | moved[vector + far]
-    return is_stirred
+        has_moved |= moved[vector - far] | moved[vector - near] | moved[vector + near] | moved[vector + far]
+    return has_moved
 
 
 @kernel
 def weigh_evidence(sites: Sites, gaussians: Gaussians, evidence: np.ndarray, start: int, stop: int) -> None:
-    """Writes how far each component's log density falls short of the best."""
+    """Write how far each component's log density falls short of the best."""
     for at in range(start, stop, WIDTH):
         top = spread(LOWEST)
         for j in range(len(evidence)):
@@ -90,7 +93,7 @@ def weigh_evidence(sites: Sites, gaussians: Gaussians, evidence: np.ndarray, sta
 
 @kernel
 def highest(sites: Sites, planes: np.ndarray, labels: np.ndarray, start: int, stop: int) -> None:
-    """Writes each site's highest plane to `labels`, from 1."""
+    """Write the number of each site's highest plane to `labels`, counted from 1."""
     for at in range(start, stop, WIDTH):
         top, best = spread(LOWEST), spread(0)
         for j in range(len(planes)):
@@ -102,7 +105,7 @@ def highest(sites: Sites, planes: np.ndarray, labels: np.ndarray, start: int, st
 
 @kernel
 def assign(labels: np.ndarray, shares: np.ndarray, start: int, stop: int) -> None:
-    """Gives each site wholly to the component of its label."""
+    """Give each site wholly to the component of its label."""
     for j in range(len(shares)):
         for at in range(start, stop, WIDTH):
             miss = load(labels, at) - (j + 1)
@@ -118,17 +121,18 @@ def relax(
     component_class: np.ndarray,
     shares: np.ndarray,
     next_shares: np.ndarray,
+    local: np.ndarray,
     moved: np.ndarray,
     next_moved: np.ndarray,
     gathers: bool,
     start: int,
     stop: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Moves ⟨z⟩ in `shares` halfway to the posterior under the re-seeded π. A whole step would oscillate.
+    """Write to `next_shares` the point halfway from `shares` to the new posterior. A whole step would oscillate.
 
-    `pulls` is the strength per neighbour along each direction. If it `gathers`, returns the sums of moments and Σπ/y.
-    `moved` says for each vector of sites, from 1, whether the last sweep changed it. Where nothing near did, this one
-    cannot either, and `next_shares` is left as it is.
+    π is written to `local` as bytes, if that has any planes. If the sweep `gathers`, it returns the sums of the moments
+    and Σπ/y of eq. 13. `moved` tells for each vector of sites, counted from 1, whether the last sweep changed it. Where
+    nothing nearby changed, this sweep cannot change anything either, so it skips the vector.
     """
     n_classes, n_features = gaussians.means.shape
     n_moments = n_classes * steps.n_moments(n_features)
@@ -144,7 +148,7 @@ def relax(
         for at in range(run, min(run + RUN, stop), WIDTH):
             inside, vector = load(sites.inside, at), at // WIDTH + 1
             next_moved[vector] = False
-            if not (any_above(inside, 0) and _is_stirred(moved, vector, sites.strides)):
+            if not (any_above(inside, 0) and has_moved_nearby(moved, vector, sites.strides)):
                 continue
             _gather_support(sites, pulls, component_class, shares, at, supports)
             normaliser, y = _posterior(sites, gaussians, weights, component_class, supports, at, z), spread(TINY)
@@ -154,12 +158,19 @@ def relax(
                 after = truncate(0.5 * (WHOLE * normaliser * load(z, j) + before) + _ROUNDING)
                 store(next_shares, (j, at), after)
                 change += (after - before) * (after - before)
+            summed = spread(TINY)
+            for j in range(n_classes if gathers else len(local)):
+                store(pi, j, exp(load(supports, component_class[j]) - full_support))
+                y += weights[j] * load(pi, j)
+                summed += load(pi, j)
+            to_byte = WHOLE * inside / summed
+            for j in range(len(local)):
+                before, after = load(local, (j, at)), truncate(load(pi, j) * to_byte + _ROUNDING)
+                store(local, (j, at), after)
+                change += (after - before) * (after - before)
             next_moved[vector] = any_above(change, 0)
             if not gathers:
                 continue
-            for j in range(n_classes):
-                store(pi, j, exp(load(supports, component_class[j]) - full_support))
-                y += weights[j] * load(pi, j)
             inverse_y = inside / y
             for j in range(n_classes):
                 steps.add_moments(sites.features, gaussians.means, j, at, load(z, j) * normaliser, run_moments)
@@ -181,7 +192,7 @@ def likeliest(
     start: int,
     stop: int,
 ) -> None:
-    """Writes the component with the highest posterior in `relax`, from 1."""
+    """Write the component that has the highest posterior, counted from 1."""
     supports, priors = scratch(len(shares)), np.log(np.maximum(weights, np.float32(TINY)))
     for at in range(start, stop, WIDTH):
         if not any_above(load(sites.inside, at), 0):
@@ -207,7 +218,7 @@ def read_out(
     start: int,
     stop: int,
 ) -> None:
-    """Writes the posterior and π of `relax`, where those have any planes."""
+    """Write the posterior and π as floats. An output with no planes is skipped."""
     z, supports, full_support = scratch(len(shares)), scratch(len(shares)), 2 * pulls.sum()
     for at in range(start, stop, WIDTH):
         if not any_above(load(sites.inside, at), 0):

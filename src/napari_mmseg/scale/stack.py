@@ -1,15 +1,23 @@
 """Many images as the frames of one, so that one fit sees them all. Only one is open at a time."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from napari_mmseg.core.appearance import Reading
+from napari_mmseg.core.exclusion import Exclusion
 from napari_mmseg.core.image import Image, Raster
 from napari_mmseg.core.regions import Region, cover, shape_of
 from napari_mmseg.core.source import Source
-from napari_mmseg.features.values import Values
+from napari_mmseg.corrections.base import Correction, corrected
+
+
+class Light(NamedTuple):
+    """What is taken out of one image before it joins the others."""
+
+    exclusion: Exclusion | None = None
+    corrections: tuple[Correction, ...] = ()
 
 
 class Stack(Raster):
@@ -17,12 +25,10 @@ class Stack(Raster):
 
     time_axis = 0
 
-    def __init__(
-        self, sources: Sequence[Source], lights: Sequence[Values | None], exposures: Sequence[Reading]
-    ) -> None:
+    def __init__(self, sources: Sequence[Source], lights: Sequence[Light], exposures: Sequence[Reading]) -> None:
         """The sources must agree in their channels and spatial axes.
 
-        Each source is corrected for the shading in its entry of `lights`, and then for its entry of `exposures`.
+        Each source is corrected by its entry of `lights`, and then by its entry of `exposures`.
         """
         self._exposures = exposures
         self._sources, self._lights, self._frames, sizes = sources, lights, [], []
@@ -65,12 +71,10 @@ class Stack(Raster):
         shape = [shape_of(tuple(region))[axis] for axis in source.spatial_axes]
         if 0 in shape:
             return np.zeros((self.n_channels, *shape), source.dtype), np.zeros(shape, bool)
-        image = self._exposures[index].of(evenly_lit(source.read(tuple(region)), light))
+        image = self._exposures[index].of(
+            corrected(source.excluding(light.exclusion).read(tuple(region)), light.corrections)
+        )
         return image.channels.reshape(self.n_channels, *shape), image.inside.reshape(shape)
-
-
-def evenly_lit(image: Image, light: Values | None) -> Image:
-    return image if light is None else light.evenly_lit(image)
 
 
 def _least(n_axes: int) -> int:

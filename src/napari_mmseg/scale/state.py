@@ -51,7 +51,10 @@ class TiledState(State):
 
     @classmethod
     def of_sample(cls, source: Source, sample: State) -> "TiledState":
-        return replace(cls.of(source, sample.model, sample.history, sample.stop_reason), sample=sample)
+        return replace(
+            cls.of(source.excluding(sample.image.exclusion), sample.model, sample.history, sample.stop_reason),
+            sample=sample,
+        )
 
     @cached_property
     def labels(self) -> Any:
@@ -120,7 +123,10 @@ def _lazy_image(tiler: Tiler) -> Image:
     source, layout = tiler.source, tiler.source.layout
     channels = _lazy(tiler, partial(_channels, source), source.dtype, source.n_channels)
     inside = _lazy(tiler, partial(_inside, source), bool)
-    return Image(channels, inside, layout.spacing, layout.time_axis, gain=source.reading.gain)
+    image = Image(channels, inside, layout.spacing, layout.time_axis, gain=source.reading.gain)
+    if source.exclusion is None:
+        return image
+    return replace(image, exclusion=source.exclusion, excluded=_lazy(tiler, partial(_excluded, source), bool))
 
 
 def _label_block(tiler: Tiler, lookup: np.ndarray, n_classes: int, block: Region) -> Labelled:
@@ -131,6 +137,10 @@ def _label_block(tiler: Tiler, lookup: np.ndarray, n_classes: int, block: Region
 
 def _channels(source: Source, region: Region) -> np.ndarray:
     return source.read(region).channels
+
+
+def _excluded(source: Source, region: Region) -> Any:
+    return source.read(region).excluded
 
 
 def _inside(source: Source, region: Region) -> np.ndarray:

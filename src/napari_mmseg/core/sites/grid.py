@@ -115,19 +115,55 @@ class Grid:
     def unravel(self, sites: np.ndarray) -> tuple[np.ndarray, ...]:
         return np.unravel_index(sites - self._start, self.shape)
 
-    @property
-    def finest(self) -> int | None:
-        """The direction in which neighbours are closest, or None if no site has one."""
-        if not self.n_edges.any():
-            return None
-        return int(np.argmax(self.couplings * (self.n_edges > 0) + 1e-6 * np.arange(len(self.axes))))
+    @cached_property
+    def finest(self) -> list[int]:
+        """The directions in which neighbours are closest, or nearly so. There are none if no site has a neighbour."""
+        couplings = self.couplings * (self.n_edges > 0)
+        return np.flatnonzero(couplings > 0.75 * couplings.max(initial=0)).tolist()
+
+    def ranked(self, plane: np.ndarray, count: int) -> np.ndarray:
+        """Return at most `count` sites, at even steps from the lowest value of a flat plane to the highest.
+
+        Unlike `subsample`, this picks the same pixels when the image is flipped or transposed.
+        """
+        sites = np.flatnonzero(self.inside)
+        if len(sites) <= count:
+            return sites
+        ranks = (np.arange(count) + 0.5) * len(sites) / count
+        return sites[np.argsort(plane[sites])[ranks.astype(int)]]
+
+    def neighbours(self, sites: np.ndarray) -> np.ndarray:
+        """Return the sites that are linked to any of these."""
+        found = [sites[:0]]
+        for linked, stride in zip(self.links, self.strides, strict=True):
+            found += [sites[linked[sites] > 0] + stride, sites[linked[sites - stride] > 0] - stride]
+        return np.unique(np.concatenate(found))
+
+    def steps(self, planes: np.ndarray, d: int) -> np.ndarray:
+        """Return the difference of flat planes across every link in direction `d`, and 0 where there is no link."""
+        stride = self.strides[d]
+        return (planes[:, stride:] - planes[:, :-stride]) * (self.links[d, :-stride] > 0)
 
     def differences(self, planes: np.ndarray, count: int) -> np.ndarray:
-        """Return (planes, links) float64 differences across at most `count` links in the finest direction."""
-        if self.finest is None:
-            return np.zeros((len(planes), 0))
-        sites = self.subsample(self.links[self.finest], count)
-        return np.subtract(planes[:, sites + self.strides[self.finest]], planes[:, sites], dtype=np.float64)
+        """Return (planes, links) float64 differences across at most `count` links in each of the finest directions."""
+        found = [np.zeros((len(planes), 0))]
+        for d in self.finest:
+            sites = self.subsample(self.links[d], count)
+            found.append(np.subtract(planes[:, sites + self.strides[d]], planes[:, sites], dtype=np.float64))
+        return np.hstack(found)
+
+    def gradients(self, plane: np.ndarray) -> np.ndarray:
+        """Return a flat plane's (directions, N) forward differences, at the N sites that have all of them."""
+        sites = np.flatnonzero(self.links.all(axis=0) & (self.inside > 0))
+        return (plane[sites + self.strides[:, None]] - plane[sites]) * self.couplings[:, None].astype(plane.dtype)
+
+    def slopes(self, planes: np.ndarray, sites: np.ndarray) -> np.ndarray:
+        """Return the length of the flat planes' gradient at these sites, by central differences."""
+        squares = np.zeros(len(sites))
+        for linked, stride, coupling in zip(self.links, self.strides, self.couplings, strict=True):
+            ahead, behind = sites + stride * linked[sites], sites - stride * linked[sites - stride]
+            squares += np.square(coupling * (planes[:, ahead] - planes[:, behind]) / 2).sum(axis=0)
+        return np.sqrt(squares)
 
     def over_bands(self, work: Callable[[int, int], R]) -> list[R]:
         """Call `work(start, stop)` for each band of sites, in parallel. It may overrun the last by one vector."""

@@ -1,4 +1,4 @@
-"""Evenly spaced pixels of an image: all of them, unless it is large. Block means would mix the classes."""
+"""An overview holds evenly spaced pixels of an image, or all of a small one. Block means would mix the classes."""
 
 import math
 from collections.abc import Generator
@@ -12,7 +12,7 @@ from napari_mmseg.core.regions import Region
 from napari_mmseg.core.state import Progress
 
 MAX_PIXELS, _MAX_VALUES = 2**21, 2**26
-_FRAMES_PER_PIXEL = 64  # along a side
+_FRAMES_PER_PIXEL = 64  # Frames are skipped only once there are this many for each pixel along a side.
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +22,7 @@ class Overview:
 
 
 def overview_of(raster: Raster, threads: int | None) -> Generator[Progress, None, Overview]:
-    """Of the box around the mask. It is the same whether or not the image is in memory."""
+    """Return the overview of the box around the mask. It is the same whether or not the image is in memory."""
     if isinstance(raster, Image):
         seen, corners = None, _corners(raster.inside)
     else:
@@ -46,18 +46,18 @@ def overview_of(raster: Raster, threads: int | None) -> Generator[Progress, None
 
 
 def bounding_box(inside: np.ndarray) -> np.ndarray:
-    """(2, axes): the first and the last index of a mask that is not empty."""
+    """Return the (2, axes) first and last index of a mask that is not empty."""
     axes = set(range(inside.ndim))
     return np.transpose([np.flatnonzero(inside.any(axis=tuple(axes - {axis})))[[0, -1]] for axis in sorted(axes)])
 
 
 def _corners(inside: np.ndarray) -> np.ndarray | None:
-    """(3, axes): the bounding box, and the first pixel inside."""
+    """Return three rows of indices: the two corners of the bounding box, and the first pixel inside the mask."""
     return np.vstack([bounding_box(inside), np.unravel_index(inside.argmax(), inside.shape)]) if inside.any() else None
 
 
 def _lattice(raster: Raster, corners: np.ndarray, anchor: np.ndarray) -> Region:
-    """Within the box and through the anchor, with steps that are powers of two."""
+    """Return slices that stay within the box and pass through the anchor. Their steps are powers of two."""
     sizes, steps = corners[1] - corners[0] + 1, np.ones(len(anchor), int)
     while math.prod((-(-sizes // steps)).tolist()) > min(MAX_PIXELS, _MAX_VALUES // raster.n_channels):
         # Frames are thinned last, since the light of each may differ.
@@ -68,7 +68,7 @@ def _lattice(raster: Raster, corners: np.ndarray, anchor: np.ndarray) -> Region:
 
 
 def _within(lattice: Region, outer: Region) -> Region | None:
-    """Its place among the pixels of another lattice, if it is a box of them."""
+    """Return the place of a lattice among the pixels of another, or None unless it is a box of those."""
     pairs = list(zip(lattice, outer, strict=True))
     if any(part.step != whole.step or (part.start - whole.start) % part.step for part, whole in pairs):
         return None
@@ -81,7 +81,7 @@ def _within(lattice: Region, outer: Region) -> Region | None:
 def _read(
     raster: Raster, lattice: Region, threads: int | None
 ) -> Generator[Progress, None, tuple[Overview, np.ndarray | None]]:
-    """One pass over the lattice's box, which also finds the corners of the mask."""
+    """Read the lattice in one pass over its box, and find the corners of the mask on the way."""
     shape = tuple(len(range(part.start, part.stop, part.step)) for part in lattice)
     blocks = [
         block
@@ -107,7 +107,7 @@ def _read(
 
 
 def _pick(raster: Raster, lattice: Region, block: Region) -> tuple[Region, np.ndarray, np.ndarray, np.ndarray | None]:
-    """A block's place in the overview, its channels and mask there, and the corners of its mask."""
+    """Return a block's place in the overview, its channels and mask there, and the corners of its mask."""
     image, place, index = raster.read(block), [], []
     for part, span in zip(lattice, block, strict=True):
         line = np.arange(part.start, part.stop, part.step)

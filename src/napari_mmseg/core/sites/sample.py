@@ -12,65 +12,70 @@ from napari_mmseg.core.regions import Region
 from napari_mmseg.core.sites.grid import reaches
 from napari_mmseg.core.sites.overview import Overview, bounding_box
 
-SAMPLE_SITES = 1 << 17
-_TILE_EDGE = {1: 1024, 2: 32, 3: 12}  # by the number of spatial axes
-_MOST_TILES = 4  # times as many as would be needed without a mask, which may leave most of every tile empty
+SAMPLE_SITES = 1 << 18
+_MOST_VALUES = 1 << 24  # An image with hundreds of channels gets fewer sites.
+_TILE_EDGE = {1: 1024, 2: 32, 3: 12}  # in neighbour distances, by the number of spatial axes
+_MOST_TILES = 4  # A mask may leave most of each tile empty, and then up to this many times more tiles are taken.
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    image: Image  # several tiles are stacked as frames, so that none is another's neighbour
-    tiles: list[Region]  # in the whole, as slices with steps
+    image: Image  # Several tiles are stacked as frames, so that no tile is another's neighbour.
+    tiles: list[Region]  # their places in the whole image, as slices with steps
+    step: int = 1  # The sample holds every `step`-th pixel along the finest axes.
 
     def without(self, unwanted: np.ndarray) -> "Sample":
         return replace(self, image=replace(self.image, inside=self.image.inside & ~unwanted))
 
     def covers(self, image: Image) -> bool:
-        """It is the whole image, laid out alike."""
+        """Tell whether the sample is this whole image, pixel for pixel."""
         return len(self.tiles) == 1 and np.array_equal(self.image.inside, image.inside)
 
     def take(self, array: np.ndarray) -> np.ndarray:
-        """The sample's pixels of an image-shaped array."""
+        """Return the sample's pixels of an image-shaped array."""
         return _stacked([array[tile] for tile in self.tiles], self.image.shape, self.image.time_axis)
 
 
 def draw_sample(
-    raster: Raster, overview: Overview, content: np.ndarray, reach: int, threads: int | None, zoom: int = 1
+    raster: Raster, overview: Overview, threads: int | None, step: int = 1, reach: int = 1, zoom: int = 1
 ) -> Sample:
-    """Every `reach`-th pixel of tiles that span the range of brightness evenly.
+    """Return every `step`-th pixel of the masked part of an image or, if those are too many, of some tiles of it.
 
-    `content` marks the pixels of the overview that are worth having. `zoom` widens the tiles, and the sample with them.
+    The tiles span the range of brightness evenly. They are wider if neighbours will be `reach` sites apart. `zoom`
+    widens both the tiles and the whole sample.
     """
-    steps, lattice = reaches(reach, raster.couplings), overview.lattice
-    origin, strides = np.array([part.start for part in lattice]), np.array([part.step for part in lattice])
+    steps, content = reaches(step, raster.couplings), overview.image.inside
+    origin = np.array([part.start for part in overview.lattice])
+    strides = np.array([part.step for part in overview.lattice])
     first, last = bounding_box(content)
     start, stop = origin + first * strides, np.minimum(origin + (last + 1) * strides, raster.shape)
-    n_sites = SAMPLE_SITES * zoom**2
-    if reach == 1 and math.prod(raster.shape) <= n_sites:
-        start, stop = 0 * start, np.array(raster.shape)
+    n_sites = min(SAMPLE_SITES, _MOST_VALUES // min(raster.n_channels, 256)) * zoom**2
+    if step == 1 and math.prod(raster.shape) <= n_sites:
+        start, stop = np.zeros_like(start), np.array(raster.shape)
     shape = -((start - stop) // steps)
     if math.prod(shape.tolist()) <= n_sites:
         corners, edges = start[None], shape
     else:
-        edges = _tile_shape(shape, raster.couplings, zoom)
+        edges = _tile_shape(shape, raster.couplings, reach, zoom)
         block, box = np.maximum(edges * steps // strides, 1), tuple(map(slice, first, last + 1))
         chosen = _spread_blocks(overview.image.intensity[box], content[box], block, n_sites / edges.prod())
         corners = start + chosen * block * strides
-    sample = _read(raster, corners, edges * steps, stop, steps, threads)
-    return sample if reach == 1 or sample.image.inside.any() else draw_sample(raster, overview, content, 1, threads)
+    sample = replace(_read(raster, corners, edges * steps, stop, steps, threads), step=step)
+    # Skipping pixels may miss all of a thin mask.
+    return sample if step == 1 or sample.image.inside.any() else draw_sample(raster, overview, threads)
 
 
-def sample_around(raster: Raster, pixels: np.ndarray, reach: int, n_tiles: int, threads: int | None) -> Sample:
-    """Every `reach`-th pixel of the tiles that hold most of some pixels, which are given as (axes, N) indices."""
-    steps = reaches(reach, raster.couplings)
-    extent = _tile_shape(-(-np.array(raster.shape) // steps), raster.couplings) * steps
+def sample_around(image: Image, pixels: np.ndarray, n_tiles: int, reach: int) -> Sample:
+    """Return the tiles of an image that hold most of these pixels, which are given as (axes, N) indices."""
+    shape = np.array(image.shape)
+    extent = _tile_shape(shape, image.couplings, reach)
     tiles, counts = np.unique(pixels.T // extent, axis=0, return_counts=True)
     chosen = np.sort(np.argsort(-counts, kind="stable")[:n_tiles])
-    return _read(raster, tiles[chosen] * extent, extent, np.array(raster.shape), steps, threads)
+    return _read(image, tiles[chosen] * extent, extent, shape, np.ones_like(shape), threads=1)
 
 
 def block_sums(array: np.ndarray, edges: Sequence[int] | np.ndarray) -> np.ndarray:
-    """Over blocks of this shape in the last axes, which may be cut short at the far ends."""
+    """Sum the last axes over blocks of this shape. The blocks at the far ends may be cut short."""
     for axis, edge in enumerate(edges, array.ndim - len(edges)):
         along = np.moveaxis(array, axis, 0)
         whole = len(along) // edge * edge
@@ -82,7 +87,10 @@ def block_sums(array: np.ndarray, edges: Sequence[int] | np.ndarray) -> np.ndarr
 
 
 def _spread_blocks(brightness: np.ndarray, usable: np.ndarray, block: np.ndarray, n_full: float) -> np.ndarray:
-    """(blocks, axes) indices, at even steps from the darkest to the brightest. They hold `n_full` blocks' worth."""
+    """Return the (blocks, axes) indices of blocks at even steps from the darkest to the brightest.
+
+    Together they hold about as many usable pixels as `n_full` whole blocks.
+    """
     counts = block_sums(usable, block)
     occupied, total = np.flatnonzero(counts), counts.sum()
     with np.errstate(invalid="ignore", over="ignore"):
@@ -96,6 +104,7 @@ def _spread_blocks(brightness: np.ndarray, usable: np.ndarray, block: np.ndarray
 def _read(
     raster: Raster, corners: np.ndarray, extent: np.ndarray, stop: np.ndarray, steps: np.ndarray, threads: int | None
 ) -> Sample:
+    """Read the tiles at these corners, and stack them as the frames of one image that remembers their positions."""
     ends = np.minimum(corners + extent, stop)
     tiles = [tuple(map(slice, *span, steps.tolist())) for span in zip(corners.tolist(), ends.tolist(), strict=True)]
     parts = list(raster.each(partial(_read_tile, raster), tiles, threads))
@@ -112,17 +121,18 @@ def _read(
         place.append(_stacked(lines, [size if a in (time, own) else 1 for a, size in enumerate(shape)], time))
     inside = _stacked([part.inside for part in parts], shape, time)
     frames = None if raster.frames is None else np.concatenate([np.asarray(part.frames) for part in parts], time)
-    return Sample(Image(channels, inside, spacing, time, Place((0,) * len(shape), tuple(place), frames)), tiles)
+    where = Place((0,) * len(shape), tuple(place), frames)
+    return Sample(Image(channels, inside, spacing, time, where, exclusion=raster.exclusion), tiles)
 
 
 def _read_tile(raster: Raster, tile: Region) -> Image:
     part = raster.read(tuple(slice(span.start, span.stop) for span in tile))
     part = part.read(tuple(slice(None, None, span.step) for span in tile))
-    return replace(part, channels=part.channels.copy())  # or it would keep all that was read
+    return replace(part, channels=part.channels.copy())  # A view would keep all that was read in memory.
 
 
 def _stacked(parts: Sequence[np.ndarray], shape: Sequence[int], axis: int | None) -> np.ndarray:
-    """Side by side along an axis, which the parts lack or have with length 1. Short ones are padded with 0."""
+    """Stack the parts along an axis that they lack or have with length 1. Short parts are padded with 0."""
     if len(parts) == 1 or axis is None:
         return parts[0]
     stack = np.zeros(shape, np.result_type(*{part.dtype for part in parts}))
@@ -132,6 +142,7 @@ def _stacked(parts: Sequence[np.ndarray], shape: Sequence[int], axis: int | None
     return stack
 
 
-def _tile_shape(shape: np.ndarray, couplings: tuple[float, ...], zoom: int = 1) -> np.ndarray:
+def _tile_shape(shape: np.ndarray, couplings: tuple[float, ...], reach: int, zoom: int = 1) -> np.ndarray:
     n_axes = max(int(np.count_nonzero(couplings)), 1)
-    return np.where(couplings, np.minimum(shape, round(_TILE_EDGE[n_axes] * zoom ** (2 / n_axes))), 1)
+    edges = round(_TILE_EDGE[n_axes] * zoom ** (2 / n_axes)) * reaches(reach, couplings)
+    return np.where(couplings, np.minimum(shape, edges), 1)

@@ -56,7 +56,7 @@ class HistoryPlot(Plot):
         ]
         pruned = [(index, class_id) for index, class_id in history.prunings if class_id in drawn]
         # A line runs from each step to the next, down to 0 where its class is pruned, but not across a jump.
-        is_joined = np.array([*(not step.event for step in history.steps[1:]), False])[: len(history)]
+        is_joined = np.array([*(not each.events for each in history.iterations[1:]), False])[: len(history)]
         for class_id in self.curves.keys() - drawn:
             self.plotItem.removeItem(self.curves.pop(class_id))
         for class_id in drawn:
@@ -74,7 +74,7 @@ class HistoryPlot(Plot):
         )
         known = np.isfinite(history.objective)
         pen = pg.mkPen(self.ink, style=Qt.PenStyle.DashLine)
-        runs = np.cumsum([bool(step.event) for step in history.steps])[known]
+        runs = np.cumsum([bool(each.events) for each in history.iterations])[known]
         self.objective.setData(iterations[known], history.objective[known], pen=pen, connect=runs == np.roll(runs, -1))
         self._mark(history.events)
         self._now.setPen(self.ink)

@@ -155,7 +155,7 @@ class RunPanel(Panel):
             frame, history = view.frame, view.frame.history
             # The number of iterations is not known ahead.
             self.progress.setValue(round(1000 * frame.iteration / (frame.iteration + 40)))
-            notes = [event for _, event in history.events[-1:]] + [step.activity for step in history.steps[-1:]]
+            notes = [event for _, event in history.events[-1:]] + [each.activity for each in history.iterations[-1:]]
             where = f"iteration {frame.iteration}, {counted(frame.n_classes, 'class')}"
             self.status.say(f"{doing}: {'; '.join(filter(None, [where, *notes]))}.")
 

@@ -28,6 +28,7 @@ from napari_mmseg.learning.method import Learning
 from napari_mmseg.methods import method_for
 from napari_mmseg.methods.base import finish
 
+_BEFORE_EXCLUSIONS = {"exclude_artefacts": False}  # for a project that is older than this setting
 _Channel = tuple[int, int | None, str]  # the place of its layer, its index and its name
 
 
@@ -114,7 +115,10 @@ def reopening(plain: dict[str, Any], layers: list[Layer], arrays: Arrays) -> Reo
     source, model, components, _ = images[0]
     hidden, levels, lesson = frozenset(checked(list[int], plain["hidden"])), plain["levels"], plain["lesson"]
     if levels is not None:
-        settings, tags = Settings(**levels["settings"]), from_plain(tuple[ClassTag, ...], levels["tags"], {})
+        settings, tags = (
+            Settings(**_BEFORE_EXCLUSIONS | levels["settings"]),
+            from_plain(tuple[ClassTag, ...], levels["tags"], {}),
+        )
     if lesson is not None:
         place, user_saw_base = range(len(images))[lesson["image"]], checked(bool, lesson["was seen"])
         class_map = np.array(checked(list[int], lesson["homes"]))

@@ -1,1 +1,1 @@
-"""The default method: the count of classes, the light, and the classes that the criterion cannot see."""
+"""The preset `default`, for scientific images. `method.py` lists its steps in order, and is the place to start."""

@@ -1,91 +1,73 @@
-"""Borders where the image changes fastest. A likelihood cannot tell a halo from a dim object."""
+"""The last refinement, which keeps the classes and puts each border halfway between the values on its two sides.
 
-from collections.abc import Iterator
+The scale of values helps to decide which objects belong to a class. But an optical blur mixes the recorded values, so
+on any other scale the halfway point of an edge is in the wrong place, and objects come out too large or too small.
+The borders are therefore placed on the recorded values, starting from the labels that the descent found.
+"""
+
 from dataclasses import replace
 
 import numpy as np
 
-from napari_mmseg.core.mixture import Mixture
-from napari_mmseg.core.sites.diffusion import diffuse
-from napari_mmseg.core.sites.grid import Grid
-from napari_mmseg.core.state import State
+from napari_mmseg.core.mahalanobis import whitening_of
+from napari_mmseg.core.projection import Projection, project_points
+from napari_mmseg.core.sites.noise import covariance
+from napari_mmseg.corrections.local_means import LocalMeans
+from napari_mmseg.corrections.scale import Scale
 from napari_mmseg.corrections.soft_edges import measure_soft_edges
+from napari_mmseg.features.values import Values
 from napari_mmseg.methods.base import Stage
-from napari_mmseg.methods.fitting import Fit
-from napari_mmseg.methods.mixture import polish
+from napari_mmseg.methods.default.count import Solution
+from napari_mmseg.methods.residual import class_means, residual_planes
+from napari_mmseg.methods.steps import UNCHANGED
 
-_SHRINKAGES = (1.0, 0.75, 0.5, 0.2)
-_TIE = 0.01  # so that a tie goes to the pooled covariance
-_BLUR_STEPS = 3
-_LOOK = 4  # links to either side of a border
-_BORDERS = 1 << 13  # per direction
+_FEW_SITES = 10
+_CLIPPING = 1.0  # of the local means' residuals, in gaps between classes
 
 
-def place_borders(fit: Fit) -> Iterator[State]:
-    """With one covariance, dim objects fall to the background. With their own, classes take in halos. Edges decide."""
-    fit.log.activity = "placing the borders"
-    yield from polish(fit)
-    if len(fit.mixture) == 1 or fit.mixture.shrinkage < 1:
-        return
-    slopes, smoothing = Slopes(fit.grid, fit.planes.values), fit.field.smoothing
-    tried: list[tuple[float, Mixture, np.ndarray]] = []
-    for shrinkage in _SHRINKAGES:
-        if tried:
-            if fit.log.spare < 1:
-                break
-            fit.field.mixture = replace(fit.mixture, shrinkage=shrinkage)
-            yield from polish(fit)
-        labels = fit.field.labels()
-        tried.append((slopes.nearness(labels) + _TIE * shrinkage, fit.mixture, labels))
-    _, mixture, labels = max(tried, key=lambda trial: trial[0])
-    if mixture is not fit.mixture:
-        fit.start(mixture, smoothing, labels)
-        fit.log.event = "back to the best borders"
+def place_borders(solution: Solution) -> Stage[tuple[Solution, str]]:
+    """Go on without the scale of values, with local means, and with soft edges sharpened where they skip a class."""
+    fit, mixture = solution.fit, solution.fit.mixture
+    if len(solution.level) == 1 or mixture.shrinkage < 1 or not fit.settings.effective_smoothness or fit.log.spare < 1:
+        return solution, UNCHANGED
+    scaled: Values = fit.template.feature_set()
+    scale = next((each for each in scaled.corrections if isinstance(each, Scale)), None)
+    linear = replace(scaled, corrections=tuple(each for each in scaled.corrections if each is not scale))
+    unscaled = fit.with_features(linear)
+
+    labels, values = fit.field.labels(), unscaled.planes.values
+    means = class_means(values, labels, len(mixture))
+    is_missed = np.bincount(labels, minlength=len(mixture) + 1)[1:] <= _FEW_SITES  # as a rare class may be
+    means[is_missed] = _unscaled(mixture.means[is_missed], scaled.projection, scale)
+    pooled = covariance(residual_planes(values, labels, means), fit.grid.n_sites) + fit.floor
+    changes = []
+    soft_edges = measure_soft_edges(unscaled.planes, labels, means)
+    if soft_edges is not None:
+        linear = replace(linear, soft_edges=soft_edges)
+        changes.append("sharpened edges")
+    # A white residual means that the classes do not drift.
+    if not solution.level.assessment.is_white:
+        first_whitening = whitening_of(mixture.covariances)
+        linear = replace(
+            linear,
+            local_means=LocalMeans(means, whitening_of(pooled), mixture.means, first_whitening, _CLIPPING, scale),
+        )
+        changes.append("local means")
+    if not changes:
+        return solution, UNCHANGED
+
+    placed = fit.with_features(linear)
+    smoothing = replace(fit.field.smoothing, edge_scale=unscaled.edge_scale * fit.settings.smoothness**2)
+    placed.start(replace(mixture, means=means, covariances=np.tile(pooled, (len(means), 1, 1))), smoothing)
+    outcome = f"with {' and '.join(changes)}"
+    fit.log.jump(outcome)
+    yield from placed.settle(most_sweeps=1)
+    return replace(solution, fit=placed), outcome
 
 
-def sharpen_soft_edges(fit: Fit) -> Stage[Fit]:
-    """The fit, or where blurred edges would get a line of another class, one that goes on with them sharpened."""
-    labels, mixture = fit.field.labels(), fit.mixture
-    if fit.log.spare < 1 or (edges := measure_soft_edges(fit.planes, labels, mixture.means)) is None:
-        return fit
-    sharp = fit.with_features(replace(fit.template.feature_set(), soft_edges=edges))
-    sharp.start(mixture, fit.field.smoothing)
-    fit.log.event = "with soft edges sharpened"
-    yield from polish(sharp)
-    return sharp
-
-
-class Slopes:
-    """The size of the blurred features' step across each link."""
-
-    def __init__(self, grid: Grid, features: np.ndarray) -> None:
-        self.grid, self._slopes = grid, grid.planes(len(grid.axes))
-        blurred = diffuse(grid, features, _BLUR_STEPS)
-        for slopes, linked, stride in zip(self._slopes, grid.links, grid.strides, strict=True):
-            steps = blurred[:, stride:] - blurred[:, :-stride]
-            slopes[:-stride] = np.sqrt(np.einsum("fn,fn->n", steps, steps)) * linked[:-stride]
-
-    def steepness(self, labels: np.ndarray) -> float:
-        """The median slope across a border."""
-        found = np.concatenate([[], *(slopes[borders] for slopes, borders, _, _ in self._borders(labels))])
-        return float(np.median(found)) if len(found) else 0.0
-
-    def nearness(self, labels: np.ndarray) -> float:
-        """From 0 to 1: the slope across a border over the steepest nearby, on average."""
-        ratios = [np.zeros(0)]
-        for slopes, borders, linked, stride in self._borders(labels):
-            steepest = slopes[borders]
-            for ahead in (True, False):
-                at = borders
-                for _ in range(_LOOK):
-                    at = at + stride * linked[at] if ahead else at - stride * linked[at - stride]
-                    steepest = np.maximum(steepest, slopes[at])
-            ratios.append(slopes[borders] / np.maximum(steepest, 1e-12))
-        pooled = np.concatenate(ratios)
-        return float(pooled.mean()) if len(pooled) else 0.0
-
-    def _borders(self, labels: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, int]]:
-        """Per direction: the slopes, some sites before a border, the links and the stride."""
-        for slopes, linked, stride in zip(self._slopes, self.grid.links, self.grid.strides, strict=True):
-            is_border = (labels[:-stride] != labels[stride:]) & linked[:-stride].view(bool)
-            yield slopes, self.grid.subsample(is_border, _BORDERS), linked, stride
+def _unscaled(means: np.ndarray, projection: Projection, scale: Scale | None) -> np.ndarray:
+    """Return (J, F) means as they would be without the scale of values."""
+    if scale is None:
+        return means
+    channels = projection.inverse() @ means.T + projection.offset[:, None]
+    return project_points(scale.inverted(channels), projection).T

@@ -1,99 +1,135 @@
-"""Classes too small for the criterion to notice, or for the sample to hold.
+"""The refinement that adds classes too small for the criterion to notice, or for the sample to hold.
 
-They are looked for in the whole image, among the pixels that their class explains badly. One counts if a gap parts it
-from every other class, which the bright tail of a class does not pass.
+They are looked for in the overview, among the pixels that their class explains badly. A cluster of these counts as a
+class only if a gap parts it from every other class. The bright tail of a common class has no such gap.
+
+N is the number of points, and F that of features.
 """
 
-from collections.abc import Generator, Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from napari_mmseg.core.image import Raster
-from napari_mmseg.core.kmeans import kmeans, nearest
-from napari_mmseg.core.mixture import Mixture, Smoothing
+from napari_mmseg.core.image import Image
+from napari_mmseg.core.kmeans import bisecting_kmeans, nearest
+from napari_mmseg.core.mahalanobis import whitening_of
+from napari_mmseg.core.mixture import Mixture
 from napari_mmseg.core.sites.diffusion import diffuse
 from napari_mmseg.core.sites.grid import Planes
+from napari_mmseg.core.sites.noise import covariance
 from napari_mmseg.core.sites.sample import sample_around
-from napari_mmseg.core.state import Progress
-from napari_mmseg.corrections.artefacts import find_padding
-from napari_mmseg.methods.default.outliers import BLUR_STEPS, Outliers, find_outliers
-from napari_mmseg.methods.descent import Level
+from napari_mmseg.methods.base import Stage
+from napari_mmseg.methods.default.count import Solution
+from napari_mmseg.methods.default.rims import cohesion, rim_classes
+from napari_mmseg.methods.descent import classes_in_words
 from napari_mmseg.methods.fitting import Fit
-from napari_mmseg.methods.rims import cohesion, rim_classes
+from napari_mmseg.methods.residual import residual_planes
+from napari_mmseg.methods.steps import UNCHANGED
 from napari_mmseg.mm.mean_field import MeanField
 
-_LEAST_SHARE = 3e-4  # of the image; the outliers that stand for a class of 0.1% lack its rim
-_LEAST_SITES = (12, 256)  # between which that share is kept
-_PROPOSALS, _POINTS, _TILES, _SWEEPS = 3, 8192, 24, 6
-_GAP = 4.0  # between two means, over the sum of their standard deviations
+_FAR = 4.0  # standard deviations beyond a class's usual residual, at which a pixel is an outlier
+_LEAST_SHARE = 3e-4  # of the pixels, that a class's outliers must make up
+_LEAST_SITES = (12, 256)  # the range within which that share is kept
+_GAP = 4.0  # the least distance between two means, over the sum of their standard deviations
 _LEAST_COHESION = 0.3  # which hot pixels lack
+_PROPOSALS, _TILES = 3, 24
+_BLUR_STEPS, _POINTS = 3, 8192
 
 
-def rare_classes(
-    raster: Raster, fill: np.ndarray | None, fit: Fit, level: Level, smoothing: Smoothing
-) -> Generator[Progress, None, Iterator[tuple[np.ndarray, float]]]:
-    """The (F,) mean and the share of the image of each, the farthest first. `fill` is the value of the padding."""
-    outliers = yield from find_outliers(raster, fill, fit, level, smoothing)
-    return _tested(raster, fill, fit, level, smoothing, outliers)
+def add_rare_classes(solution: Solution) -> Stage[tuple[Solution, str]]:
+    fit = solution.fit
+    n_common = len(fit.mixture)
+    mixture = _with_rare_classes(solution) if solution.room > 0 else fit.mixture
+    if len(mixture) == n_common:
+        return solution, UNCHANGED
+    outcome = f"{classes_in_words(len(mixture) - n_common)} added"
+    fit.start(mixture, fit.field.smoothing)
+    fit.log.jump(f"rare: {outcome}")
+    yield from fit.settle(most_sweeps=1)
+    return solution, outcome
 
 
-def _tested(
-    raster: Raster, fill: np.ndarray | None, fit: Fit, level: Level, smoothing: Smoothing, outliers: Outliers
-) -> Iterator[tuple[np.ndarray, float]]:
-    features, mixture, threads = fit.labeller.features, level.mixture, fit.settings.threads
-    site = features.neighbour_distance ** len(raster.spatial_axes)
-    least = np.clip(_LEAST_SHARE * outliers.n_pixels, *np.multiply(_LEAST_SITES, site))
-    if outliers.stand_for.sum() < least:
-        return
-    known, points = _smoothed(fit.planes, level.labels), outliers.points
-    centres = kmeans(points, _PROPOSALS, np.random.default_rng(0))
+def _with_rare_classes(solution: Solution) -> Mixture:
+    """Cluster the outliers, and return the mixture with a component for each cluster that stands apart."""
+    fit, mixture, overview = solution.fit, solution.fit.mixture, solution.descent.prepared.specimen.overview
+    step = min(overview.lattice[axis].step for axis in overview.image.spatial_axes or (0,))
+    planes = fit.labeller.features.project(overview.image, fit.settings.threads, step)
+    outliers = _find_outliers(planes, solution)
+    site_size = fit.labeller.features.site_distance(step) ** len(planes.grid.axes)
+    least = np.clip(_LEAST_SHARE * planes.grid.n_sites, *np.multiply(_LEAST_SITES, site_size))
+    if len(outliers) < least:
+        return mixture
+
+    points = np.ascontiguousarray(planes.values[:, outliers].T, float)
+    centres = bisecting_kmeans(points[:: len(points) // _POINTS + 1], _PROPOSALS)
     clusters = nearest(points, centres)
-    for cluster in np.argsort([-np.square(mixture.means - centre).sum(axis=1).min() for centre in centres]):
-        if outliers.stand_for[clusters == cluster].sum() * _PROPOSALS < least:
+    common = _denoised_points(fit.planes, solution.level.labels)
+    farthest_first = np.argsort([-np.square(mixture.means - centre).sum(axis=1).min() for centre in centres])
+    for cluster in farthest_first:
+        members = outliers[clusters == cluster]
+        if len(members) * _PROPOSALS < least or len(mixture) - len(fit.mixture) == solution.room:
             continue
-        sample = sample_around(
-            raster, outliers.pixels[:, clusters == cluster], features.neighbour_distance, _TILES, threads
-        )
-        sample = sample if fill is None else sample.without(find_padding(sample.image, fill))
-        planes = features.project(sample.image, threads, is_thinned=True)
-        trial = mixture.with_component(centres[cluster], float(mixture.weights.mean()))
-        if not planes.grid.n_edges.any() or (found := _try(planes, trial, known, smoothing, fit.floor)) is None:
-            continue
-        mixture = found
-        n_pixels = outliers.stand_for[nearest(points, mixture.means) == len(mixture) - 1].sum()
-        if n_pixels >= least:
-            yield mixture.means[-1], n_pixels / outliers.n_pixels
+        around = _planes_around(np.array(planes.grid.unravel(members)), overview.image, step, fit)
+        candidate = _if_apart(mixture.with_component(centres[cluster]), around, common, solution)
+        if candidate is not None and np.count_nonzero(nearest(points, candidate.means) == len(mixture)) >= least:
+            mixture = candidate
+    return mixture
 
 
-def _try(planes: Planes, trial: Mixture, known: np.ndarray, smoothing: Smoothing, floor: np.ndarray) -> Mixture | None:
-    """The mixture, if its last component stands apart from the `known` points once its mean is fitted."""
-    grid, field = planes.grid, MeanField(planes, smoothing).start(trial)
-    for _ in range(_SWEEPS):
-        moments, means = field.gather()[0], field.mixture.means.copy()
-        means[-1] += moments.first[-1] / max(moments.counts[-1], 1e-9)
-        field.mixture = replace(trial, means=means)
-    labels = field.labels()
-    members = labels == len(trial)
-    if cohesion(grid, members) < _LEAST_COHESION:
-        return None
-    spread = _spread(_smoothed(planes, members), floor)
-    homes = nearest(known, means)
-    for j, way in enumerate(means[-1] - means[:-1]):
-        other = _spread(known[homes == j], floor) if np.count_nonzero(homes == j) > len(way) else spread
-        normal = np.linalg.solve(spread + other, way)
-        gap = normal @ way / max(np.sqrt(normal @ spread @ normal) + np.sqrt(normal @ other @ normal), 1e-30)
-        if gap < _GAP:
+def _find_outliers(planes: Planes, solution: Solution) -> np.ndarray:
+    """Return the sites whose blurred residual is far beyond what is usual in their class."""
+    fit = solution.fit
+    grid, means = planes.grid, fit.mixture.means
+    labels = MeanField(planes, replace(solution.smoothing, edge_scale=0, line_scale=0)).seed(fit.mixture)
+    residuals = diffuse(grid, residual_planes(planes.values, labels, means), _BLUR_STEPS)
+    whitening = whitening_of(covariance(residuals, grid.n_sites) + fit.floor).astype(np.float32)
+    distances = np.square(np.einsum("fg,gn->fn", whitening, residuals)).sum(axis=0)
+
+    # A class's usual distance is its median, which a rare class that is hidden in it does not raise. Dividing by the
+    # median of a χ² distribution turns it into a variance, of which a quarter of the pooled one is the least.
+    sites, n_features = grid.subsample(grid.inside, _POINTS), len(whitening)
+    limits = np.full(len(means) + 1, np.inf, np.float32)
+    for label in np.unique(labels[sites]):
+        variance = max(np.median(distances[sites[labels[sites] == label]]) / (n_features - 0.55), 0.25)
+        limits[label] = (np.sqrt(n_features) + _FAR) ** 2 * variance
+    far = np.flatnonzero(distances > limits.min())
+    return far[distances[far] > limits[labels[far]]]
+
+
+def _planes_around(pixels: np.ndarray, image: Image, step: int, fit: Fit) -> Planes:
+    """Return the features of the tiles that hold most of these (axes, N) pixels."""
+    features = fit.labeller.features
+    tiles = sample_around(image, pixels, _TILES, features.site_distance(step))
+    return features.project(tiles.image, fit.settings.threads, step)
+
+
+def _if_apart(candidate: Mixture, planes: Planes, common: np.ndarray, solution: Solution) -> Mixture | None:
+    """Centre the last component on the sites that it wins, and return the mixture if that component is a class."""
+    fit, grid, smoothing = solution.fit, planes.grid, solution.smoothing
+    for _ in range(2):
+        labels = MeanField(planes, smoothing).start(candidate).settle().labels()
+        members = labels == len(candidate)
+        if cohesion(grid, members) < _LEAST_COHESION:
             return None
-    is_rim = rim_classes(planes, diffuse(grid, planes.values, smoothing.blur_steps), labels, means)[-1]
-    return None if is_rim else field.mixture
+        candidate = replace(candidate, means=np.vstack([candidate.means[:-1], planes.values[:, members].mean(axis=1)]))
+
+    means, own = candidate.means, _spread(_denoised_points(planes, members), fit.floor)
+    classes = nearest(common, means)
+    for j, difference in enumerate(means[-1] - means[:-1]):
+        other = _spread(common[classes == j], fit.floor) if np.count_nonzero(classes == j) > len(difference) else own
+        axis = np.linalg.solve(own + other, difference)  # Fisher's discriminant
+        if axis @ difference <= _GAP * (np.sqrt(axis @ own @ axis) + np.sqrt(axis @ other @ axis)):
+            return None
+    blurred = diffuse(grid, planes.values, smoothing.blur_steps)
+    return None if rim_classes(planes, blurred, labels, means)[-1] else candidate
 
 
-def _smoothed(planes: Planes, labels: np.ndarray) -> np.ndarray:
-    """(N, F) of some labelled sites, once a blur within each class has taken away most of the noise."""
-    blurred = diffuse(planes.grid.within(labels), planes.values, BLUR_STEPS)
+def _denoised_points(planes: Planes, labels: np.ndarray) -> np.ndarray:
+    """Return the (N, F) features of some labelled sites, after a blur that stays within each class."""
+    blurred = diffuse(planes.grid.within(labels), planes.values, _BLUR_STEPS)
     return np.ascontiguousarray(blurred[:, planes.grid.subsample(labels, _POINTS)].T, np.float64)
 
 
 def _spread(points: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    """Return the covariance of denoised points. The blur has shrunk the floor too."""
     return np.cov(points, rowvar=False, bias=True) + floor / 16

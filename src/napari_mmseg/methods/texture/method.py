@@ -15,20 +15,22 @@ from napari_mmseg.core.sites.grid import Grid
 from napari_mmseg.core.sites.overview import overview_of
 from napari_mmseg.core.sites.sample import draw_sample
 from napari_mmseg.core.state import Hierarchy
+from napari_mmseg.corrections.survey import Survey
+from napari_mmseg.features.grid_features import GridFeatures
 from napari_mmseg.features.texture import Texture, bank_of
 from napari_mmseg.features.texture_axes import WINDOW, WINDOW_STEPS, telling_axes
 from napari_mmseg.methods.base import Stage, outcome
 from napari_mmseg.methods.descent import Level, descend, go_back
-from napari_mmseg.methods.fitting import Fit, Log
+from napari_mmseg.methods.fitting import Fit
 from napari_mmseg.methods.hierarchy import hierarchy_of
 from napari_mmseg.methods.labelling import Labeller
-from napari_mmseg.methods.mixture import MixtureMethod, polish
+from napari_mmseg.methods.log import Log
+from napari_mmseg.methods.mixture import MixtureMethod
 from napari_mmseg.methods.texture.criterion import Separation, SeparationCriterion, calm_start, drop_component
 
 _STRENGTH = 20.0
 _SETTLING_SWEEPS = 2
 _LENIENCE = 8.0  # widens the edge scale of ⟨u⟩, since features vary from cell to cell within one texture
-_EVENNESS = 1.0  # a prior count per site; without it, such strong smoothing gives most of ω to the smallest classes
 _FLOOR = 1.0  # the least variance of a class, so that a very regular texture does not lose its rim to its neighbours
 _PITCHES, _USUAL_PITCH = (1, 2, 4, 8, 16, 32), 4
 _CLEAR_CUT = 0.45  # the `Separation.margin` above which a result is clear-cut
@@ -85,32 +87,33 @@ class Textures(MixtureMethod):
             is_settled = best.is_clear_cut and not best.is_scattered
             if is_settled or (pitch < first and len(best.found) > 1) or log.spare <= len(best.levels):
                 break
-            log.event = f"again at a texture scale of {pitch * WINDOW}"
+            log.jump(f"again at a texture scale of {pitch * WINDOW}")
             last = yield from self._attempt(Cells(raster, pitch), exposure, settings, log)
             best = last if last.beats(best) else best
         level = best.found
         if settings.n_classes is not None:
             level = next(level for level in best.levels if len(level) <= settings.n_classes)
         go_back(best.fit, level, level.smoothing)
-        log.event += f" at a texture scale of {best.pitch * WINDOW}" * (best is not last)
+        if best is not last:
+            log.jump(f"at a texture scale of {best.pitch * WINDOW}")
         log.activity = "placing the borders"
-        yield from polish(best.fit)
+        yield from best.fit.settle()
         return best.fit, hierarchy_of(best.fit, best.levels, settings.n_classes or len(level))
 
-    def floor(self, of_rounding: np.ndarray) -> np.ndarray:
-        return _FLOOR * np.eye(len(of_rounding))
+    def floor(self, survey: Survey, features: GridFeatures) -> np.ndarray:
+        return _floor(features)
 
     def _attempt(self, cells: Cells, exposure: Exposure, settings: Settings, log: Log) -> Stage[Attempt]:
         bank, threads = bank_of(cells, exposure, settings.threads), settings.threads
         overview = outcome(overview_of(bank, threads))
-        sample = draw_sample(bank, overview, overview.image.inside, 1, threads)
+        sample = draw_sample(bank, overview, threads)
         if (sample.image.inside & ~(rim := sample.take(_outer_cells(bank)))).any():
             sample = sample.without(rim)
         grid = Grid(sample.image.inside, sample.image.couplings, threads)
         features = Texture(telling_axes(grid, grid.flat(sample.image.channels)), exposure, cells.pitch)
-        floor, template = self.floor(features.projection.matrix), Model.blank(settings, cells.image.n_channels)
+        floor, template = _floor(features), Model.blank(settings, cells.image.n_channels)
         fit = Fit(log, Labeller(cells.image, features, settings, bank), sample, floor, template)
-        fit.evenness, count = _EVENNESS, settings.max_classes
+        count = settings.max_classes
         if settings.n_classes is not None:
             count = min(settings.n_classes + _SPARE_CLASSES * settings.use_global_weights, MAX_CLASSES)
         smoothing = fit.smoothing(WINDOW_STEPS, _STRENGTH)
@@ -119,6 +122,10 @@ class Textures(MixtureMethod):
             fit, SeparationCriterion(fit.planes, settings.epsilon), drop_component, _SETTLING_SWEEPS
         )
         return Attempt(fit, cells.pitch, levels)
+
+
+def _floor(features: GridFeatures) -> np.ndarray:
+    return _FLOOR * np.eye(len(features.projection.matrix))
 
 
 def _outer_cells(bank: Image) -> np.ndarray:
