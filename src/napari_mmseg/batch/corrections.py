@@ -25,6 +25,7 @@ class Correction:
 
 def pixel_digest(image: Image) -> str:
     """Of the values that are segmented, whatever type holds them."""
+    image = image.with_artefacts()  # What is left out depends on the settings, and not on the file alone.
     digest = hashlib.sha256(repr(image.shape).encode() + np.packbits(image.inside).tobytes())
     for plane in image.channels:
         digest.update(plane[image.inside].astype(np.float32).tobytes())

@@ -135,6 +135,8 @@ def _methods(job: Job, records: list[Record], version: str) -> str:
     lines = [f"{count} segmented with napari-mmseg {version}, preset {preset}: {_METHODS.get(preset, _MIXTURE)}."]
     if job.mask is not None or job.drawn is not None:
         lines.append("Pixels outside a given mask were left out.")
+    if excluded := sum("excluded" in record.review for record in records):
+        lines.append(f"In {excluded} of the images, padding, marks or debris were found and left out of all classes.")
     for step in job.within:
         what = f"{_MASKS[step.shape]}the class {_named(step.of, step.model)}"
         lines.append(f"Each image was first restricted to {what} of an earlier model{_on(step.channels)}.")

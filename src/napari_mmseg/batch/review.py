@@ -41,6 +41,8 @@ def evidence(measured: Measured, outline: str) -> dict[str, Any]:
         diameters = next(column for name, column in objects.items() if name.startswith("diameter"))
         found["diameter"] = float(np.quantile(diameters, 0.5, weights=objects["pixels"], method="inverted_cdf"))
     found |= {"versions": _versions(), "is_corrected": measured.is_corrected}
+    if state.image.exclusion is not None:
+        found["excluded"] = state.image.exclusion.description
     if not isinstance(state.image.inside, np.ndarray):
         return found
     if state.model.appearance is not None:
@@ -60,7 +62,9 @@ def ranked(records: Mapping[str, Record]) -> list[Verdict]:
     verdicts = []
     for name, record in records.items():
         doubt, strays, gain = (record.review.get(*key) for key in (("doubt", 0), ("strays", 0), ("gain", 1)))
+        excluded = record.review.get("excluded", "")
         signs = [
+            (float(excluded not in ("", "padding")), f"artefacts were left out of it ({excluded})"),
             (doubt / _DOUBT, f"in its least certain class, about {doubt:.0%} of the pixels may be wrong"),
             (strays / _STRAYS, f"{strays:.0%} of its pixels are like none of the classes"),
             (abs(math.log(gain, _GAIN)), f"it is at {gain:.3g} times the model's scale"),

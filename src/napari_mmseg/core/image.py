@@ -147,6 +147,12 @@ class Image(Raster):
         excluded = exclusion.mask(self.channels, self.corner) & self.inside
         return replace(self, inside=self.inside & ~excluded, exclusion=exclusion, excluded=excluded)
 
+    @property
+    def excluded_share(self) -> float:
+        """The share of the masked image that is excluded."""
+        n_excluded = 0 if self.excluded is None else np.count_nonzero(self.excluded)
+        return float(n_excluded / max(n_excluded + np.count_nonzero(self.inside), 1))
+
     def with_artefacts(self) -> Self:
         """Return the image with its excluded pixels inside the mask again."""
         if self.excluded is None:

@@ -19,6 +19,7 @@ _STEP_OVER_NOISE = 2.0  # the same, as a multiple of the median difference betwe
 _STEP_OVER_ROUNDING = 9.0  # the same, in standard deviations of rounding, which is two and a half grey levels
 _STEPPED = 0.8  # the share of an area's outline that must be a step
 _LETTERING = 0.01  # an island within a drawn area belongs to it, if it is less than this share of the other pixels
+_FEWEST_LINKS = 32  # Fewer cannot show that the other pixels are noisy.
 _POINTS = 1 << 14
 
 
@@ -78,7 +79,7 @@ class FlatAreas:
     def is_amid_noise(self) -> bool:
         """Tell whether the other pixels were measured. In a drawing, a flat area is a class like any other."""
         first, second = self._neighbour_pairs
-        return first.size > 0 and bool((first != second).any(axis=0).mean() > 0.5)
+        return first.shape[1] >= _FEWEST_LINKS and bool((first != second).any(axis=0).mean() > 0.5)
 
     def ends_in_step(self, least: float = _STEP) -> np.ndarray:
         """Tell for each area whether most of its outline is a step of at least this share of the contrast."""

@@ -28,6 +28,7 @@ _USUAL_EXPONENT, _PULL = 0.8, 0.1  # Any other exponent costs this many nats tim
 _SOFTNESS = 0.05  # nats by which an exponent may fall short of the best, and still sway the choice
 _CLUSTER_COUNTS = (2, 3, 4)
 _BLUR_STEPS, _QUANTILES = 2, 2048
+_PIECE = 1 << 16  # pixels that are transformed at once, and stay in the processor's cache meanwhile
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,12 +72,14 @@ class Scale(Correction):
     def apply(self, channels: np.ndarray, image: Image) -> None:
         for plane, black, offset, pivot in zip(channels, self.black, self.offset, self.pivot, strict=True):
             at_pivot = 1 + (pivot - black) / offset
-            plane -= plane.dtype.type(black)
-            plane /= plane.dtype.type(offset)
-            _box_cox(plane, self.exponent)
-            plane -= plane.dtype.type((at_pivot**self.exponent - 1) / self.exponent)
-            plane *= plane.dtype.type(offset * at_pivot ** (1 - self.exponent))
-            plane += plane.dtype.type(pivot)
+            slope = offset * at_pivot ** (1 - self.exponent)
+            intercept = pivot - slope * (at_pivot**self.exponent - 1) / self.exponent
+            for piece in np.array_split(plane, min(plane.size // _PIECE + 1, len(plane))):
+                piece -= piece.dtype.type(black)
+                piece /= piece.dtype.type(offset)
+                _box_cox(piece, self.exponent)
+                piece *= piece.dtype.type(slope)
+                piece += piece.dtype.type(intercept)
 
     def inverted(self, values: np.ndarray) -> np.ndarray:
         """Return the (C, N) values that `apply` would turn into these."""
@@ -95,10 +98,12 @@ def _box_cox(levels: np.ndarray, exponent: float) -> None:
     """Replace each level x by ((1 + x)^exponent − 1) / exponent, and leave negative levels as they are."""
     powers = np.maximum(levels, 0)
     np.minimum(levels, 0, out=levels)
-    np.log1p(powers, out=powers)
+    powers += 1  # NumPy has vector instructions for log and exp on more processors than for log1p and expm1.
+    np.log(powers, out=powers)
     if exponent:
         powers *= exponent
-        np.expm1(powers, out=powers)
+        np.exp(powers, out=powers)
+        powers -= 1
         powers /= exponent
     levels += powers
 

@@ -29,7 +29,8 @@ _FINER_LIGHT = 0.3  # the further fall that a field of the higher degree must br
 _MOST_TILT = 1.4  # how much steeper the flattest tenth of the image may become
 _CLUSTER_COUNTS = (1, 2, 3, 4, 6)
 _POINTS, _BLUR_STEPS = 8192, 3
-_BLOCKS, _SMALLEST_BLOCK = 32, 4  # how many blocks there are along a side, and their least side in pixels
+_BLOCKS_ACROSS = 32  # the most blocks along a side
+_MOST_BLOCKS, _SMALLEST_BLOCK = 4096, 4  # the most blocks in all, and their least side in pixels
 _BINS_PER_DEVIATION = 24
 _ROUNDS = 8
 _OUTLIER = 4.0  # a squared residual of this many medians has a quarter of the weight
@@ -172,7 +173,8 @@ def _block_steps(survey: Survey, terms: np.ndarray) -> tuple[np.ndarray, np.ndar
     """Return the change of each term and of the mean brightness, from each block of the overview to the next."""
     image = survey.overview.image
     extents = [image.shape[axis] / image.couplings[axis] for axis in image.spatial_axes]
-    side = max(np.prod(extents) ** (1 / max(len(extents), 1)) / _BLOCKS, _SMALLEST_BLOCK)
+    n_wanted = min(_BLOCKS_ACROSS ** len(extents), _MOST_BLOCKS)
+    side = max((np.prod(extents) / n_wanted) ** (1 / max(len(extents), 1)), _SMALLEST_BLOCK)
     n_blocks = [
         max(round(size / max(side * coupling, 1)), 1)
         for size, coupling in zip(image.shape, image.couplings, strict=True)

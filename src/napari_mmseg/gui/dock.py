@@ -5,11 +5,13 @@ from typing import Any
 from qtpy.QtCore import QEvent, QSize
 from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QTabBar, QTabWidget, QWidget
 
+from napari_mmseg.gui import commands
 from napari_mmseg.gui.canvas_guard import guard_canvas
 from napari_mmseg.gui.panels.classes import ClassesPanel
 from napari_mmseg.gui.panels.compare import ComparePanel
 from napari_mmseg.gui.panels.count import CountPanel
 from napari_mmseg.gui.panels.densities import DensitiesPanel
+from napari_mmseg.gui.panels.excluded import ExcludedPanel
 from napari_mmseg.gui.panels.extra_layers import ExtraLayersPanel
 from napari_mmseg.gui.panels.history import HistoryPanel
 from napari_mmseg.gui.panels.inputs import InputsPanel
@@ -81,6 +83,7 @@ class SegmentDock(Dock):
         self.running = RunPanel(session, self.inputs, self.settings)
         self.switches, self.readout = LayerSwitches(session), Readout(session)
         self.history, self.count, self.classes = HistoryPanel(session), CountPanel(session), ClassesPanel(session)
+        self.excluded = ExcludedPanel(session, self._take_back_artefacts)
         self.strokes = StrokesPanel(session, self.inputs, self.settings)
         self.objects, self.compare = ObjectsPanel(session, self.inputs), ComparePanel(session)
         self.densities, self.sweep = DensitiesPanel(session), SweepPanel(session, self.settings)
@@ -95,7 +98,7 @@ class SegmentDock(Dock):
         self.settings.layout().addLayout(column(row(*buttons[:2]), row(*buttons[2:])))
 
         self.tabs = QTabWidget(usesScrollButtons=False)
-        self.tabs.addTab(_page(self.history, self.count, self.classes), "Classes")
+        self.tabs.addTab(_page(self.history, self.count, self.classes, self.excluded), "Classes")
         self.tabs.addTab(self.suggestions, "Pick")
         self.tabs.addTab(self.strokes, "Paint")
         self.tabs.addTab(self.objects, "Objects")
@@ -128,6 +131,13 @@ class SegmentDock(Dock):
     def showEvent(self, event: QEvent) -> None:
         super().showEvent(event)
         self.project.watch(_outermost(self))
+
+    def _take_back_artefacts(self) -> None:
+        """Repeat the result's run on the same pixels, with nothing left out."""
+        if (result := self.session.settled) is not None:
+            settings = result.state.settings.changed(exclude_artefacts=False)
+            self.settings.choose(settings)
+            commands.run(self.session, result.source, settings, cluster=self.settings.cluster.text().strip())
 
     def _paint_first(self) -> None:
         self.strokes.begin()

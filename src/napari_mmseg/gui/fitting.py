@@ -11,7 +11,7 @@ from napari_mmseg.analysis.timeline import Timeline
 from napari_mmseg.core.state import Progress, State
 from napari_mmseg.core.workers import connected
 from napari_mmseg.gui.axes import counted
-from napari_mmseg.gui.result import Result, Teacher, View, muted_ids, view_of
+from napari_mmseg.gui.result import FOUND, Result, Teacher, View, muted_ids, view_of
 from napari_mmseg.gui.source import LayerSource
 from napari_mmseg.gui.strokes import Taught
 from napari_mmseg.gui.tiles import Pyramid, Tiles
@@ -76,9 +76,7 @@ class FitRequest:
         if self.start is None and self.taught is not None and state.stop_reason:
             outcome = "taught by the strokes"
         elif self.start is None and not state.keeps_ids:
-            counts = state.history.n_classes
-            turns = [event for index, event in state.history.events if index and counts[index] != counts[index - 1]]
-            outcome += f" ({'; '.join([counted(state.iteration, 'iteration'), *turns])})"
+            outcome = FOUND if outcome == "finished" else f"{outcome} ({counted(state.iteration, 'iteration')})"
         script = self.script(None if state.stop_reason else number)
         levels_of = self.start.levels_of if self.start and self.amends else None
         result = Result(self.source, state, script, outcome, run, hidden=hidden, levels_of=levels_of)

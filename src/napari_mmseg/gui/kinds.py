@@ -36,6 +36,7 @@ KINDS = {
     "edge_strength": Kind("edges", Image, {"rgb": False, "blending": "additive"}, fills=False, black=0.85),
     "uncertainty": Kind("uncertainty", Image, _PERCENT | {"colormap": "inferno", "contrast_limits": (0, 50)}),
     "shading": Kind("shading", Image, {"rgb": False}),
+    "excluded": Kind("left out", Labels, {"opacity": 0.7}, shown=True, fills=False),
     "difference": Kind("difference", Labels, {"opacity": 0.9}, shown=True, fills=False),
     "posterior_stack": Kind("posterior per class", Image, _STACK, shown=True, per_class=True),
     "local_weights_stack": Kind("local weights per class", Image, _STACK, per_class=True),
@@ -45,7 +46,8 @@ KINDS = {
 MAPS = ("local_weights", "edge_strength", "uncertainty", "shading")  # those that a preset may lack
 STACKS = ("posterior_stack", "local_weights_stack")  # plane k is that of label k
 ON_REQUEST = ("global_weights", *MAPS)  # they become layers when they are first switched on
-LIVE = ("labels", "global_weights", *MAPS, *STACKS)
+LIVE = ("labels", "global_weights", "excluded", *MAPS, *STACKS)
+EXCLUDED_COLOUR = "#ff00ff"
 
 
 def kind_of(key: str) -> Kind:

@@ -22,6 +22,7 @@ from napari_mmseg.gui.tiles import Tiles
 from napari_mmseg.scale.state import TiledState
 from napari_mmseg.steering import recolour, rename
 
+FOUND = "found"  # the outcome of a run that went to its end
 _DIMMED = 0.12  # the opacity of the other classes while some are highlighted
 
 
@@ -90,6 +91,7 @@ class View:
     is_whole: bool = False  # a map that it lacks is one that the preset lacks
     shading: np.ndarray | None = None
     progress: Progress | None = None
+    excluded: np.ndarray | None = None  # true on the artefacts that were left out
 
 
 def view_of(
@@ -114,9 +116,8 @@ def view_of(
     measured, names = source.measured(state)
     moments = frame_moments(pictures["labels"], measured.image, state.n_classes)
     table = class_table(state, source.table_unit, names, moments)
-    return View(
-        source, replace(frame, pictures=pictures, table=table), maps, is_last, state.shading if is_last else None
-    )
+    frame = replace(frame, pictures=pictures, table=table)
+    return View(source, frame, maps, is_last, state.shading if is_last else None, excluded=state.excluded)
 
 
 def quick_view(result: Result) -> View:

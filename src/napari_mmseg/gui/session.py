@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection
 from functools import partial
 
+import numpy as np
 from napari.components import ViewerModel
 from napari.utils.events import Event
 from qtpy.QtCore import QObject, Signal
@@ -11,7 +12,7 @@ from qtpy.QtCore import QObject, Signal
 from napari_mmseg.analysis.timeline import Timeline
 from napari_mmseg.core.state import Progress, State
 from napari_mmseg.gui.fitting import FitRequest, Update
-from napari_mmseg.gui.kinds import LIVE, MAPS, STACKS, Content
+from napari_mmseg.gui.kinds import EXCLUDED_COLOUR, LIVE, MAPS, STACKS, Content
 from napari_mmseg.gui.outputs import Outputs
 from napari_mmseg.gui.result import Result, View, class_colours, muted_ids, quick_view, view_of
 from napari_mmseg.gui.strokes import Strokes
@@ -239,6 +240,10 @@ class Session(QObject):
                 self.outputs.put(key, Content(view.source, pictures[key]))
             elif view.is_whole or (view.maps is not None and key != "shading"):
                 self.outputs.drop(key)
+        if view.excluded is not None:
+            self.outputs.put("excluded", Content(view.source, view.excluded.view(np.uint8), [EXCLUDED_COLOUR]))
+        elif view.is_whole or view.maps is not None:
+            self.outputs.drop("excluded")
         for key in STACKS:
             if key in pictures and self.control.wants_stacks:
                 self.outputs.put(key, Content(view.source, pictures[key]))

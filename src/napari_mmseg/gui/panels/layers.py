@@ -19,8 +19,9 @@ _MAPS = {
         "Select a class in the table to see its weight alone.",
     ),
     "global_weights": ("Global ω", "Global weights: a class fades as the fit loses faith in it, until it is pruned."),
-    "edge_strength": ("Edges", "Bright where ⟨u⟩ is lowest: the edges across which the fit smooths least."),
+    "edge_strength": ("Edges", "Bright where ⟨u⟩ is lowest. The fit smooths least across these edges."),
     "uncertainty": ("Uncertainty", "The chance, in percent, that a pixel's label is wrong, as the fit estimates it."),
+    "excluded": ("Left out", "Padding, marks and debris. They are in no class, and count in no share."),
     "shading": ("Shading", "The uneven light that was taken out."),
 }
 
@@ -93,7 +94,7 @@ class Readout(Panel):
 
 def _in_words(reading: PixelReadout, names: tuple[str, ...]) -> str:
     if reading.label == 0:
-        return "Not segmented here."
+        return "This pixel is masked or left out."
     own = reading.label - 1
     values = {
         "posterior": None if reading.posterior is None else reading.posterior[own],

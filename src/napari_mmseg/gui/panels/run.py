@@ -9,7 +9,7 @@ from napari_mmseg.gui.compiling import compiler, warm_up
 from napari_mmseg.gui.geometry import visible_region
 from napari_mmseg.gui.panels.inputs import InputsPanel
 from napari_mmseg.gui.panels.settings import SettingsPanel
-from napari_mmseg.gui.result import Result
+from napari_mmseg.gui.result import FOUND, Result
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.source import LayerSource
 from napari_mmseg.gui.widgets import Panel, Status, column, row
@@ -134,7 +134,10 @@ class RunPanel(Panel):
         subject = (
             "Preview: " if source.is_part else "" if source.layer is self._inputs.picker.layer else f"{source.name}: "
         )
-        self.status.say(f"{subject}{counted(result.state.n_classes, noun)}, {result.outcome}.")
+        count = counted(result.state.n_classes, noun)
+        self.status.say(
+            f"{subject}Found {count}." if result.outcome == FOUND else f"{subject}{count}, {result.outcome}."
+        )
 
     def _show_progress(self) -> None:
         session = self.session
