@@ -28,8 +28,8 @@ def test_the_maps_of_every_state_agree_with_each_other(preset):
         assert 0 <= state.edge_strength.min() <= state.edge_strength.max() <= 1
         assert state.global_weights.sum() == pytest.approx(1)
         counts.append(state.n_classes)
-    steps = zip(np.diff(counts), state.history.steps[1:], strict=True)
-    assert all(change <= 0 or step.event for change, step in steps)
+    changes = zip(np.diff(counts), state.history.iterations[1:], strict=True)
+    assert all(change <= 0 or iteration.events for change, iteration in changes)
     assert (counts[0], counts[-1]) == (state.settings.max_classes, 3)
     assert np.mean(state.labels[inside] == TRUTH[inside] + 1) > 0.99
     on_edge = np.diff(TRUTH, prepend=TRUTH[:, :1]) != 0
@@ -108,7 +108,8 @@ def test_the_iteration_limit_holds(preset, limit):
 def test_any_small_image_gets_valid_labels(preset, image, n_classes):
     image.flat[0] = 1
     result = segment(image, preset, spacing=[1] * image.ndim, n_classes=n_classes, max_iterations=20)
-    assert np.array_equal(result.labels > 0, np.isfinite(image))
+    is_excluded = False if result.excluded is None else result.excluded
+    assert np.array_equal((result.labels > 0) ^ is_excluded, np.isfinite(image))
     assert result.labels.max() <= result.n_classes <= (n_classes or 12)
     assert np.isfinite(result.posterior).all()
 

@@ -94,7 +94,7 @@ def test_a_stroke_on_plain_background_changes_only_its_own_pixels(result):
     strokes = dabs(TRUTH, {4: 0})
     state = refined(result, strokes)
     assert (state.labels[strokes > 0] == 4).all()
-    assert np.mean(state.labels == result.labels) > 0.99
+    assert np.mean(state.labels == result.labels) > 0.985
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from napari_mmseg.core.history import History
 
 def frame(iteration, n_classes=2):
     model = state_with(np.ones((2, 2)), n_classes=n_classes).model
-    return Frame(model, History(steps=(None,) * iteration), {"labels": np.zeros(10, np.uint8)})
+    return Frame(model, History(iterations=(None,) * iteration), {"labels": np.zeros(10, np.uint8)})
 
 
 def iterations(timeline):

@@ -10,6 +10,7 @@ from napari_mmseg import load_model, segment, steering
 
 VERSION_1 = Path(__file__).with_name("model-version-1.json")
 STORED = Path(__file__).with_name("version-1")
+VERSION_2 = Path(__file__).with_name("version-2")
 TRUTH = regions(3)
 
 
@@ -43,11 +44,23 @@ def test_every_version_1_model_gives_the_labels_that_it_gave(tmp_path, path):
     )
     labels = model.apply(image, channel_axis=-1 if image.ndim == 3 else None).labels
     assert np.mean(labels == imread(path)) >= 0.97
-    model.save(tmp_path / "version 2")
-    assert json.loads((tmp_path / "version 2").read_text())["version"] == 2
+    model.save(tmp_path / "again")
+    assert json.loads((tmp_path / "again").read_text())["version"] == 3
     assert np.array_equal(
-        load_model(tmp_path / "version 2").apply(image, -1 if image.ndim == 3 else None).labels, labels
+        load_model(tmp_path / "again").apply(image, -1 if image.ndim == 3 else None).labels, labels
     )
+
+
+@pytest.mark.parametrize("path", sorted(VERSION_2.glob("*.labels.png")), ids=lambda path: path.name)
+def test_every_version_2_model_gives_the_labels_that_it_gave(tmp_path, path):
+    image = imread(VERSION_2 / f"{path.name.split('.')[0]}.png")
+    axes = {"time_axis": 0} if path.name.startswith("film") else {}
+    image = image.reshape(-1, *[image.shape[1]] * 2) if axes else image
+    model = load_model(str(path).replace("labels.png", "json"))
+    model.save(tmp_path / "again")
+    for each in model, load_model(tmp_path / "again"):
+        labels = each.apply(image, **axes).labels
+        assert np.mean(labels.ravel() == imread(path).ravel()) > 0.995
 
 
 def test_a_version_1_model_of_regions_opens_and_says_that_it_cannot_be_applied(tmp_path):
@@ -69,7 +82,7 @@ def test_a_version_1_model_of_regions_opens_and_says_that_it_cannot_be_applied(t
         (("mixture", "owners"), [0, 1, 1.5], "owners"),
     ],
 )
-def test_a_damaged_version_2_file_gets_a_clear_error(tmp_path, keys, value, message):
+def test_a_damaged_file_of_the_present_version_gets_a_clear_error(tmp_path, keys, value, message):
     load_model(VERSION_1).save(path := tmp_path / "model.json")
     path.write_bytes(edited(*keys, to=value, path=path))
     with pytest.raises(ValueError, match=message):
@@ -102,7 +115,7 @@ def edited(*keys, to, path=VERSION_1):
         (b"[" * 100_000, "not valid JSON"),
         (b"[1]", "not a saved"),
         (b'{"format": "napari-mmseg model", "version": 1}', "lacks 'classes'"),
-        (edited("version", to=3), "newer"),
+        (edited("version", to=4), "newer"),
         (edited("owners", to=[0, 1, 7]), "classes do not match"),
         (edited("weights", to=[1, None, 1]), "weights"),
         (edited("classes", 0, "colour", to="<b>"), "#rrggbb"),

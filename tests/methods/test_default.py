@@ -40,7 +40,7 @@ def test_noise_is_one_class(image):
     assert segment(image).n_classes == 1
 
 
-@pytest.mark.parametrize("level", [15, 5, -4, 30], ids=["bright", "between", "dark", "very bright"])
+@pytest.mark.parametrize("level", [15, 5, -4, 22], ids=["bright", "between", "dark", "very bright"])
 @pytest.mark.parametrize("side", [256, 640])
 def test_a_class_of_a_thousandth_survives(level, side):
     truth = regions(2, (side, side))

@@ -134,15 +134,16 @@ def test_beads_are_neither_marks_nor_lost_in_the_glow(height, mottle):
     assert result.excluded is None
 
 
-def test_a_black_surround_with_a_ragged_shore_takes_no_class():
-    """As a rock in its holder, where the air is clipped to 0. The fourth class is the weak one, and not the air."""
+def test_air_that_is_clipped_to_black_is_measured_and_not_left_out():
+    """As around a rock in its holder. The noise comes right down to 0 there, so the black is no padding."""
     radii, phases = np.linalg.norm(np.indices((400, 400)) - 200, axis=0), regions(20, (400, 400), 10)
     truth = np.where(radii < 160, np.digitize(phases, [3, 4, 19]), 0)
     mottle = ndimage.gaussian_filter(noise(truth.shape, 2), 1.2)
     image = np.array([30.0, 80, 125, 240])[truth] * (radii < 178) - 0.8 * np.maximum(radii - 178, 0)
     image = np.maximum(image + 11 * mottle / mottle.std() * np.clip((200 - radii) / 15, 0, 1), 0)
-    for result in segment(image).with_classes(4), segment(image, n_classes=4):
-        assert dice(result.labels == 2, truth == 1) > 0.8
+    result = segment(image, n_classes=5)
+    assert result.excluded is None
+    assert dice(result.labels == 3, truth == 1) > 0.8
 
 
 def test_the_colour_blocks_of_a_jpeg_are_no_class():
@@ -238,14 +239,13 @@ def test_dim_objects_beside_bright_ones_keep_their_size(shape):
     assert np.allclose(np.bincount(around[found])[1:], np.bincount(objects.ravel())[1:], rtol=0.25)
 
 
-def test_a_stain_is_split_by_ratios():
-    """Nuclei against tissue and gaps, though on a linear scale the gaps stand out more."""
-    nucleus, gap = cell_radii(PLANE, 24) < 6, ndimage.gaussian_filter(noise(PLANE, 3), 5) > 0.03
-    texture = ndimage.gaussian_filter(noise(PLANE, 4), 1.5)
-    density = np.where(nucleus, 1.8, np.where(gap, 0.1, 0.75)) + 0.8 * texture
-    image = 250 * np.exp(-density) + noise(PLANE)
-    assert dice(image < threshold_otsu(image), nucleus) < 0.6
-    assert dice(segment(image, n_classes=2).labels == 1, nucleus) > 0.85
+def test_dim_objects_are_not_lost_beside_much_brighter_ones():
+    truth = cell_radii(PLANE, 28) < 7
+    objects, count = ndimage.label(truth)
+    levels = np.append(0, np.random.default_rng(0).permutation(np.geomspace(40, 200, count)))
+    image = 10 + ndimage.gaussian_filter(levels[objects], 0.7) + 1.5 * noise(PLANE)
+    assert dice(image > threshold_otsu(image), truth) < 0.85
+    assert dice(segment(image, n_classes=2).labels == 2, truth) > 0.95
 
 
 def test_a_small_phase_outlasts_the_halves_of_a_large_one():

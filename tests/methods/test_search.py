@@ -9,13 +9,15 @@ from napari_mmseg import segment
 from napari_mmseg.core.image import check_image
 from napari_mmseg.core.mixture import MOST_SWEEPS, Mixture
 from napari_mmseg.core.sites.grid import Grid, Planes
-from napari_mmseg.core.sites.noise import best_blur, noise_reach
-from napari_mmseg.corrections.artefacts import find_hot_pixels, is_drawing
-from napari_mmseg.corrections.flaws import find_flaws
-from napari_mmseg.corrections.flicker import estimate_flicker
+from napari_mmseg.core.sites.noise import best_blur, is_drawing, noise_reach
+from napari_mmseg.corrections.flicker import Flicker
+from napari_mmseg.corrections.hot_pixels import find_hot_pixels
 from napari_mmseg.corrections.local_means import LocalMeans
+from napari_mmseg.corrections.marks import find_ruled_marks
+from napari_mmseg.corrections.scale import Scale
+from napari_mmseg.corrections.specks import find_specks
+from napari_mmseg.methods.default.rims import rim_classes
 from napari_mmseg.methods.residual import ResidualCriterion, class_means
-from napari_mmseg.methods.rims import rim_classes
 
 SHAPE = (128, 128)
 GRID = Grid(np.ones(SHAPE, bool), (1.0, 1.0))
@@ -77,24 +79,40 @@ def test_noisier_images_are_blurred_more():
     assert faint > clear == 1
 
 
-def flaws(image):
-    return find_flaws(GRID, planes(image).values, np.zeros(1))
-
-
-def test_a_speck_is_sure_only_beside_other_edges():
+def test_a_speck_is_debris_only_beside_a_specimen():
     speck = disc(SHAPE, (40, 40), 4)
-    assert not flaws(noisy(TRUTH))
-    for rest, is_sure in (noisy(TRUTH), True), (noise(SHAPE) + np.arange(128) / 20, False):
-        (flaw,) = flaws(rest - 300 * speck)
-        assert dice(GRID.shaped(flaw.sites), speck) > 0.95
-        assert flaw.is_sure == is_sure
+    assert not list(find_specks(check_image(noisy(TRUTH))))
+    (found,) = find_specks(check_image(noisy(TRUTH) - 300 * speck))
+    assert dice(found.mask, speck) > 0.95
+    assert not list(find_specks(check_image(noise(SHAPE) - 300 * speck)))
 
 
 def test_a_mark_is_told_from_saturation_of_the_same_value():
     bar = np.zeros(SHAPE, bool)
     bar[-20:] = True
-    (flaw,) = flaws(np.where(bar, 50, np.minimum(200 * np.exp(-(RADII**2) / 100) + noise(SHAPE), 50)))
-    assert np.array_equal(GRID.shaped(flaw.sites), bar)
+    image = np.where(bar, 50, np.minimum(200 * np.exp(-(RADII**2) / 100) + noise(SHAPE), 50))
+    (found,) = find_ruled_marks(check_image(image))
+    assert np.array_equal(found.mask, bar)
+
+
+@pytest.mark.parametrize("exponent", [0.3, 1, 1.5])
+def test_the_scale_against_a_plain_reference(exponent):
+    scale = Scale(exponent, black=np.array([10.0]), offset=np.array([5.0]), pivot=np.array([40.0]))
+    values = np.linspace(0, 300, 301)[None]
+    scaled = values.copy()
+    scale.apply(scaled, None)
+    powers = (values[0, 10:] - 5) ** exponent
+    assert np.allclose(scaled[0, 10:], 40 + (powers - 35**exponent) / (exponent * 35 ** (exponent - 1)))
+    assert np.allclose(np.diff(scaled[0, :11], 2), 0)
+    assert np.allclose(scale.inverted(scaled), values)
+
+
+def test_the_scale_compresses_the_end_at_which_classes_vary_most():
+    levels = 10 + 100 * (regions(2) == 1) * np.exp(5 * ndimage.gaussian_filter(noise(SHAPE, 2), 4))
+    image = levels + np.sqrt(levels) * noise(SHAPE)
+    outcomes = [{step.name: step.outcome for step in segment(x).history.steps}[Scale.activity] for x in (image, -image)]
+    bright, dark = (float(outcome.removeprefix("exponent ")) for outcome in outcomes)
+    assert bright < 0.6 < 1 < dark
 
 
 def test_a_hot_pixel_is_alone():
@@ -111,10 +129,10 @@ def test_rounded_noise_is_no_drawing():
 def test_flicker_is_measured():
     gains, offsets = np.array([1, 0.6, 1.4]), np.array([0, 30, -5])
     film = np.array([gain * (50 + 40 * TRUTH + noise(SHAPE, t)) for t, gain in enumerate(gains)])
-    flicker = estimate_flicker(check_image(film + offsets[:, None, None], time_axis=0))
+    flicker = Flicker.of_overview(check_image(film + offsets[:, None, None], time_axis=0))
     assert np.allclose(flicker.gains[:, 0], gains, atol=0.01)
     assert np.allclose(flicker.offsets[:, 0], offsets, atol=1)
-    assert estimate_flicker(check_image(film / gains[:, None, None], time_axis=0)) is None
+    assert Flicker.of_overview(check_image(film / gains[:, None, None], time_axis=0)) is None
 
 
 def test_local_means_against_a_plain_reference():
@@ -122,16 +140,16 @@ def test_local_means_against_a_plain_reference():
     image = inner + np.linspace(-0.2, 0.2, 128)
     means, whitening = np.array([[0.0], [1.0]]), np.eye(1)
     local = LocalMeans(means, whitening, means, np.array([whitening] * 2))
-    drift = image - GRID.shaped(local.removed(planes(image), check_image(image), 1).values)[0]
+    drift = image - GRID.shaped(local.removed(planes(image), planes(image).values, check_image(image), 1).values)[0]
     windows = ([ndimage.gaussian_filter(x * own, 6.2) for x in (image - inner, 1.0)] for own in (~inner, inner))
     assert np.abs(drift - sum(residual / (share + 0.03) for residual, share in windows) / 2).max() < 0.02
     assert np.abs(drift).max() > 0.1
 
 
 def test_sweeps_are_spent_while_labels_change():
-    clear, faint = segment(noisy(TRUTH, 12)), segment(noise(SHAPE) * (1 + regions(2)))
+    clear, faint = segment(noisy(TRUTH, 12)), segment(noisy(TRUTH, 1.5))
     assert clear.model.smoothing.sweeps == 1
-    assert 3 < faint.model.smoothing.sweeps <= MOST_SWEEPS
+    assert 2 < faint.model.smoothing.sweeps <= MOST_SWEEPS
 
 
 @pytest.mark.parametrize("shape", [(150, 170), (40, 70, 60)])

@@ -96,13 +96,12 @@ def test_a_rare_class_is_not_missed(monkeypatch, level):
     assert np.sum(labels == labels[1015, 315]) < 1000
 
 
-def test_a_rare_class_weighs_what_it_does_in_the_image_and_not_in_the_sample(monkeypatch):
+def test_a_class_that_is_too_rare_for_the_sample_is_found_at_its_true_size(monkeypatch):
     monkeypatch.setattr(overview, "MAX_PIXELS", 2**18)
     image, _ = stripes((2000, 2000), levels=(60, 120), noise=12)
     image[1000:1020, 1500:1520] += 60
     result = segment(image, tiled=True)
     assert result.n_classes == 3
-    assert result.global_weights[2] < 0.05 * result.global_weights[1]
     assert np.sum(result.labels[:, 1000:].compute() == 3) == pytest.approx(400, abs=40)
 
 

@@ -26,7 +26,9 @@ _FIBRE_ASPECT = 15  # the least length of a fibre, over its width
 _SMALLEST = 3  # pixels. Smaller pieces are hot pixels.
 _EDGE_BLUR_STEPS, _EDGE_SLOPE = 10, 0.5  # an edge has this slope after a blur of σ = 2, in deviations of the noise
 _TWO_CLASSES = -1.4  # an excess kurtosis, which is −1.2 for a ramp and −2 for two sharp peaks
-_WIDEST_FLANK, _FLANK_HEIGHT = 16, 0.03  # a flank ends where it has fallen to this share of the specimen's height
+_WIDEST_FLANK = 16  # pixels
+# Over two pixels, a blurred flank falls by this share of the specimen's height where it starts, and where it ends.
+_STEEPEST_FALL, _GENTLEST_FALL = 0.15, 0.03
 _POINTS = 1 << 16
 
 
@@ -112,10 +114,11 @@ def _with_flanks(core: np.ndarray, heights: np.ndarray, image: Image) -> np.ndar
     rings = [ring for ring in rings[1:] if len(ring)]
     # The lower quartile passes over the objects that a ring crosses.
     levels = [np.quantile(values[ring], 0.25) for ring in rings]
+    least_fall = _STEEPEST_FALL
     for ring, level, further in zip(rings, levels, levels[2:], strict=False):
-        if level < further + _FLANK_HEIGHT:
+        if level - further < least_fall:
             break
-        mask[ring] = True
+        mask[ring], least_fall = True, _GENTLEST_FALL
     return grid.shaped(mask)
 
 

@@ -22,6 +22,7 @@ from napari_mmseg.mm.pooled import update_gaussians, update_weights
 
 _SETTLING_SWEEPS = 12
 _SETTLED = 0.02  # a fit has settled when no mean moves further than this in a sweep, in standard deviations
+_RARE_SHARE, _LEAST_PRIOR = 0.003, 0.03  # as shares of the sites
 _AT_REST = 0.0025  # labels are at rest when a sweep changes no more than this share of any class
 _POINTS = 2048
 
@@ -94,12 +95,10 @@ class Fit:
         mixture = update_gaussians(before, moments, self.floor)
         self._prior_counts = np.zeros(len(before))
         if self.settings.use_global_weights:
-            # Every component gets as many prior counts as there are sites. Under a strong π, the bare update would give
-            # most of ω to the smallest classes, and the borders would creep from sweep to sweep.
-            self._prior_counts += self.grid.n_sites
+            self._prior_counts = _prior_counts(moments.counts)
             multiplier = self._prior_counts.sum()
             if fading is not None:
-                self._prior_counts[fading] -= pressure * (self.grid.n_sites + moments.counts[fading])
+                self._prior_counts[fading] -= pressure * (self._prior_counts[fading] + moments.counts[fading])
             weights = update_weights(moments.counts, self._prior_counts, weight_denominators + multiplier)
             if fading is not None and pressure == 1:
                 weights[fading] = 0  # The sum of its counts may miss 0 by a rounding error.
@@ -167,6 +166,16 @@ class Fit:
         features = self.planes.values[:, sites].T.astype(float)
         values = self.sampled_image.intensity[self.grid.unravel(sites)].astype(float)
         return np.linalg.lstsq(features - features.mean(axis=0), values - values[0])[0]
+
+
+def _prior_counts(counts: np.ndarray) -> np.ndarray:
+    """Return α₀ − 1 of each component, given its count of sites.
+
+    A common component gets as many prior counts as there are sites, which keeps ω nearly even. Under a strong π, the
+    bare update would give most of ω to the smallest classes, and the borders would creep from sweep to sweep. A rare
+    component gets fewer, or the tails of the noise would give it more false pixels than it has true ones.
+    """
+    return np.clip(counts / _RARE_SHARE, _LEAST_PRIOR * counts.sum(), counts.sum())
 
 
 def _count_classes(labels: np.ndarray, mixture: Mixture) -> int:

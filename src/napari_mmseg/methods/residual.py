@@ -24,6 +24,7 @@ BLUR_STEPS = 10  # which give σ = 2 pixels
 _WHITE = 2.0  # the most excess that still counts as white noise
 _LEAST_STRUCTURE = 0.5  # as a multiple of the blurred noise. Explaining less than this earns nothing.
 _SECOND_CLASS = 0.35  # the price of two classes, which is what an excess of _WHITE would gain
+_FURTHER_CLASSES = 1.1  # the price of more classes, as a multiple of about the most that a ramp gains
 _USUAL_EPSILON = 5.0
 _MIXED = 0.5  # Two classes are mixed in space if the blur leaves less than this share of their difference.
 _WHITE_TEMPERATURE, _WARMING, _MOST_EXCESS = 1.2, 0.55, 1000
@@ -84,7 +85,7 @@ class ResidualCriterion:
         if n_classes == 1:
             return 0.0
         # A ramp that curves through several directions gains from a cut in each of them.
-        slope = 1 + np.sqrt(self.n_structured)
+        slope = _FURTHER_CLASSES * (1 + np.sqrt(self.n_structured))
         return float((_SECOND_CLASS + slope * np.log(n_classes / 2)) * (_USUAL_EPSILON / self._epsilon) ** 0.25)
 
     def assess(self, labels: np.ndarray, mixture: Mixture) -> Residual:

@@ -22,7 +22,7 @@ class HistoryPlot(Plot):
         self.setToolTip(
             wrapped(
                 "Each line is the global weight ω of a class, and × marks where one was pruned. "
-                "A dotted line marks where the fit went back or started again. "
+                "A dotted line marks where the fit jumped, as in going back to the best count. "
                 "The dashed line, on the right axis, is how well the classes explain the image: higher is better."
             )
         )

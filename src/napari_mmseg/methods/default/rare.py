@@ -29,7 +29,8 @@ from napari_mmseg.mm.mean_field import MeanField
 
 _FAR = 4.0  # standard deviations beyond a class's usual residual, at which a pixel is an outlier
 _LEAST_SHARE = 3e-4  # of the pixels, that a class's outliers must make up
-_LEAST_SITES = (12, 256)  # the range within which that share is kept
+_ENOUGH_PIXELS = 256  # of the whole image, however small a share they are
+_LEAST_SITES = 12  # of the overview
 _GAP = 4.0  # the least distance between two means, over the sum of their standard deviations
 _LEAST_COHESION = 0.3  # which hot pixels lack
 _PROPOSALS, _TILES = 3, 24
@@ -55,8 +56,9 @@ def _with_rare_classes(solution: Solution) -> Mixture:
     step = min(overview.lattice[axis].step for axis in overview.image.spatial_axes or (0,))
     planes = fit.labeller.features.project(overview.image, fit.settings.threads, step)
     outliers = _find_outliers(planes, solution)
-    site_size = fit.labeller.features.site_distance(step) ** len(planes.grid.axes)
-    least = np.clip(_LEAST_SHARE * planes.grid.n_sites, *np.multiply(_LEAST_SITES, site_size))
+    features, n_axes = fit.labeller.features, len(planes.grid.axes)
+    enough = _ENOUGH_PIXELS * (features.neighbour_distance / step) ** n_axes
+    least = max(min(_LEAST_SHARE * planes.grid.n_sites, enough), _LEAST_SITES * features.site_distance(step) ** n_axes)
     if len(outliers) < least:
         return mixture
 
