@@ -94,8 +94,8 @@ def main():
         )
     crops = [crop for case in cases for crop in islice(sparse_crops(case, rng), 6)]
     results = [crop.segment() for crop in crops]
-    n_aside = sum(any(tag.name for tag in result.model.classes) for result in results)
-    print(f"{len(crops)} sparse crops, {n_aside} with something set aside")
+    n_excluding = sum(result.excluded is not None for result in results)
+    print(f"{len(crops)} sparse crops, {n_excluding} with something left out")
     print_row("  ARI", by_group(crops, [crop.ari(result.labels) for crop, result in zip(crops, results, strict=True)]))
 
 

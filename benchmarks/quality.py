@@ -8,49 +8,42 @@ from unittest.mock import patch
 import numpy as np
 from labelled import FOLDER_HELP, by_group, phantom_cases, print_row, real_cases
 from phantoms import FAMILIES, FLAWED
+from scipy import ndimage
 from sklearn.cluster import KMeans
+
+from napari_mmseg.corrections.registry import CORRECTIONS
+from napari_mmseg.methods.default.method import REFINEMENTS
 
 SEEDS = (101, 102, 103)
 
 
 def without(name, stand_in):
-    return patch(f"napari_mmseg.methods.{name}", stand_in), {}
+    return patch(f"napari_mmseg.methods.default.{name}", stand_in), {}
 
 
-def nothing_rare(*_):
-    yield from ()
-    return ()
-
-
-def unchanged(fit, *_):
-    yield from ()
-    return fit
+def without_refinement(name):
+    return without("method.REFINEMENTS", [step for step in REFINEMENTS if step.name != name])
 
 
 def ablations():
     return {
         "⟨u⟩": (nullcontext(), {"use_line_process": False}),
         "π": (nullcontext(), {"use_local_weights": False}),
-        "the pruning prior": (nullcontext(), {"use_global_weights": False}),
+        "artefacts": (nullcontext(), {"exclude_artefacts": False}),
         "shading": (nullcontext(), {"correct_shading": False}),
-        "rare classes": without("default.method.rare_classes", nothing_rare),
-        "spread": without("default.method.split_by_spread", lambda *_: None),
-        "rims": without("default.levels.rim_classes", lambda *_: np.zeros(1, bool)),
-        "local means": without("default.method.follow_drift", unchanged),
-        "ratios": without("default.method.split_by_ratios", lambda _: None),
-        "soft edges": without("default.method.sharpen_soft_edges", unchanged),
-        "outliers": without("survey.find_flaws", lambda *_: []),
-        "Lloyd's iteration": without("default.start.lloyd", lambda _, means: means),
-        "own covariances": without("default.borders._SHRINKAGES", (1.0,)),
-        "padding": without("survey.find_fill", lambda *_: None),
-        "hot pixels": without("survey.find_hot_pixels", lambda grid, _: np.zeros(len(grid.inside), bool)),
-        "noise reach": without("survey.noise_reach", lambda *_: 1),
+        "scale": without("method.CORRECTIONS", [kind for kind in CORRECTIONS if kind.name != "scale"]),
+        "rims": without("count.rim_classes", lambda *_: np.zeros(1, bool)),
+        "spread": without_refinement("looking for a difference in spread"),
+        "rare classes": without_refinement("looking for rare classes"),
+        "borders": without_refinement("placing the borders"),
     }
 
 
-def kmeans(case):
+def kmeans(case, sigma):
+    """k-means with the true count, after a Gaussian blur of each channel."""
     inside = np.ones(case.truth.shape, bool) if case.mask is None else case.mask
-    pixels, labels = case.image[inside].reshape(inside.sum(), -1).astype(float), np.zeros(inside.shape, int)
+    blurred = ndimage.gaussian_filter(case.image.astype(float), sigma, axes=range(case.truth.ndim))
+    pixels, labels = blurred[inside].reshape(inside.sum(), -1), np.zeros(inside.shape, int)
     some = np.random.default_rng(0).permutation(pixels)[:50_000]
     labels[inside] = KMeans(case.n_classes, n_init=4, random_state=0).fit(some).predict(pixels)
     return labels
@@ -82,7 +75,8 @@ def main():
         print_row(f"{name}, {right:.0%} counts right", whole[name])
         told = [case.ari(case.segment(n_classes=case.n_classes).labels) for case in cases]
         print_row("  told the count", by_group(cases, told))
-        print_row("  k-means, told", by_group(cases, [case.ari(kmeans(case)) for case in cases]))
+        for sigma in 1, 2:
+            print_row(f"  k-means, told, σ = {sigma}", by_group(cases, [case.ari(kmeans(case, sigma)) for case in cases]))
     for part, (switched_off, settings) in ablations().items() if arguments.ablations else ():
         with switched_off:
             found = {name: measure(cases, **settings)[0] for name, cases in suites.items()}

@@ -215,7 +215,8 @@ def test_strokes_on_several_slices(user, role):
 
 def test_the_pointer_goes_to_the_slice_in_doubt_and_leaves_the_brush_in_hand(user):
     frames = np.stack([nuclei(160, seed) for seed in range(5)])
-    frames[4, 60:72, 58:70] = np.random.default_rng(0).normal(120, 5, (12, 12))
+    frames[4, 58:72, 57:71] = 120  # halfway between the classes
+    frames += np.random.default_rng(9).normal(0, 20, frames.shape)
     user.viewer.add_image(frames, scale=(1, 0.5, 0.5), translate=(0, 20, 0))
     user.choose(user.dock.inputs.role_boxes[0], "Time, or slice by slice")
     user.set(n_classes=2)

@@ -43,7 +43,7 @@ def test_the_first_screen_is_picker_preset_and_run(user):
 def test_run_shows_the_labels_of_the_python_call_and_keeps_the_rest_a_click_away(done, image):
     np.testing.assert_array_equal(done.layer("labels").data, segment(image).labels)
     assert [layer.name for layer in done.viewer.layers] == ["rock", "rock labels"]
-    assert done.status.startswith("3 classes, ")
+    assert done.status == "Found 3 classes."
     done.press("Local π")
     done.press("Edges")
     assert [layer.name for layer in done.viewer.layers if layer.visible] == ["rock", "rock local weights", "rock edges"]
@@ -98,7 +98,7 @@ def test_all_four_kinds_of_layer_are_live_from_the_first_iteration(user, image):
     user.run()
     assert seen[0][0] == Settings().max_classes
     changed = [key for key, first, last in zip(LIVE, seen[0][1], seen[-1][1], strict=True) if (first != last).any()]
-    assert changed == ["labels", "local_weights", "global_weights"]
+    assert changed == list(LIVE)
     assert seen[0][1][LIVE.index("edge_strength")].any()
 
 
@@ -114,8 +114,20 @@ def test_the_slider_has_every_iteration_and_the_maps_per_class_follow_it(done, i
         np.testing.assert_allclose(done.layer("local_weights_stack").data[1:], states[index].local_weights, atol=1e-6)
 
 
-def test_the_plot_and_the_status_say_that_the_fit_went_back(done):
-    assert "back to 3 classes" in done.status
+def test_what_was_left_out_is_shown_and_one_click_takes_it_back(user, image):
+    speck = np.hypot(*(np.indices(image.shape) - 30)) < 3
+    user.viewer.add_image(np.where(speck, 100 * np.ptp(image), image))
+    user.run()
+    assert user.dock.excluded.line.text() == f"Left out: specks, {speck.mean():.2%} of the pixels."
+    assert np.array_equal(user.layer("excluded").data > 0, speck)
+    assert np.array_equal(user.layer("labels").data == 0, speck)
+    user.press("Take back in")
+    assert user.layer("labels").data.all()
+    assert not user.dock.excluded.isVisible()
+    assert not user.session.outputs.has("excluded")
+
+
+def test_the_plot_says_that_the_fit_went_back(done):
     assert "back to 3 classes" in [line.label.format for line in done.dock.history.plot.events.values()]
 
 
@@ -274,7 +286,7 @@ def test_a_flat_image_runs_in_the_3d_view(user, image, first):
 def test_a_constant_image_is_one_class(user):
     user.viewer.add_image(np.full((20, 20), 7, np.uint8))
     user.run()
-    assert user.status.startswith("1 class,")
+    assert user.status == "Found 1 class."
     for tab in ("Objects", "Explore", "Compare"):
         user.open_tab(tab)
     assert not user.dock.running.status.is_problem

@@ -38,7 +38,7 @@ def test_every_layer_follows_the_timeline(done):
     timeline = done.dock.history.timeline
     done.drag(timeline, 0)
     assert done.session.view.frame.iteration == 1
-    assert [key for key in keys if (done.layer(key).data == final[key]).all()] == ["edge_strength"]  # of the image
+    assert not any((done.layer(key).data == final[key]).all() for key in keys)
     assert done.dock.classes.model.rowCount() == done.state.history.n_classes[0] > 3
     assert done.dock.classes.model.columns["area (px²)"][0] == (done.layer("labels").data == 1).sum()
     done.press("Replay")

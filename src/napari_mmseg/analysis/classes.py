@@ -95,7 +95,7 @@ def spectrum_table(state: State, channel_names: Sequence[str] | None = None) -> 
 
 
 def specimen_labels(model: Model) -> list[int]:
-    """Those of the classes that are not padding, specks or marks."""
+    """Return the labels of all classes but the one in which an old model holds artefacts."""
     return [label for label, name in enumerate(model.names, 1) if name != SET_ASIDE]
 
 

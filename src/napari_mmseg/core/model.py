@@ -21,7 +21,7 @@ from napari_mmseg.core.settings import Settings
 if TYPE_CHECKING:
     from napari_mmseg.core.state import State
 
-SET_ASIDE = "Set aside"  # the name of the class for padding and artefacts
+SET_ASIDE = "Set aside"  # the class in which a model of format version 2 may hold padding and artefacts
 _MAX_CLASS_IDS = 1 << 16
 
 
