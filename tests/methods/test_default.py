@@ -172,3 +172,10 @@ def test_without_global_weights_every_class_stays():
 def test_without_local_weights_a_label_depends_on_the_value_alone():
     result = segment(np.round(IMAGE, 1), use_local_weights=False)
     assert len(np.unique(np.round(IMAGE, 1) + 1000 * result.labels.astype(float))) == len(np.unique(np.round(IMAGE, 1)))
+
+
+def test_a_given_count_keeps_a_rare_class_beside_classes_that_differ_in_spread():
+    truth = regions(2, (256, 256), 40)
+    spot = disc(truth.shape, (70, 150), 4)
+    result = segment(np.where(spot, 14, 0) + noise(truth.shape) * (1 + truth), n_classes=4)
+    assert dice(result.labels == result.labels[70, 150], spot) > 0.85

@@ -39,6 +39,12 @@ def test_an_artefact_is_left_out_as_if_it_had_been_masked(draw):
     assert sum(class_table(result)["pixels"]) == np.count_nonzero(~artefact)
 
 
+def test_a_scale_bar_is_left_out_where_the_noise_is_under_a_grey_level():
+    image, bar = (3 + 20 * TRUTH + 0.35 * noise(TRUTH.shape)).round().astype(np.uint8), np.zeros(TRUTH.shape, bool)
+    bar[-12:-8, -60:-10] = True
+    assert np.array_equal(segment(np.where(bar, 255, image)).excluded, bar)
+
+
 def test_a_coloured_mark_on_a_grey_image_is_left_out():
     image, mark = np.repeat(CLEAN.astype(np.uint8)[..., None], 3, axis=2), np.abs(RADII - 40) < 1.5
     image[mark] = 255, 255, 0

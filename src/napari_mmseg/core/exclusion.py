@@ -28,7 +28,8 @@ class Exclusion:
     @property
     def description(self) -> str:
         """The kinds of artefact, as a phrase for users."""
-        return ", ".join(dict.fromkeys(artefact.kind for artefact in self.artefacts))
+        *others, last = dict.fromkeys(artefact.kind for artefact in self.artefacts)
+        return f"{', '.join(others)} and {last}" if others else last
 
     def mask(self, channels: np.ndarray, corner: tuple[int, ...]) -> np.ndarray:
         """Return True for the excluded pixels of (C, *shape) channels, which begin at `corner` in the whole image."""

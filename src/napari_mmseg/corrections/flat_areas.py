@@ -12,7 +12,8 @@ import scipy
 
 from napari_mmseg.core.exclusion import Artefact
 from napari_mmseg.core.image import Image, at
-from napari_mmseg.core.sites.noise import rounding_errors
+from napari_mmseg.core.sites.grid import Grid
+from napari_mmseg.core.sites.noise import is_drawing, rounding_errors
 
 _STEP = 0.12  # the least height of a step, as a share of the median distance of the other pixels from the value
 _STEP_OVER_NOISE = 2.0  # the same, as a multiple of the median difference between neighbours
@@ -20,6 +21,7 @@ _STEP_OVER_ROUNDING = 9.0  # the same, in standard deviations of rounding, which
 _STEPPED = 0.8  # the share of an area's outline that must be a step
 _LETTERING = 0.01  # an island within a drawn area belongs to it, if it is less than this share of the other pixels
 _FEWEST_LINKS = 32  # Fewer cannot show that the other pixels are noisy.
+_LEAST_DIFFERING = 0.1  # the share of the links whose two pixels must differ, even if the noise is under a grey level
 _POINTS = 1 << 14
 
 
@@ -79,7 +81,10 @@ class FlatAreas:
     def is_amid_noise(self) -> bool:
         """Tell whether the other pixels were measured. In a drawing, a flat area is a class like any other."""
         first, second = self._neighbour_pairs
-        return first.shape[1] >= _FEWEST_LINKS and bool((first != second).any(axis=0).mean() > 0.5)
+        if first.shape[1] < _FEWEST_LINKS or (first != second).any(axis=0).mean() < _LEAST_DIFFERING:
+            return False
+        grid = Grid(self.rest, self.image.couplings, threads=1)
+        return not is_drawing(grid, grid.flat(self.image.intensity[None], np.float64))
 
     def ends_in_step(self, least: float = _STEP) -> np.ndarray:
         """Tell for each area whether most of its outline is a step of at least this share of the contrast."""

@@ -33,7 +33,7 @@ _BLOCKS_ACROSS = 32  # the most blocks along a side
 _MOST_BLOCKS, _SMALLEST_BLOCK = 4096, 4  # the most blocks in all, and their least side in pixels
 _BINS_PER_DEVIATION = 24
 _ROUNDS = 8
-_OUTLIER = 4.0  # a squared residual of this many medians has a quarter of the weight
+_OUTLIER = 4.0  # A point loses half its weight or more if its squared residual is this many times the usual.
 
 
 class Light(NamedTuple):

@@ -14,7 +14,8 @@ from napari_mmseg.core.sites.grid import Planes
 from napari_mmseg.kernels.compiled import kernel
 
 _BORDERS = 1 << 13  # per direction
-_SOFT = 0.8  # An edge's sharpness is the share of its rise over three links that the middle link has.
+# An edge's sharpness is the share of its rise over three links that the middle link has.
+_SOFT = 0.8  # Edges count as soft if their median sharpness is at most this.
 _STEEPER = 1.3  # how much steeper a skipping edge is than any edge between classes that are adjacent in value
 _CLEAR = 2.5  # how much steeper it must be than the noise
 _MOST_SPAN = 6

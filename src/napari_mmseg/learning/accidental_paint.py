@@ -29,8 +29,9 @@ def drop_accidental_paint(
     Paint counts as accidental only where the base result is beyond doubt. There it is accidental if the stroke overshot
     from its own class, or if the stroke lies on pixels that are typical of their base class.
 
-    A second stroke of the latter kind shows that the first was deliberate, and both are kept. The whole base class is
-    then mapped to the painted class, unless another stroke paints the output class that it had.
+    A further stroke with the same disagreement, other than an overshoot, shows that the paint was deliberate, so it is
+    kept. If all such strokes lie on typical pixels, their whole base class is mapped to the painted class, unless
+    another stroke paints the output class that it had.
     """
     is_accidental = np.zeros(len(pixels.classes), bool)
     separate_strokes: dict[tuple[int, int], list[np.ndarray]] = {}

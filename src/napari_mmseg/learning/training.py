@@ -26,7 +26,7 @@ from napari_mmseg.learning.threshold_splits import SplitFinder, ThresholdSplit
 from napari_mmseg.learning.training_pixels import TrainingPixels
 from napari_mmseg.mm.line_process import edge_scale, weighted_grid
 
-# The setting features="auto" tries these banks in order, and keeps the first with which no correction is left to learn.
+# With features="auto", the first bank is used if it leaves no correction to learn, and otherwise the second.
 _AUTO_BANKS = ("values", "filters")
 # The class probabilities get this smoothing when the setting `smoothness` is 1.
 _SMOOTHING = Smoothing(blur_steps=24, strength=2.0)

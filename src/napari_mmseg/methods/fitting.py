@@ -96,7 +96,7 @@ class Fit:
         self._prior_counts = np.zeros(len(before))
         if self.settings.use_global_weights:
             self._prior_counts = _prior_counts(moments.counts)
-            multiplier = self._prior_counts.sum()
+            multiplier = self._prior_counts.sum()  # the Lagrange multiplier that keeps the sum of ω near 1
             if fading is not None:
                 self._prior_counts[fading] -= pressure * (self._prior_counts[fading] + moments.counts[fading])
             weights = update_weights(moments.counts, self._prior_counts, weight_denominators + multiplier)

@@ -22,8 +22,8 @@ _CLEARLY_BETTER = 0.15  # a fall in the misfit, per feature
 def adapt_lighting(raster: Raster, model: Model) -> Stage[Model]:
     """Return the model with the flicker of this image, and with the shading that suits it.
 
-    A model that was fitted without a shading gets none. A stored shading stays, unless no shading or a fresh one
-    explains this image clearly better.
+    A model that was fitted without a shading gets none. A stored shading is compared with even light and with a newly
+    estimated shading, and is replaced if either explains this image clearly better.
     """
     stored: Values = model.feature_set()
     may_flicker = raster.time_axis is not None and (evens_frames(model) or stored.flicker is not None)

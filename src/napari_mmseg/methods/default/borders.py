@@ -2,7 +2,8 @@
 
 The scale of values helps to decide which objects belong to a class. But an optical blur mixes the recorded values, so
 on any other scale the halfway point of an edge is in the wrong place, and objects come out too large or too small.
-The borders are therefore placed on the recorded values, starting from the labels that the descent found.
+So the fit goes on with the recorded values, from the means of its classes. An image whose classes leave only white noise
+unexplained has sharp edges and even classes, so its fit stays as it is.
 """
 
 from dataclasses import replace
@@ -26,7 +27,10 @@ _CLIPPING = 1.0  # of the local means' residuals, in gaps between classes
 
 
 def place_borders(solution: Solution) -> Stage[tuple[Solution, str]]:
-    """Go on without the scale of values, with local means, and with soft edges sharpened where they skip a class."""
+    """Drop the scale of values, if the image needs local means or has soft edges that pass through a third class.
+
+    Classes that were split by their spread have no step between them, and are left alone.
+    """
     fit, mixture = solution.fit, solution.fit.mixture
     if len(solution.level) == 1 or mixture.shrinkage < 1 or not fit.settings.effective_smoothness or fit.log.spare < 1:
         return solution, UNCHANGED

@@ -11,7 +11,7 @@ from napari_mmseg.core.projection import Projection, project
 from napari_mmseg.core.sites.noise import covariance, noise_covariance
 from napari_mmseg.corrections.survey import Survey
 
-_ALWAYS_KEPT = 4  # principal axes
+_MAJOR_AXES = 4  # This many leading axes are kept however little structure they show, unless it is only JPEG error.
 _MINOR = 0.01  # Further axes are dropped if they hold less than this share of the variance that is not noise.
 _LEAST_NOISE = 0.003  # as a share of an axis's own variance, so that no clean axis outweighs all the others
 _COLOUR_NOISE = 0.5  # the least noise of a colour axis, as a share of that of the noisiest
@@ -30,7 +30,7 @@ def weigh_channels(survey: Survey) -> tuple[Projection, np.ndarray]:
     if not total.any():
         return axes, _LEAST_VARIANCE * np.eye(len(total))
     structure = np.maximum(np.diag(total - noise), 0)
-    is_kept = (structure > _MINOR * structure.sum()) | (np.arange(len(total)) < _ALWAYS_KEPT)
+    is_kept = (structure > _MINOR * structure.sum()) | (np.arange(len(total)) < _MAJOR_AXES)
     # JPEG leaves whole blocks a few levels off in hue. An axis on which no pixel strays further than that is dropped.
     block_errors = _BLOCK_ERROR * np.linalg.norm(axes.matrix * survey.rounding, axis=1)
     is_kept[1:] &= np.abs(components[1:]).max(axis=1) > np.minimum(block_errors, np.sqrt(total[0, 0]) * 0.5)[1:]

@@ -14,7 +14,7 @@ from napari_mmseg.methods.fitting import Fit
 from napari_mmseg.methods.residual import Residual
 from napari_mmseg.methods.steps import UNCHANGED
 
-_STRENGTHS = (4.5, 6.0)  # the least and the most that π has in the result, in nats
+_STRENGTHS = (4.5, 6.0)  # In the result, unanimous neighbours give a class log-odds within this range.
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,12 +52,13 @@ def choose_count(descent: Descent) -> Stage[tuple[Solution, str]]:
 
 
 def reach_given_count(solution: Solution) -> Stage[tuple[Solution, str]]:
-    """If the user asked for more classes than were found, go back to a higher level. Rare classes are kept."""
+    """If the user asked for more classes than were found, go back to a level with more, and keep rare ones."""
     fit, count = solution.fit, solution.fit.settings.n_classes
     if count is None or len(fit.mixture) >= count:
         return solution, UNCHANGED
     # A class that differs only in its spread has no mean of its own, so it cannot be added to another level.
-    rare_means = fit.mixture.means[len(solution.level) :] if fit.mixture.shrinkage == 1 else fit.mixture.means[:0]
+    n_by_spread = int(fit.mixture.shrinkage < 1)
+    rare_means = fit.mixture.means[len(solution.level) + n_by_spread :]
     for level in solution.descent.levels:
         mixture = level.mixture
         for mean in rare_means:

@@ -57,6 +57,7 @@ def _with_rare_classes(solution: Solution) -> Mixture:
     planes = fit.labeller.features.project(overview.image, fit.settings.threads, step)
     outliers = _find_outliers(planes, solution)
     features, n_axes = fit.labeller.features, len(planes.grid.axes)
+    # A class needs its share or enough pixels, whichever is less. All the limits are counted in pixels of the overview.
     enough = _ENOUGH_PIXELS * (features.neighbour_distance / step) ** n_axes
     least = max(min(_LEAST_SHARE * planes.grid.n_sites, enough), _LEAST_SITES * features.site_distance(step) ** n_axes)
     if len(outliers) < least:
