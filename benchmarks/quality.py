@@ -76,7 +76,9 @@ def main():
         told = [case.ari(case.segment(n_classes=case.n_classes).labels) for case in cases]
         print_row("  told the count", by_group(cases, told))
         for sigma in 1, 2:
-            print_row(f"  k-means, told, σ = {sigma}", by_group(cases, [case.ari(kmeans(case, sigma)) for case in cases]))
+            print_row(
+                f"  k-means, told, σ = {sigma}", by_group(cases, [case.ari(kmeans(case, sigma)) for case in cases])
+            )
     for part, (switched_off, settings) in ablations().items() if arguments.ablations else ():
         with switched_off:
             found = {name: measure(cases, **settings)[0] for name, cases in suites.items()}

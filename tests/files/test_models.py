@@ -46,9 +46,7 @@ def test_every_version_1_model_gives_the_labels_that_it_gave(tmp_path, path):
     assert np.mean(labels == imread(path)) >= 0.97
     model.save(tmp_path / "again")
     assert json.loads((tmp_path / "again").read_text())["version"] == 3
-    assert np.array_equal(
-        load_model(tmp_path / "again").apply(image, -1 if image.ndim == 3 else None).labels, labels
-    )
+    assert np.array_equal(load_model(tmp_path / "again").apply(image, -1 if image.ndim == 3 else None).labels, labels)
 
 
 @pytest.mark.parametrize("path", sorted(VERSION_2.glob("*.labels.png")), ids=lambda path: path.name)
