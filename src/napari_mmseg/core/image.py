@@ -150,8 +150,8 @@ class Image(Raster):
     @property
     def excluded_share(self) -> float:
         """The share of the masked image that is excluded."""
-        n_excluded = 0 if self.excluded is None else np.count_nonzero(self.excluded)
-        return float(n_excluded / max(n_excluded + np.count_nonzero(self.inside), 1))
+        n_excluded = 0 if self.excluded is None else int(np.count_nonzero(self.excluded))
+        return n_excluded / max(n_excluded + int(np.count_nonzero(self.inside)), 1)
 
     def with_artefacts(self) -> Self:
         """Return the image with its excluded pixels inside the mask again."""

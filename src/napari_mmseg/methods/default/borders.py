@@ -2,8 +2,8 @@
 
 The scale of values helps to decide which objects belong to a class. But an optical blur mixes the recorded values, so
 on any other scale the halfway point of an edge is in the wrong place, and objects come out too large or too small.
-So the fit goes on with the recorded values, from the means of its classes. An image whose classes leave only white noise
-unexplained has sharp edges and even classes, so its fit stays as it is.
+So the fit goes on with the recorded values, from the means of its classes. An image whose classes leave only white
+noise unexplained has sharp edges and even classes, so its fit stays as it is.
 """
 
 from dataclasses import replace
