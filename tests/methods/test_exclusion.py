@@ -59,6 +59,14 @@ def test_a_rare_stain_in_one_channel_is_a_class():
     assert dice(result.labels == result.labels[50, 120], SPECK) > 0.9
 
 
+def test_a_few_cells_are_not_left_out_along_with_a_brighter_speck():
+    cells = sum(disc(TRUTH.shape, centre, 9) for centre in ((30, 30), (120, 60), (150, 150), (90, 160), (170, 20))) > 0
+    speck = disc(TRUTH.shape, (50, 120), 2)
+    faint = 12.0 * disc(TRUTH.shape, (96, 96), 14) + 12.0 * disc(TRUTH.shape, (30, 80), 12)
+    result = segment(np.where(speck, 4095, 10 + 100 * cells + faint + noise(TRUTH.shape)))
+    assert np.array_equal(result.excluded, speck)
+
+
 def test_the_setting_takes_a_speck_back_in_as_a_class():
     result = segment(SPECKED, exclude_artefacts=False)
     assert result.excluded is None

@@ -88,7 +88,8 @@ def _debris(heights: np.ndarray, image: Image) -> _Debris | None:
         if not sizes.any() or (not is_fibre and rising[gap + 1] < _SPECK_HEIGHT * top):
             continue
         mask = _with_flanks(np.append(False, sizes > 0)[cores], heights / top, image)
-        area = np.count_nonzero(heights[mask] > heights[mask].max() / _SPECK_HEIGHT)
+        # Each piece is measured at a quarter of its own peak, so that cells do not pass along with a brighter speck.
+        area = np.count_nonzero((heights[mask] > top) & (4 * heights[mask] > peaks[pieces[mask]]))
         if area < (_FIBRE_AREA if is_fibre else _SPECK_AREA) * _edge_area(heights, image.inside & ~mask, image):
             return _Debris("a fibre" if is_fibre else "specks", mask, top / 2)
     return None
