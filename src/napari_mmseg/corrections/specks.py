@@ -1,7 +1,8 @@
 """Specks and fibres: debris that is so much brighter or darker than the specimen that it would take over the fit.
 
 A few cells on an empty background stand out in the same way, so a piece counts as debris only if the image shows a
-specimen elsewhere. So do the cells of a rare stain, such as mitotic nuclei, so debris must stand out in every channel.
+specimen elsewhere. Cells with a rare stain, such as mitotic nuclei, stand out in one channel only. To keep them, a
+piece counts as debris only if it stands out in every channel.
 
 A height is a pixel's distance above the median, or below it for dark debris.
 """
@@ -27,7 +28,8 @@ _SMALLEST = 3  # pixels. Smaller pieces are hot pixels.
 _EDGE_BLUR_STEPS, _EDGE_SLOPE = 10, 0.5  # an edge has this slope after a blur of σ = 2, in deviations of the noise
 _TWO_CLASSES = -1.4  # an excess kurtosis, which is −1.2 for a ramp and −2 for two sharp peaks
 _WIDEST_FLANK = 16  # pixels
-# Over two pixels, a blurred flank falls by this share of the specimen's height where it starts, and where it ends.
+# A flank is the blurred slope around a piece. Over two pixels, it must fall by the first of these shares of the
+# specimen's height next to the piece, and it ends where it falls by less than the second.
 _STEEPEST_FALL, _GENTLEST_FALL = 0.15, 0.03
 _POINTS = 1 << 16
 
@@ -88,8 +90,10 @@ def _debris(heights: np.ndarray, image: Image) -> _Debris | None:
         if not sizes.any() or (not is_fibre and rising[gap + 1] < _SPECK_HEIGHT * top):
             continue
         mask = _with_flanks(np.append(False, sizes > 0)[cores], heights / top, image)
-        # Each piece is measured at a quarter of its own peak, so that cells do not pass along with a brighter speck.
-        area = np.count_nonzero((heights[mask] > top) & (4 * heights[mask] > peaks[pieces[mask]]))
+        # A piece's area is measured against its own peak. Against the highest peak, cells would add no area, and would
+        # be left out together with a brighter speck.
+        is_near_peak = _SPECK_HEIGHT * heights[mask] > peaks[pieces[mask]]
+        area = np.count_nonzero(is_near_peak & (heights[mask] > top))
         if area < (_FIBRE_AREA if is_fibre else _SPECK_AREA) * _edge_area(heights, image.inside & ~mask, image):
             return _Debris("a fibre" if is_fibre else "specks", mask, top / 2)
     return None

@@ -12,7 +12,7 @@ LIMIT_REACHED = "reached the iteration limit"
 
 
 class Log:
-    """Counts a run's iterations against its limit, and records them. Nothing that it has been told is overwritten."""
+    """Counts a run's iterations against its limit, and records them with every jump that came before each."""
 
     def __init__(self, history: History, max_iterations: int, activity: str = "") -> None:
         self.history, self.left, self.activity = history, max_iterations, activity

@@ -54,9 +54,10 @@ def _with_rare_classes(solution: Solution) -> Mixture:
     """Cluster the outliers, and return the mixture with a component for each cluster that stands apart."""
     fit, mixture, overview = solution.fit, solution.fit.mixture, solution.descent.prepared.specimen.overview
     step = min(overview.lattice[axis].step for axis in overview.image.spatial_axes or (0,))
-    planes = fit.labeller.features.project(overview.image, fit.settings.threads, step)
+    features = fit.labeller.features
+    planes = features.project(overview.image, fit.settings.threads, step)
     outliers = _find_outliers(planes, solution)
-    features, n_axes = fit.labeller.features, len(planes.grid.axes)
+    n_axes = len(planes.grid.axes)
     # A class needs its share or enough pixels, whichever is less. All the limits are counted in pixels of the overview.
     enough = _ENOUGH_PIXELS * (features.neighbour_distance / step) ** n_axes
     least = max(min(_LEAST_SHARE * planes.grid.n_sites, enough), _LEAST_SITES * features.site_distance(step) ** n_axes)
