@@ -23,7 +23,7 @@ def save(user: User, name: str, whole: bool = False) -> None:
         corner = user.canvas.mapTo(user.dock.window(), user.canvas.rect().topLeft())
         picture = picture.crop((corner.x(), corner.y(), picture.width, corner.y() + user.canvas.height()))
     picture.save(IMAGES / f"{name}.png", optimize=True)
-    print(f"{name}: {user.status} {user.dock.objects.summary.text()}")
+    print(f"{name}: {user.status} {user.panels.objects.summary.text()}")
 
 
 def main() -> None:
@@ -41,9 +41,9 @@ def main() -> None:
     user.point_at((300, 240))
     save(user, "window", whole=True)
 
-    user.drag(user.dock.history.timeline, user.dock.history.timeline.maximum() // 3)
+    user.drag(user.panels.history.timeline, user.panels.history.timeline.maximum() // 3)
     save(user, "tutorial-timeline")
-    user.drag(user.dock.history.timeline, user.dock.history.timeline.maximum())
+    user.drag(user.panels.history.timeline, user.panels.history.timeline.maximum())
 
     user.open_tab("Paint")
     user.paint(user.state.n_classes + 1, (122, 472), (136, 468))
@@ -52,7 +52,7 @@ def main() -> None:
 
     user.open_tab("Objects")
     user.press("Find objects")
-    print(user.dock.objects.summary.text())
+    print(user.panels.objects.summary.text())
     user.press("Drop at border")
     user.settle()
     save(user, "tutorial-objects")

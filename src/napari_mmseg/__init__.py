@@ -12,6 +12,7 @@ from napari_mmseg.core.state import State
 _LAZY_MODULES = {
     "class_table": "analysis.classes",
     "find_objects": "analysis.objects",
+    "load_project": "document.project.api",
     "object_table": "analysis.objects",
     "read_image": "files.read",
     "write_labels": "files.write",
@@ -20,6 +21,7 @@ _LAZY_MODULES = {
 if TYPE_CHECKING:
     from napari_mmseg.analysis.classes import class_table
     from napari_mmseg.analysis.objects import find_objects, object_table
+    from napari_mmseg.document.project.api import load_project
     from napari_mmseg.files.read import read_image
     from napari_mmseg.files.write import write_labels
 else:
@@ -41,6 +43,7 @@ __all__ = [
     "find_objects",
     "iterate",
     "load_model",
+    "load_project",
     "object_table",
     "read_image",
     "segment",

@@ -14,7 +14,7 @@ contributions:
       python_name: napari_mmseg.gui.reader:get_reader
     - id: napari-mmseg.read_project
       title: Open a project
-      python_name: napari_mmseg.gui.project.reader:get_reader
+      python_name: napari_mmseg.gui.reader:get_project_reader
     - id: napari-mmseg.nuclei
       title: Open the sample nuclei
       python_name: napari_mmseg.gui.samples:nuclei

@@ -191,6 +191,23 @@ def refine(
     return limit_blas_threads(Learning(method).teach(start, own_strokes, settings, paintings, _region(state, first)))
 
 
+def in_stroke_order(state: State) -> State:
+    """Number the classes of a result from `segment(strokes=...)` as the strokes were numbered, not by intensity.
+
+    Parameters
+    ----------
+    state : State
+        The result.
+
+    Returns
+    -------
+    State
+        The result in which the lowest stroke value has label 1. Classes that were not painted come last.
+    """
+    order = np.argsort([tag.class_id for tag in state.model.classes])
+    return replace(state, fitted=state.model.reordered(order), keeps_ids=True)
+
+
 def next_stroke(state: State, within: Region | None = None) -> tuple[int, ...] | None:
     """Find where a stroke would help most: the middle of the patch in which the result is least certain.
 

@@ -13,7 +13,7 @@ def user(make_napari_viewer):
     viewer = make_napari_viewer(show=True)
     viewer.window.resize(1366, 740)
     user = User(viewer)
-    user.dock.settings.paced.setChecked(False)
+    user.panels.settings.paced.setChecked(False)
     return user
 
 

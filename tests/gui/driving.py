@@ -1,13 +1,17 @@
 """The real window, used the way a person would: by mouse and keyboard."""
 
+import re
 import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 from qtpy.QtCore import QEvent, QPoint, QPointF, Qt, QTimer
 from qtpy.QtGui import QMouseEvent
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QAbstractButton, QApplication, QFileDialog, QLineEdit, QStyle, QStyleOptionSlider
+
+from napari_mmseg.core.presets import PRESETS
 
 LEFT, NO_BUTTON, NO_KEY = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier
 
@@ -17,14 +21,24 @@ class User:
         self.viewer = viewer
         self.frame, self.dock = viewer.window.add_plugin_dock_widget("napari-mmseg", "Segment")
         self.session = self.dock.session
+        self.document, self.display = self.session.document, self.session.display
+        # `ClassesPanel` is `panels.classes`, and so on.
+        names = (
+            re.sub(r"(?<!^)([A-Z])", r"_\1", type(each).__name__.removesuffix("Panel")) for each in self.dock.panels
+        )
+        self.panels = SimpleNamespace(**dict(zip(map(str.lower, names), self.dock.panels, strict=True)))
 
     @property
     def status(self):
-        return self.dock.running.status.text()
+        return self.panels.run.status.text()
+
+    @property
+    def work(self):
+        return self.document.work
 
     @property
     def state(self):
-        return self.session.result.state
+        return self.work.result.state
 
     def layer(self, key):
         return self.session.outputs.layer(key)
@@ -60,11 +74,11 @@ class User:
 
     def run(self):
         self.press("Run")
-        assert not self.dock.running.status.is_problem, self.status
+        assert not self.panels.run.status.is_problem, self.status
 
     def add_maps(self):
         """A map becomes a layer when it is first switched on."""
-        for key, switch in self.dock.switches.switches.items():
+        for key, switch in self.panels.maps.switches.items():
             if self.session.outputs.has(key) and self.layer(key) is None:
                 self.press(switch.text(), settle=False)
                 self.press(switch.text(), settle=False)
@@ -84,6 +98,13 @@ class User:
             QTest.keyClick(box, Qt.Key.Key_Down if now < target else Qt.Key.Key_Up)
             assert box.currentIndex() != now
 
+    def choose_preset(self, name):
+        self.choose(self.panels.image.preset, PRESETS[name].title)
+
+    def field(self, setting):
+        fields = {"smoothness": self.panels.image.smoothness, "features": self.panels.strokes.features}
+        return (fields | self.panels.settings.fields)[setting].control
+
     def type_into(self, field, text):
         field.selectAll()
         QTest.keyClicks(field, str(text))
@@ -91,7 +112,7 @@ class User:
 
     def set(self, **settings):
         for name, value in settings.items():
-            self.type_into(self.dock.settings.fields[name].native, value)
+            self.type_into(self.field(name), value)
 
     def click_cell(self, view, row, column=0, twice=False, x=None):
         index = view.model().index(row, column)
@@ -104,7 +125,7 @@ class User:
         self.settle()
 
     def rename(self, label, name):
-        table = self.dock.classes.table
+        table = self.panels.classes.table
         self.click_cell(table, label - 1, 1, twice=True)
         (editor,) = (field for field in table.findChildren(QLineEdit) if field.isVisible())
         self.type_into(editor, name)
@@ -152,6 +173,10 @@ class User:
             _mouse(self.canvas, kind, self._on_canvas(pixel))
         self.follow()
 
+    def press_undo_key(self):
+        QTest.keyClick(self.canvas, Qt.Key.Key_Z, Qt.KeyboardModifier.ControlModifier)
+        self.follow()
+
     def follow(self):
         """Wait for the result to follow the strokes."""
         for _ in range(2):
@@ -159,12 +184,14 @@ class User:
             self.settle()
 
     def paint(self, label, start, end):
-        self.click_cell(self.dock.strokes.brushes, label - 1)
+        self.click_cell(self.panels.strokes.brushes, label - 1)
         self.stroke(start, end)
         self.follow()
 
     def pick(self, name):
-        QTest.mouseClick(self.button(name), LEFT)
+        button = self.button(PRESETS[name].title)
+        self.panels.suggestions.scroller.ensureWidgetVisible(button)
+        QTest.mouseClick(button, LEFT)
         self.settle()
 
     def press_and_name_file(self, text, path):
@@ -207,7 +234,7 @@ class User:
         self.settle()
 
     def untick(self, channel):
-        box = self.dock.inputs.channel_list
+        box = self.panels.inputs.channel_list
         (row,) = (n for n in range(box.count()) if box.item(n).text().endswith(channel))
         self.click_cell(box, row, x=10)
 
@@ -220,7 +247,7 @@ class User:
         self.type_into(dock.panel.results, results)
         self.choose(dock.panel.classes, classes or dock.panel.classes.currentText())
         self.press("Run batch", within=dock)
-        self.wait_until(lambda: not dock.session.busy, 600)
+        self.wait_until(lambda: not dock.panel.busy, 600)
         assert may_fail or not dock.panel.status.is_problem, [dock.panel.status.text(), *dock.panel.outcomes]
         return dock.panel
 
@@ -230,7 +257,9 @@ class User:
 
     def _on_canvas(self, pixel):
         camera, canvas = self.viewer.scene.camera, self.canvas
-        y, x = (np.array(self.dock.inputs.picker.layer.data_to_world(pixel))[-2:] - camera.center[-2:]) * camera.zoom
+        y, x = (
+            np.array(self.session.mirror.layer(self.work.chosen).data_to_world(pixel))[-2:] - camera.center[-2:]
+        ) * camera.zoom
         return QPoint(round(x + canvas.width() / 2), round(y + canvas.height() / 2))
 
 

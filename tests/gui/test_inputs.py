@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from distributed import LocalCluster
 from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QLabel
 
 from napari_mmseg import segment
+from napari_mmseg.document.axes import Role, guess_roles
 from napari_mmseg.files.read import read_labels
-from napari_mmseg.gui.axes import Role, guess_roles
-from napari_mmseg.gui.geometry import to_world
+from napari_mmseg.gui.napari_layers import transform_of
 
 LETTERS = {Role.SPACE: "s", Role.CHANNEL: "c", Role.TIME: "t"}
 
@@ -46,20 +47,22 @@ def test_layers_take_the_units_and_the_whole_transform(user, image):
     user.add_maps()
     assert len(user.viewer.layers) >= 5
     for output in user.viewer.layers:
-        np.testing.assert_allclose(to_world(output), to_world(layer), atol=1e-9)
+        for pixel in ((0, 0), (5, 0), (3, 7)):
+            np.testing.assert_allclose(output.data_to_world(pixel), layer.data_to_world(pixel), atol=1e-9)
+            np.testing.assert_allclose((transform_of(output).to_world() @ [*pixel, 1])[:2], layer.data_to_world(pixel))
         assert output.units == layer.units
-    assert "area (µm²)" in user.dock.classes.model.headings
+    assert "area (µm²)" in user.panels.classes.model.headings
 
 
 def test_a_guess_is_shown_and_can_be_overruled(user, image):
     stack = np.stack([image, image[::-1, ::-1], image[:, ::-1]])
     user.viewer.add_image(stack)
-    assert user.dock.inputs.summary.text() == "Image 72 × 96, 3 channels"
+    assert user.panels.image.summary.text() == "Image 72 × 96, 3 channels: channel 1, channel 2, channel 3"
     user.run()
     np.testing.assert_array_equal(user.layer("labels").data, segment(stack, channel_axis=0).labels)
 
     user.press("Channels, axes and mask")
-    user.dock.inputs.channel_list.item(1).setCheckState(Qt.CheckState.Unchecked)
+    user.panels.inputs.channel_list.item(1).setCheckState(Qt.CheckState.Unchecked)
     user.run()
     np.testing.assert_array_equal(user.state.image.channels, stack[[0, 2]])
 
@@ -67,8 +70,8 @@ def test_a_guess_is_shown_and_can_be_overruled(user, image):
         (Role.TIME, "Image 72 × 96, 1 channel, 3 frames", {"time_axis": 0}),
         (Role.SPACE, "Volume 3 × 72 × 96, 1 channel", {}),
     ]:
-        user.choose(user.dock.inputs.role_boxes[0], role.value)
-        assert user.dock.inputs.summary.text() == summary
+        user.choose(user.panels.inputs.role_boxes[0], role.value)
+        assert user.panels.image.summary.text() == summary
         user.run()
         np.testing.assert_array_equal(user.layer("labels").data, segment(stack, **axes).labels)
 
@@ -82,19 +85,20 @@ def test_an_inner_channel_axis_keeps_the_labels_on_their_slice(user, image):
     for channel in (0, 1):
         np.testing.assert_array_equal(user.layer("labels").data[:, channel], labels)
     user.layer("labels").paint((2, 1, 5, 5), 9)
-    assert user.session.outputs.edited("labels")[2, 5, 5] == 9
+    user.follow()
+    assert user.work.own.painted().state.labels[2, 5, 5] == 9
 
 
 def test_several_layers_as_channels(user, image):
     user.viewer.add_image(image[::-1, ::-1], name="actin")
     user.viewer.add_image(np.zeros((5, 5)), name="other size")
     user.viewer.add_image(image, name="dapi")
-    channels = user.dock.inputs.channel_list
+    channels = user.panels.inputs.channel_list
     assert [channels.item(n).text() for n in range(channels.count())] == ["actin", "dapi"]
     channels.item(0).setCheckState(Qt.CheckState.Checked)
     user.run()
     np.testing.assert_array_equal(user.state.image.channels, [image[::-1, ::-1], image])
-    assert {"mean actin", "sd dapi"} <= set(user.dock.classes.model.headings)
+    assert {"mean actin", "sd dapi"} <= set(user.panels.classes.model.headings)
 
     user.press("Channels, axes and mask")
     channels.selectAll()
@@ -121,13 +125,13 @@ def test_grey_stored_as_rgb_is_one_channel(user, image):
 def test_a_duplicate_of_our_labels_can_be_the_mask(done):
     data, style, _ = done.layer("labels").as_layer_data_tuple()
     done.viewer.add_labels(data * (data > 1), **style | {"name": "copy"})
-    done.choose(done.dock.inputs.mask, "copy")
+    done.choose(done.panels.inputs.mask, "copy")
     done.run()
     assert done.state.n_classes == 2
 
 
 def test_masks_count_as_they_are_seen(user, image):
-    viewer, picker = user.viewer, user.dock.inputs.mask
+    viewer, picker = user.viewer, user.panels.inputs.mask
     viewer.add_image(np.stack([image] * 6), scale=(2, 0.5, 0.5), translate=(0, 10, 10))
     expected = np.zeros((6, 72, 96), bool)
     expected[:, 20:41, 30:61] = True
@@ -174,11 +178,11 @@ def test_preview_fits_what_is_on_screen_and_follows_the_settings(user, image):
     user.set(n_classes=2)
     user.wait_until(lambda: user.state.n_classes == 2)
     user.viewer.dims.set_point(0, 2)
-    user.wait_until(lambda: user.session.result.source.region[0] == slice(2, 3))
+    user.wait_until(lambda: user.work.result.source.region[0] == slice(2, 3))
     user.settle()
     assert user.layer("labels") is labels
     assert labels.data_to_world((0, 0, 0))[0] == 2
-    assert not user.session.past
+    assert [step.title for step in user.document.past] == ["the preview", "changing the setting “Classes”"]
     user.run()
     assert user.layer("labels").data.shape == stack.shape
 
@@ -211,13 +215,13 @@ def test_an_image_beyond_memory_gives_a_lazy_layer(user, image, truth, monkeypat
     labels = fine.compute()
     assert (labels == np.tile(truth, (2, 25))).mean() > 0.99
     np.testing.assert_array_equal(coarse, labels[::2, ::2])
-    assert user.session.view.frame.table["pixels"] == np.bincount(labels.ravel())[1:].tolist()
+    assert user.display.view.frame.table["pixels"] == np.bincount(labels.ravel())[1:].tolist()
     user.rename(1, "pore")
     user.open_tab("Explore")
-    assert user.dock.densities.plot.densities is not None
+    assert user.panels.profiles.densities.plot.densities is not None
     user.open_tab("Objects")
-    user.press("Find objects")
-    assert "too large" in user.status
+    assert not user.button("Find objects").isEnabled()
+    assert any(note.isVisible() and "too large" in note.text() for note in user.dock.findChildren(QLabel))
     user.open_tab("Save")
     user.press_and_name_file("Labels…", tmp_path / "big.zarr")
     np.testing.assert_array_equal(read_labels(tmp_path / "big.zarr"), labels)
@@ -228,7 +232,7 @@ def test_tiles_go_to_the_cluster_that_is_named(user, image, truth, monkeypatch):
     user.viewer.add_image(da.from_array(np.tile(image, (2, 25)), chunks=256), contrast_limits=(0, 255))
     options = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(n_workers=1, processes=False, **options) as cluster:
-        user.type_into(user.dock.settings.cluster, cluster.scheduler_address)
+        user.type_into(user.panels.settings.cluster, cluster.scheduler_address)
         user.run()
         assert cluster.workers[0].state.executed_count > 1
     assert (user.layer("labels").data[0].compute() == np.tile(truth, (2, 25))).mean() > 0.99

@@ -24,15 +24,15 @@ def test_count_and_measure_nuclei(user, tmp_path):
     user.run()
     user.open_tab("Objects")
     user.press("Find objects")
-    assert user.dock.objects.summary.text().startswith("9 objects")
+    assert user.panels.objects.summary.text().startswith("9 objects")
     user.press("Split touching")
-    assert user.dock.objects.summary.text().startswith("8 objects")
+    assert user.panels.objects.summary.text().startswith("8 objects")
     user.press("Split touching")
     user.press("Drop at border")
-    user.type_into(user.dock.objects.smallest, 20)
+    user.type_into(user.panels.objects.smallest, 20)
     user.settle()
-    assert user.dock.objects.summary.text().startswith("8 objects")
-    user.click_cell(user.dock.objects.table, 0)
+    assert user.panels.objects.summary.text().startswith("8 of 9 objects")
+    user.click_cell(user.panels.objects.table, 0)
     np.testing.assert_allclose(user.viewer.scene.camera.center[-2:], (12.5, 12.5), atol=0.2)
     assert user.layer("objects").show_selected_label
     user.press_and_name_file("Save table…", tmp_path / "nuclei.csv")
@@ -76,7 +76,7 @@ def test_phase_fractions_of_one_slice_and_its_model_on_the_next(user, tmp_path):
 
     (tmp_path / "damaged.json").write_text((tmp_path / "rock.json").read_text()[:80])
     user.press_and_name_file("Apply a saved model…", tmp_path / "damaged.json")
-    assert user.dock.running.status.is_problem
+    assert user.panels.run.status.is_problem
     assert user.state.model.names == ("pore", "clay", "quartz")
 
 
@@ -98,7 +98,7 @@ def test_exports_keep_the_pixel_size_and_hand_edits(user, image, tmp_path):
 
     user.open_tab("Objects")
     user.press("Find objects")
-    assert user.dock.objects.summary.text().startswith("2 objects")
+    assert user.panels.objects.summary.text().startswith("2 objects")
     user.layer("objects").fill((5, 5), 0)
     user.press_and_name_file("Save table…", tmp_path / "objects")
     assert [row["object"] for row in rows_of(tmp_path / "objects.csv")] == ["2"]
@@ -140,7 +140,7 @@ def test_a_folder_with_the_current_classes(done, image, tmp_path):
     done.choose(batch.classes, "Those of the current result")
     for expected in ("2 done, 1 failed", "1 failed, 2 skipped"):
         done.press("Run batch", within=dock)
-        done.wait_until(lambda: not dock.session.busy)
+        done.wait_until(lambda: not dock.panel.busy)
         assert batch.status.text().startswith(expected)
     done.click_cell(batch.table, 0)
     assert batch.status.text().startswith("bad.tif: The file cannot be read")

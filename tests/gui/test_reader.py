@@ -14,12 +14,12 @@ from qtpy.QtWidgets import QApplication
 
 from napari_mmseg import segment
 from napari_mmseg.cli import main
+from napari_mmseg.document.opening import read_layers
 from napari_mmseg.files.calibration import Calibration
 from napari_mmseg.files.formats import SUFFIXES
 from napari_mmseg.files.read import read_image
 from napari_mmseg.files.write import write_labels
 from napari_mmseg.gui import launch
-from napari_mmseg.gui.reader import read_layers
 from napari_mmseg.samples import SAMPLES
 
 
@@ -28,9 +28,10 @@ def test_every_sample_opens_from_the_menu(user):
     assert [sample.key for sample in offered.sample_data] == list(SAMPLES)
     assert sorted(offered.readers[0].filename_patterns) == sorted(f"*{suffix}" for suffix in SUFFIXES)
     for name, sample in SAMPLES.items():
-        (layer,) = user.viewer.open_sample("napari-mmseg", name)
-        assert user.dock.inputs.picker.layer is layer
-        assert user.dock.settings.settings().preset == sample.preset
+        layer, *truth = user.viewer.open_sample("napari-mmseg", name)
+        assert user.session.mirror.layer(user.work.chosen) is layer
+        assert len(truth) == (sample.truth is not None)
+        assert user.work.settings.preset == sample.preset
 
 
 def test_a_hyperstack_comes_in_calibrated_and_runs_as_on_the_command_line(user, image, tmp_path):
@@ -42,10 +43,10 @@ def test_a_hyperstack_comes_in_calibrated_and_runs_as_on_the_command_line(user, 
     layers = user.viewer.open(path, plugin="napari-mmseg")
     assert [layer.name for layer in layers] == ["cells channel 1", "cells channel 2"]
     assert layers[0].scale.tolist() == [1, 2, 0.25, 0.25]
-    assert user.dock.inputs.summary.text() == "Volume 3 × 72 × 96, 2 channels, 2 frames"
+    assert user.panels.image.summary.text() == "Volume 3 × 72 × 96, 2 channels, 2 frames: channel 1, channel 2"
     user.run()
     np.testing.assert_array_equal(user.layer("labels").data, segment(stack, **read_image(path).arguments).labels)
-    assert {"volume (µm³)", "mean channel 1"} <= set(user.dock.classes.model.headings)
+    assert {"volume (µm³)", "mean channel 1"} <= set(user.panels.classes.model.headings)
     assert user.layer("labels").name == "cells labels"
 
     user.open_tab("Save")
@@ -63,7 +64,7 @@ def test_a_hyperstack_comes_in_calibrated_and_runs_as_on_the_command_line(user, 
 def test_the_channels_that_another_reader_split_go_together(user, image):
     with layer_source(path="cells.czi"):
         user.viewer.add_image(np.stack([image] * 3), channel_axis=0)
-    assert user.dock.inputs.summary.text() == "Image 72 × 96, 3 channels"
+    assert user.panels.image.summary.text().startswith("Image 72 × 96, 3 channels: ")
 
 
 def test_nifti_keeps_its_affine_through_the_window(user, image, tmp_path):
@@ -110,7 +111,7 @@ def test_mmseg_view_opens_a_sample_with_the_dock(make_napari_viewer, monkeypatch
     monkeypatch.setattr(launch.napari, "run", lambda: None)
     assert main(["view"]) == 0
     (dock,) = viewer.window.dock_widgets.values()
-    assert dock.inputs.picker.currentText() == "nuclei"
+    assert dock.session.document.work.inputs.layer.name == "nuclei"
 
 
 @pytest.mark.parametrize(("lacking", "words"), [("qt", "pip install"), ("file", "There is no file")])

@@ -11,23 +11,24 @@ from qtpy.QtCore import QEvent
 from qtpy.QtGui import QOpenGLContext
 from qtpy.QtWidgets import QAbstractButton, QApplication
 
-from napari_mmseg import Settings, iterate, segment
+from napari_mmseg import Settings, api, iterate, segment
 from napari_mmseg.core.presets import PRESETS
-from napari_mmseg.gui import commands
+from napari_mmseg.gui.views import weight_colours
 
 LIVE = ("labels", "local_weights", "edge_strength", "global_weights")
+SETTINGS = [name for name in Settings.model_fields if name != "preset"]
 
 
 def pause_early(user, image, preset="mm-paper"):
     user.viewer.add_image(image, name="rock")
-    user.choose(user.dock.settings.preset.native, preset)
-    user.dock.settings.paced.setChecked(True)
+    user.choose_preset(preset)
+    user.panels.settings.paced.setChecked(True)
     user.press("Run", settle=False)
     user.press("Pause", settle=False)
     user.wait_until(lambda: user.status.startswith("Paused") and not user.session.outputs.busy)
     user.add_maps()
     user.pause_for(0.3)
-    return user.session.view.frame.iteration
+    return user.display.view.frame.iteration
 
 
 def workers():
@@ -37,30 +38,28 @@ def workers():
 def test_the_first_screen_is_picker_preset_and_run(user):
     shown = [button.text() for button in user.dock.findChildren(QAbstractButton) if button.isVisible()]
     assert sorted(shown) == ["Paint first", "Preview here", "Run", "▸ Channels, axes and mask", "▸ Settings"]
-    assert [name for name, field in user.dock.settings.fields.items() if field.native.isVisible()] == ["smoothness"]
+    assert [name for name in SETTINGS if user.field(name).isVisible()] == ["smoothness"]
 
 
 def test_run_shows_the_labels_of_the_python_call_and_keeps_the_rest_a_click_away(done, image):
     np.testing.assert_array_equal(done.layer("labels").data, segment(image).labels)
     assert [layer.name for layer in done.viewer.layers] == ["rock", "rock labels"]
     assert done.status == "Found 3 classes."
-    done.press("Local π")
+    done.press("π")
     done.press("Edges")
     assert [layer.name for layer in done.viewer.layers if layer.visible] == ["rock", "rock local weights", "rock edges"]
-    assert done.dock.inputs.picker.count() == 1
+    assert done.panels.image.picker.count() == 1
 
 
 def test_a_class_has_one_colour_in_every_layer_and_the_plot(done, truth):
     done.add_maps()
     for label, tag in enumerate(done.state.model.classes, 1):
         rgb = list(bytes.fromhex(tag.colour[1:]))
-        for key in ("labels", "global_weights"):
-            np.testing.assert_allclose(done.layer(key).get_color(label)[:3] * 255, rgb, atol=0.5)
-        assert done.dock.history.plot.curves[tag.class_id].opts["pen"].color().name() == tag.colour
+        np.testing.assert_allclose(done.layer("labels").get_color(label)[:3] * 255, rgb, atol=0.5)
+        assert done.panels.history.plot.colours[tag.class_id] == tag.colour
         blend = np.median(done.layer("local_weights").data[truth == label, :3], axis=0)
         distances = [np.linalg.norm(blend - list(bytes.fromhex(other[1:]))) for other in done.state.model.colours]
         assert np.argmin(distances) == label - 1
-    assert len(done.dock.history.plot.prunings.data) == len(done.state.history.prunings) > 0
 
 
 @pytest.mark.parametrize("preset", ["default", "mm-paper"])
@@ -69,15 +68,16 @@ def test_pause_step_resume(user, image, preset):
     before = {key: (user.layer(key).data.copy(), user.layer(key).colormap) for key in LIVE}
     for step in (1, 2):
         user.press("Step", settle=False)
-        user.wait_until(lambda step=step: user.session.view.frame.iteration >= iteration + step)
+        user.wait_until(lambda step=step: user.display.view.frame.iteration >= iteration + step)
         user.pause_for(0.3)
-        assert user.session.view.frame.iteration == iteration + step
-    assert len(user.session._timeline.frames) == iteration + 2  # the fit has gone no further than the screen
+        assert user.display.view.frame.iteration == iteration + step
+    assert len(user.display._timeline.frames) == iteration + 2  # the fit has gone no further than the screen
     # Under default, ⟨u⟩ comes from the image, and holds still.
     changing = [key for key in LIVE if (key, preset) != ("edge_strength", "default")]
     assert all((user.layer(key).data != before[key][0]).any() for key in changing)
-    assert (
-        user.layer("global_weights").colormap.colors[:, 3].tolist() != before["global_weights"][1].colors[:, 3].tolist()
+    expected = weight_colours(user.display.view.frame.model)[0]
+    np.testing.assert_allclose(
+        user.layer("global_weights").get_color(1)[:3] * 255, list(bytes.fromhex(expected[1:])), atol=0.5
     )
     user.press("Resume")
     np.testing.assert_array_equal(user.layer("labels").data, segment(image, preset).labels)
@@ -87,12 +87,12 @@ def test_all_four_kinds_of_layer_are_live_from_the_first_iteration(user, image):
     user.viewer.add_image(image)
     user.run()
     user.add_maps()
-    user.dock.settings.paced.setChecked(True)
+    user.panels.settings.paced.setChecked(True)
     seen = []
 
     def look():
-        if user.session.fit is not None:
-            seen.append((len(user.session.view.frame.model.classes), [user.layer(key).data.copy() for key in LIVE]))
+        if user.session.job is not None:
+            seen.append((len(user.display.view.frame.model.classes), [user.layer(key).data.copy() for key in LIVE]))
 
     user.session.outputs.caught_up.connect(look)
     user.run()
@@ -103,9 +103,9 @@ def test_all_four_kinds_of_layer_are_live_from_the_first_iteration(user, image):
 
 
 def test_the_slider_has_every_iteration_and_the_maps_per_class_follow_it(done, image):
-    states, slider = [state.copy() for state in iterate(image)], done.dock.history.timeline
+    states, slider = [state.copy() for state in iterate(image)], done.panels.history.timeline
     assert slider.maximum() + 1 == len(states)
-    done.dock.session.show_stacks(True)
+    done.display.show_stacks(True)
     for index in len(states) - 1, 0, 30, len(states) - 1:
         slider.setValue(index)
         done.wait_until(lambda: not done.session.busy)
@@ -118,17 +118,13 @@ def test_what_was_left_out_is_shown_and_one_click_takes_it_back(user, image):
     speck = np.hypot(*(np.indices(image.shape) - 30)) < 3
     user.viewer.add_image(np.where(speck, 100 * np.ptp(image), image))
     user.run()
-    assert user.dock.excluded.line.text() == f"Left out: specks, {speck.mean():.2%} of the pixels."
+    assert user.panels.excluded.line.text() == f"Left out: specks, {speck.mean():.2%} of the pixels."
     assert np.array_equal(user.layer("excluded").data > 0, speck)
     assert np.array_equal(user.layer("labels").data == 0, speck)
     user.press("Take back in")
     assert user.layer("labels").data.all()
-    assert not user.dock.excluded.isVisible()
+    assert not user.panels.excluded.isVisible()
     assert not user.session.outputs.has("excluded")
-
-
-def test_the_plot_says_that_the_fit_went_back(done):
-    assert "back to 3 classes" in [line.label.format for line in done.dock.history.plot.events.values()]
 
 
 def test_uneven_light_is_shown_as_a_layer(done, image):
@@ -151,7 +147,7 @@ def test_stop_keeps_a_state_of_the_fit_and_says_why(user, image, preset):
     np.testing.assert_array_equal(user.state.global_weights, true.global_weights)
     np.testing.assert_array_equal(user.state.labels, true.labels)
     assert user.state.iteration == iteration
-    assert "stopped" in user.status
+    assert user.status.startswith("Stopped with")
     np.testing.assert_array_equal(user.layer("labels").data, user.state.labels)
 
 
@@ -210,13 +206,13 @@ def test_floating_the_dock_mid_run_goes_on_and_a_closed_dock_can_be_opened_again
     user.press("Resume")
     assert user.state.stop_reason is not None
     user.frame.destroyOnClose()
-    user.dock.deleteLater()
     QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
     user.viewer.theme = "light"
     user.viewer.add_image(image[::-1], name="next")
     user.viewer.cursor.position = (3, 3)
     user.viewer.layers.remove("rock labels")
     again = User(user.viewer)
+    assert again.state is user.state
     again.run()
     assert "next labels" in user.viewer.layers
 
@@ -226,17 +222,20 @@ def test_a_second_run_reuses_its_layers_unless_they_were_edited(done):
     done.run()
     assert list(done.viewer.layers) == layers
 
-    painted = done.layer("labels")
-    painted.paint((5, 5), 3)
-    edited = painted.data.copy()
+    labels = done.layer("labels")
+    labels.paint((5, 5), 3)
+    edited = labels.data.copy()
     assert done.state.labels[5, 5] == 1
     done.rename(1, "pore")
-    assert done.layer("labels") is painted
+    np.testing.assert_array_equal(labels.data, edited)
     done.set(n_classes=2)
     done.run()
-    np.testing.assert_array_equal(painted.data, edited)
-    assert painted.name == "rock labels (edited)"
+    np.testing.assert_array_equal(done.viewer.layers["rock labels (edited)"].data, edited)
     assert done.viewer.layers["rock labels"].data.max() == 2
+    done.press("Undo")
+    np.testing.assert_array_equal(labels.data, edited)
+    assert list(done.viewer.layers) == layers
+    done.press("Redo")
 
     done.layer("labels").name = "two classes"
     done.set(n_classes=3)
@@ -246,25 +245,26 @@ def test_a_second_run_reuses_its_layers_unless_they_were_edited(done):
 
 @pytest.mark.parametrize(
     ("data", "words"),
-    [(None, "There is no image"), (np.full((8, 8), np.nan), "no usable pixel"), (np.ones((4,) * 6), "Two or three")],
+    [(np.full((8, 8), np.nan), "no usable pixel"), (np.ones((4,) * 6), "Two or three")],
 )
 def test_bad_input_is_a_notice(user, data, words):
-    if data is not None:
-        user.viewer.add_layer(Image(data, contrast_limits=(0, 1), rgb=False))
+    assert not user.button("Run").isEnabled()
+    assert "There is no image" in user.button("Run").toolTip()
+    user.viewer.add_layer(Image(data, contrast_limits=(0, 1), rgb=False))
     user.press("Run")
-    assert user.dock.running.status.is_problem
+    assert user.panels.run.status.is_problem
     assert words in user.status
     assert user.button("Run").isEnabled()
 
 
 def test_a_failure_in_the_worker_leaves_the_last_result(done, monkeypatch):
     def broken(*arguments, **keywords):
-        yield replace(segment(np.zeros((72, 96))), stop_reason=None)
+        yield replace(flat, stop_reason=None)
         time.sleep(0.1)
         raise RuntimeError("it broke")
 
-    labels = done.state.labels
-    monkeypatch.setattr(commands, "run_fit", broken)
+    labels, flat = done.state.labels, segment(np.zeros((72, 96)))
+    monkeypatch.setattr(api, "run", broken)
     done.press("Run")
     assert "it broke" in done.status
     np.testing.assert_array_equal(done.layer("labels").data, labels)
@@ -279,7 +279,7 @@ def test_a_flat_image_runs_in_the_3d_view(user, image, first):
         user.run()
         user.add_maps()
         assert not user.layer("local_weights").visible
-    user.press("Local π")
+    user.press("π")
     assert user.layer("local_weights").visible
 
 
@@ -289,20 +289,18 @@ def test_a_constant_image_is_one_class(user):
     assert user.status == "Found 1 class."
     for tab in ("Objects", "Explore", "Compare"):
         user.open_tab(tab)
-    assert not user.dock.running.status.is_problem
+    assert not user.panels.run.status.is_problem
 
 
 def test_every_preset_shows_its_own_settings_and_the_maps_that_it_has(user, image):
     colour = np.clip(image[..., None] * [1, 0.7, 0.4], 0, 255).astype(np.uint8)
     user.viewer.add_image(colour)
     user.press("Settings")
-    fields = user.dock.settings.fields
-    assert {"preset", *fields} == set(Settings.model_fields)
     user.press("Paint first")
     for preset, names in ((name, preset.settings) for name, preset in PRESETS.items()):
-        user.choose(user.dock.settings.preset.native, preset)
+        user.choose_preset(preset)
         user.open_tab("Paint")
-        assert {name for name, field in fields.items() if field.native.isVisible()} == set(names)
+        assert {name for name in SETTINGS if user.field(name).isVisible()} == set(names)
         user.run()
         np.testing.assert_array_equal(user.layer("labels").data, segment(colour, preset, channel_axis=-1).labels)
         user.add_maps()
@@ -311,16 +309,16 @@ def test_every_preset_shows_its_own_settings_and_the_maps_that_it_has(user, imag
         assert (user.layer("uncertainty") is None) == (user.state.posterior is None)
         for tab in ("Explore", "Classes"):
             user.open_tab(tab)
-        assert not user.dock.running.status.is_problem, user.status
+        assert not user.panels.run.status.is_problem, user.status
 
 
 def test_the_plots_follow_the_theme(done):
     for theme in ("light", "dark"):
         done.viewer.theme = theme
-        plot, ink = done.dock.history.plot, get_theme(theme).text.as_hex(format="long")
-        assert (
-            plot.objective.opts["pen"].color().name() == plot.plotItem.getAxis("left").textPen().color().name() == ink
-        )
+        done.pause_for(0.05)
+        ink = get_theme(theme).text.as_hex(format="long")
+        assert done.panels.history.plot.palette().windowText().color().name() == ink
+        assert done.panels.profiles.plot.plotItem.getAxis("left").textPen().color().name() == ink
 
 
 def test_the_dock_fits_a_small_laptop(done):

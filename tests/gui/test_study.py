@@ -50,16 +50,16 @@ def find_nuclei(user, path):
 def mask_the_core(user, path):
     user.open(path)
     user.run()
-    user.drag(user.dock.count.slider, 2)
+    user.drag(user.panels.count.slider, 2)
     user.rename(2, "core")
     user.open_tab("Objects")
-    user.choose(user.dock.objects.which, "core")
+    user.choose(user.panels.objects.which, "core")
     user.press("Look within")
-    user.choose(user.dock.objects.within.shape, "Its convex hull")
+    user.choose(user.panels.objects.within.shape, "Its convex hull")
     user.press("Use as mask")
     user.run()
     user.open_tab("Classes")
-    user.drag(user.dock.count.slider, 2)
+    user.drag(user.panels.count.slider, 2)
     user.rename(1, "pore")
     user.open_tab("Paint")
 
@@ -83,9 +83,9 @@ def counts_in(folder):
 
 def test_count_the_nuclei_of_a_folder_and_measure_a_second_channel(user, stains, tmp_path):
     find_nuclei(user, stains / "a.ome.tif")
-    user.type_into(user.dock.pixel_size.field, "0.5 um")
+    user.type_into(user.panels.pixel_size.field, "0.5 um")
     user.settle()
-    assert user.dock.objects.summary.text().startswith("7 objects")
+    assert user.panels.objects.summary.text().startswith("7 objects")
     assert user.layer("objects").scale.tolist() == [0.5, 0.5]
     user.press_and_name_file("Save table…", tmp_path / "window.csv")
     user.open_tab("Save")
@@ -109,7 +109,7 @@ def test_mask_a_core_teach_it_the_clay_and_get_porosity_and_pore_sizes(user, sli
     paint_phase(user, 3, slices[0] == 3)
     paint_phase(user, 2, slices[0] == 2)
     user.open_tab("Explore")
-    user.choose(user.dock.profiles.which, "Thickness or pore size")
+    user.choose(user.panels.profiles.which, "Thickness or pore size")
     user.settle()
     user.press_and_name_file("Save table…", tmp_path / "window.csv")
     user.run_folder(tmp_path / "rock", out := tmp_path / "out")
@@ -127,7 +127,7 @@ def test_mask_a_core_teach_it_the_clay_and_get_porosity_and_pore_sizes(user, sli
 def test_close_midway_move_the_folder_reopen_the_project_and_finish(user, slices, tmp_path, make_napari_viewer):
     mask_the_core(user, tmp_path / "rock" / "0.tif")
     paint_phase(user, 3, slices[0] == 3)
-    labels, strokes, names = user.state.labels, user.dock.strokes.layer.data.copy(), user.state.model.names
+    labels, strokes, names = user.state.labels, user.layer("strokes").data.copy(), user.state.model.names
     window = user.dock.window()
     window.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose, False)  # the fixture closes it again
     with user.answering("Cancel"):
@@ -143,12 +143,12 @@ def test_close_midway_move_the_folder_reopen_the_project_and_finish(user, slices
     again.press("Settings")
     assert again.state.model.names == names
     assert np.array_equal(again.layer("labels").data, labels)
-    assert np.array_equal(again.dock.strokes.layer.data, strokes)
-    assert again.dock.inputs.mask.currentText() == "0 core mask"
-    assert not again.dock.project.is_unsaved
+    assert np.array_equal(again.layer("strokes").data, strokes)
+    assert again.panels.inputs.mask.currentText() == "0 core mask"
+    assert not again.document.is_unsaved
     again.open_tab("Paint")
     paint_phase(again, 2, slices[0] == 2)
-    assert again.dock.project.is_unsaved
+    assert again.document.is_unsaved
     assert np.mean(again.state.labels == slices[0]) > 0.93
     again.run_folder(moved, tmp_path / "out")
     porosities = [float(row["share"]) for row in rows_of(tmp_path / "out" / "summary.csv") if row["name"] == "pore"]
@@ -163,14 +163,13 @@ def test_clicks_split_join_and_delete_objects_and_the_batch_keeps_that(user, sta
         user.press(tool)
         for pixel in pixels:
             user.click(pixel)
-        return len(user.dock.objects.table.content.columns["object"])
+        return len(user.panels.objects.table.content.columns["object"])
 
     assert count_after("Split", (24, 20)) == 8
     assert count_after("Join", (24, 60), (24, 100)) == 7
     assert count_after("Delete", (64, 20), (64, 60)) == 5
-    user.layer("objects").undo()
-    user.follow()
-    assert user.dock.objects.summary.text().startswith("6 objects")
+    user.press_undo_key()
+    assert user.panels.objects.summary.text().startswith("6 objects")
     user.run_folder(stains, tmp_path / "out")
     assert counts_in(tmp_path / "out") == [6, 3, 12, 5]
     assert np.array_equal(read_labels(tmp_path / "out" / "a.objects.tif"), user.layer("objects").data)
@@ -179,13 +178,13 @@ def test_clicks_split_join_and_delete_objects_and_the_batch_keeps_that(user, sta
 def test_a_column_is_plotted_and_colours_and_filters_the_objects(user, stains, tmp_path):
     find_nuclei(user, stains / "a.ome.tif")
     user.press("Plot and filter")
-    plot = user.dock.objects.plot
+    plot = user.panels.objects.plot
     user.choose(plot.which, "mean GFP")
     user.press("Colour by it")
     user.press("Channels, axes and mask")
     user.pause_for(0.05)
     assert user.dock.verticalScrollBar().maximum() == 0
-    table = user.dock.objects.table.content.columns
+    table = user.panels.objects.table.content.columns
     greens = [user.layer("objects").get_color(table["object"][row])[1] for row in np.argsort(table["mean GFP"])]
     assert (np.diff(greens) > 0).all()
     assert plot.plot.plotItem.items[0].opts["height"].sum() == 7
@@ -193,13 +192,13 @@ def test_a_column_is_plotted_and_colours_and_filters_the_objects(user, stains, t
     user.settle()
     assert len(np.unique(user.layer("objects").data)) - 1 == 5
     user.open_tab("Explore")
-    user.choose(user.dock.profiles.which, "Spectrum")
+    user.choose(user.panels.profiles.which, "Spectrum")
     user.settle()
-    assert user.dock.profiles.plot.table["channel name"] == ["DAPI", "GFP"] * 2
+    assert user.panels.profiles.plot.table["channel name"] == ["DAPI", "GFP"] * 2
     user.open_tab("Save")
     user.press("Copy as Python")
     exec(QApplication.clipboard().text(), names := {})
-    assert names["table"] == user.dock.objects.table.content.columns
+    assert names["table"] == user.panels.objects.table.content.columns
     user.run_folder(stains, tmp_path / "out", "Find them in each image")
     assert counts_in(tmp_path / "out") == [5, 1, 10, 3]
 
@@ -223,7 +222,7 @@ def test_the_worst_image_is_listed_first_corrected_and_run_again(user, stains, t
     user.open_tab("Save")
     user.press("A whole folder…")
     user.press("Run again", within=batch)
-    user.wait_until(lambda: not batch.session.busy)
+    user.wait_until(lambda: not batch.busy)
     assert counts_in(out) == list(COUNTS.values())
 
 
@@ -258,8 +257,8 @@ def test_the_batch_and_a_reopened_project_give_the_windows_objects_for_any_kind_
     for channel in {"green": ("red", "blue"), "unnamed": ("channel 2",)}.get(kind, ()):
         user.untick(channel)
     if kind == "slices":
-        user.choose(user.dock.inputs.role_boxes[0], "Time, or slice by slice")
-        user.type_into(user.dock.pixel_size.field, "2 x 3 nm")
+        user.choose(user.panels.inputs.role_boxes[0], "Time, or slice by slice")
+        user.type_into(user.panels.pixel_size.field, "2 x 3 nm")
     user.run()
     user.open_tab("Objects")
     user.press("Find objects")
@@ -289,8 +288,8 @@ def test_a_saved_model_takes_its_channels_by_name(user, stains, tmp_path):
 @pytest.mark.parametrize("typed", ["0,5 um", "5", "0 um", "1 x 2 x 3 um", "2 apples"])
 def test_a_bad_pixel_size_is_refused(done, typed):
     done.press("Channels, axes and mask")
-    done.type_into(done.dock.pixel_size.field, typed)
-    assert done.dock.running.status.is_problem
+    done.type_into(done.panels.pixel_size.field, typed)
+    assert done.panels.run.status.is_problem
     assert done.viewer.layers["rock"].scale.tolist() == [1, 1]
 
 
@@ -300,7 +299,7 @@ def test_a_folder_keeps_the_windows_mask(user, image, tmp_path, classes):
     user.viewer.add_image(image, name="rock")
     user.viewer.add_labels((np.indices(image.shape)[1] > 24).astype(np.uint8), name="core")
     user.press("Channels, axes and mask")
-    user.choose(user.dock.inputs.mask, "core")
+    user.choose(user.panels.inputs.mask, "core")
     user.run()
     user.run_folder(tmp_path, tmp_path / "out", classes)
     assert np.array_equal(tifffile.imread(tmp_path / "out" / "a.labels.tif"), user.state.labels)

@@ -74,8 +74,6 @@ def find_objects(
     """
     if not 1 <= label <= state.n_classes:
         raise ValueError(f"The result has classes 1 to {state.n_classes}, not {label}.")
-    if max_size is not None and max_size < min_size:
-        raise ValueError(f"The largest size, {max_size:g}, is below the smallest, {min_size:g}.")
     if not 0 <= splitting <= 1:
         raise ValueError(f"splitting must be from 0 to 1, not {splitting:g}.")
     image, before = state.image, unpainted(state)
@@ -103,10 +101,19 @@ def find_objects(
             pieces = _only(pieces, _real(pieces, outlines, steps) | is_wanted)
         frame[...] = np.where(pieces > 0, pieces + count, 0)
         count += int(pieces.max())
-    sizes = np.bincount(objects.ravel(), minlength=count + 1)[1:] * pixel_measure(image, None)[1]
+    return within_limits(objects, image, min_size, max_size, drop_border)
+
+
+def within_limits(
+    objects: np.ndarray, image: Image, min_size: float, max_size: float | None, drop_border: bool
+) -> np.ndarray:
+    """Return the objects that pass these options of `find_objects`, numbered from 1 in the same order."""
+    if max_size is not None and max_size < min_size:
+        raise ValueError(f"The largest size, {max_size:g}, is below the smallest, {min_size:g}.")
+    sizes = np.bincount(objects.ravel())[1:] * pixel_measure(image, None)[1]
     kept = (sizes >= min_size) & (sizes <= (np.inf if max_size is None else max_size))
     if drop_border:
-        kept &= ~_on_border(objects, count, image)
+        kept &= ~_on_border(objects, len(sizes), image)
     return _only(objects, kept)
 
 

@@ -32,11 +32,12 @@ class Script:
         line = f"result = {call(function.__name__, Code('result'), *arguments, **keywords)}"
         return self.then(line, import_of(function))
 
-    def then_states(self, states: str, stopped_at: int | None) -> "Script":
+    def then_states(self, states: str, stopped_at: int | None, *imports: str) -> "Script":
         """The last of an iterator's states, or the one at which the user stopped it, counted from 1."""
         if stopped_at is None:
-            return self.then(f"*_, result = {states}")
-        return self.then(f"result = next(islice({states}, {stopped_at - 1}, None))", "from itertools import islice")
+            return self.then(f"*_, result = {states}", *imports)
+        line = f"result = next(islice({states}, {stopped_at - 1}, None))"
+        return self.then(line, "from itertools import islice", *imports)
 
     def text(self) -> str:
         whole = self._resolved()
@@ -68,8 +69,9 @@ def subscript(index: tuple) -> str:
 
 
 def embedded(name: str, values: np.ndarray) -> Script:
-    """Lines that set `name` to a mask or strokes, which compress to little."""
-    packed = base64.b64encode(zlib.compress(values.astype(np.uint8).tobytes())).decode()
+    """Lines that set `name` to a mask, strokes or objects, which compress to little."""
+    dtype = np.min_scalar_type(int(values.max()))
+    packed = base64.b64encode(zlib.compress(values.astype(dtype).tobytes())).decode()
     rows = textwrap.indent("\n".join(repr(packed[start : start + 100]) for start in range(0, len(packed), 100)), "    ")
-    line = f"{name} = np.frombuffer(zlib.decompress(base64.b64decode(\n{rows}\n)), np.uint8).reshape{values.shape}"
+    line = f"{name} = np.frombuffer(zlib.decompress(base64.b64decode(\n{rows}\n)), np.{dtype}).reshape{values.shape}"
     return Script().then(line, "import base64", "import numpy as np", "import zlib")

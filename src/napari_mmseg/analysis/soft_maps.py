@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from napari_mmseg.core.maps import Pixel
 from napari_mmseg.core.state import State
 from napari_mmseg.kernels.compiled import kernel
 from napari_mmseg.kernels.tally import relabel
@@ -34,6 +34,7 @@ class SoftMaps:
     posterior: np.ndarray | None
     local_weights: np.ndarray | None
     edge_strength: np.ndarray | None
+    log_likelihoods: Callable[[Pixel], np.ndarray | None]  # of the components, at a site
     temperature: float = 1.0
 
     @classmethod
@@ -49,11 +50,15 @@ class SoftMaps:
             maps.posterior(),
             maps.local_weights(),
             maps.edge_strength(),
+            maps.log_likelihoods,
             state.model.smoothing.temperature,
         )
 
-    def at(self, pixel: tuple[int, ...]) -> PixelReadout:
-        site: Any = tuple(index // step for index, step in zip(pixel, self.steps, strict=True))
+    def site_of(self, pixel: Pixel) -> Pixel:
+        return tuple(index // step for index, step in zip(pixel, self.steps, strict=True))
+
+    def at(self, pixel: Pixel) -> PixelReadout:
+        site = self.site_of(pixel)
         posterior, local = (
             None if planes is None else np.bincount(self.component_class, planes[:, *site])
             for planes in (self.posterior, self.local_weights)

@@ -39,7 +39,7 @@ _FIELDS: dict[str, Any] = {
 
 def save_recipe(recipe: Recipe, path: str | PathLike[str]) -> None:
     """To exactly this path, atomically."""
-    text = as_document("recipe", plain_recipe(recipe))
+    text = as_document("recipe", VERSION, plain_recipe(recipe))
     with atomic_path(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
 
@@ -47,7 +47,7 @@ def save_recipe(recipe: Recipe, path: str | PathLike[str]) -> None:
 def load_recipe(path: str | PathLike[str]) -> Recipe:
     if Path(path).stat().st_size > MAX_BYTES:
         raise ValueError(f"{path} is not a recipe: it is far too large.")
-    with from_document(Path(path).read_bytes(), "recipe", path) as stored:
+    with from_document(Path(path).read_bytes(), "recipe", VERSION, path) as stored:
         return recipe_from_plain(stored)
 
 
@@ -114,32 +114,24 @@ def _unpacked(stored: dict[str, Any] | None) -> np.ndarray | None:
     return np.frombuffer(values, dtype).reshape(shape).copy()
 
 
-def as_document(kind: str, content: dict[str, Any]) -> str:
-    head = {"format": f"napari-mmseg {kind}", "version": VERSION}
+def as_document(kind: str, version: int, content: dict[str, Any]) -> str:
+    head = {"format": f"napari-mmseg {kind}", "version": version}
     return json.dumps(head | content, allow_nan=False, indent=1) + "\n"
 
 
 @contextmanager
-def from_document(text: bytes, kind: str, path: str | PathLike[str]) -> Iterator[dict[str, Any]]:
-    """Its JSON values. What goes wrong while they are taken apart is reported as damage."""
+def from_document(text: bytes, kind: str, version: int, path: str | PathLike[str]) -> Iterator[dict[str, Any]]:
+    """Yield the JSON values of a file up to this version. What goes wrong while they are read counts as damage."""
     try:
         stored = json.loads(text)
     except (ValueError, RecursionError):
         raise ValueError(f"{path} is not a {kind}, or it is damaged: it is not valid JSON.") from None
     if not isinstance(stored, dict) or stored.get("format") != f"napari-mmseg {kind}":
         raise ValueError(f"{path} is not a napari-mmseg {kind}.")
-    if stored.get("version") != VERSION:
+    if stored.get("version") not in range(1, version + 1):
         raise ValueError(f"{path} is from a newer napari-mmseg. Upgrade to open it.")
-    with reported_as_damage(kind, path):
-        yield stored
-
-
-@contextmanager
-def reported_as_damage(
-    kind: str, path: str | PathLike[str], errors: tuple[type[Exception], ...] = _DAMAGE
-) -> Iterator[None]:
     try:
-        yield
-    except errors as error:
+        yield stored
+    except _DAMAGE as error:
         problem = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise ValueError(f"The {kind} {path} is damaged: {problem}.") from None

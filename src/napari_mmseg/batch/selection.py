@@ -99,7 +99,12 @@ class Objects:
 
     def measure(self, state: State, unit: str | None = None, names: Names = None) -> tuple[np.ndarray, dict[str, list]]:
         """The objects and their table. Those that `keep` leaves out leave gaps in the numbers."""
-        objects = self.find(state)
+        return self.kept(state, self.find(state), unit, names)
+
+    def kept(
+        self, state: State, objects: np.ndarray, unit: str | None, names: Names
+    ) -> tuple[np.ndarray, dict[str, list]]:
+        """Those of these objects that pass `keep`, and their table."""
         table = object_table(state, objects, unit, names)
         for wanted in self.keep:
             kept = np.flatnonzero(wanted.holds(table))

@@ -8,6 +8,9 @@ from typing import Annotated
 
 import typer
 
+from napari_mmseg.document.opening import read_layers, sample_layers
+from napari_mmseg.document.project.archive import ENDING
+
 _BINDINGS = ("PyQt6", "PyQt5", "PySide6")
 _INSTALL = 'pip install ".[pyqt6]"'
 
@@ -25,12 +28,9 @@ def view(
     # Qt would abort the process.
     if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))):
         raise ValueError("There is no screen to open a window on. Use mmseg segment, or connect with ssh -X.")
-    from napari_mmseg.gui.project.archive import ENDING
-    from napari_mmseg.gui.reader import read_layers
-    from napari_mmseg.gui.samples import nuclei
-
-    project = image if image is not None and image.suffix == ENDING and image.is_file() else None
-    layers = nuclei() if image is None else [] if project else read_layers(str(image), axes, series)
     from napari_mmseg.gui.launch import show
 
-    show(layers, project)
+    if image is not None and image.suffix == ENDING and image.is_file():
+        show([], image)
+    else:
+        show(sample_layers("nuclei") if image is None else read_layers(str(image), axes, series, notify=print))

@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from napari_mmseg.core.model import Model
+
+LOWER_BOUND = "lower bound"
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class StepRecord(NamedTuple):
 class History:
     """A class keeps its id throughout a run, while its label changes as other classes are pruned."""
 
-    objective_name: str = "lower bound"
+    objective_name: str = LOWER_BOUND
     iterations: tuple[Iteration, ...] = ()
     steps: tuple[StepRecord, ...] = ()
 
@@ -46,6 +49,13 @@ class History:
     def events(self) -> list[tuple[int, str]]:
         """Each jump of the fit, as the index of the first iteration after it and a description."""
         return [(index, event) for index, iteration in enumerate(self.iterations) for event in iteration.events]
+
+    @property
+    def activities(self) -> list[tuple[str, range]]:
+        """Each stretch of iterations in which the fit did one thing, as that activity and their indices."""
+        runs = groupby(range(len(self)), key=lambda index: self.iterations[index].activity)
+        stretches = ((activity, list(indices)) for activity, indices in runs)
+        return [(activity, range(indices[0], indices[-1] + 1)) for activity, indices in stretches]
 
     @property
     def objective(self) -> np.ndarray:
@@ -75,3 +85,14 @@ class History:
             if not after.events:
                 found += [(index, class_id) for class_id in before.weights if class_id not in after.weights]
         return found
+
+    @property
+    def drops_at_prunings(self) -> list[int]:
+        """The index of each iteration at which the paper's lower bound fell because a class had been pruned.
+
+        The prior of eq. 5 adds (α₀ − 1) ln ω to the bound, which grows as ω shrinks. Pruning removes that term. An
+        iteration records the bound that it started from, so the fall comes one iteration after the pruning.
+        """
+        bound = self.objective if self.objective_name == LOWER_BOUND else np.zeros(0)
+        after = {index + 1 for index, _ in self.prunings}
+        return sorted(index for index in after if index < len(bound) and bound[index] < bound[index - 1])

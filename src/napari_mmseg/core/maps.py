@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy as shallow_copy
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,11 +10,12 @@ from napari_mmseg.core.image import Image
 from napari_mmseg.kernels.tally import tally
 
 LazyMap = Callable[[], np.ndarray | None]
+Pixel = tuple[Any, ...]  # an index along each axis
 # Maps on a coarser grid, and how many pixels one of its sites spans along each axis, or along all of them.
 Preview = tuple["Maps", tuple[int, ...] | int]
 
 
-def _absent() -> None:
+def _absent(*_: object) -> None:
     """Stand in for a map that a method does not have."""
 
 
@@ -39,6 +40,7 @@ class Maps:
         posterior: LazyMap = _absent,
         local_weights: LazyMap = _absent,
         edge_strength: LazyMap = _absent,
+        log_likelihoods: Callable[[Pixel], np.ndarray | None] = _absent,
         preview: Callable[[], Preview | None] | None = None,
         copy: Callable[[], "Maps"] | None = None,
         nbytes: int = 0,
@@ -50,6 +52,7 @@ class Maps:
         """
         self._compute_components = components
         self._posterior, self._local_weights, self._edge_strength = posterior, local_weights, edge_strength
+        self._log_likelihoods = log_likelihoods
         self._preview, self._copy, self._nbytes = preview, copy, nbytes
 
     @staticmethod
@@ -84,6 +87,10 @@ class Maps:
     def edge_strength(self) -> np.ndarray | None:
         """Return a float32 map from 0 to 1 that is high on edges, or None if the method has none."""
         return self._edge_strength()
+
+    def log_likelihoods(self, pixel: Pixel) -> np.ndarray | None:
+        """Return the (J,) log densities of one pixel's features, or None if the method has none."""
+        return self._log_likelihoods(pixel)
 
     def totals(self, image: Image, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the size and the summed intensity of each of `count` components. Their ratio orders the classes."""

@@ -6,6 +6,8 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field
 
+from napari_mmseg.core.mahalanobis import squared_lengths
+
 MAX_STRENGTH = 30.0  # exp(−30) times ω is still a normal float32
 MOST_SWEEPS = 12
 
@@ -38,6 +40,13 @@ class Mixture:
     @property
     def n_classes(self) -> int:
         return len(np.unique(self.component_class))
+
+    def log_densities(self, features: np.ndarray) -> np.ndarray:
+        """Return the (J,) values of ln N(x) for one site. Without Gaussians, its features are those values."""
+        if self.means.shape[1] == 0:
+            return features.astype(float)
+        log_volumes = np.linalg.slogdet(2 * np.pi * self.covariances)[1]
+        return -(squared_lengths(features - self.means, self.covariances) + log_volumes) / 2
 
     def subset(self, kept: np.ndarray) -> Self:
         """Return the components with these indices. The weights are not normalised again."""

@@ -15,7 +15,9 @@ DESCENT_SETTINGS = (*WEIGHT_SETTINGS, "smoothness", "use_line_process", "feature
 class Preset:
     """A way to segment that users choose by name."""
 
-    name: str
+    name: str  # as scripts and the command line give it
+    title: str  # as the window lists it
+    group: str  # the heading that the window lists it under
     description: str  # one sentence for users on what the preset tells apart
     method: object  # a `methods.base.Method`, which `core` may not import; `methods.method_for` returns it typed
     settings: tuple[str, ...]  # the fields of `Settings` that have an effect

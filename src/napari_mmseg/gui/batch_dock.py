@@ -11,7 +11,6 @@ from qtpy.QtCore import QTimer, QUrl
 from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QComboBox, QFileDialog, QLineEdit, QProgressBar, QSpinBox, QWidget
 
-from napari_mmseg.analysis.script import Script, call
 from napari_mmseg.api import load_model
 from napari_mmseg.batch import Job, Outcome, Recipe, load_recipe, segment_files
 from napari_mmseg.batch.ledger import read_records
@@ -20,12 +19,18 @@ from napari_mmseg.batch.run import SHARED_MODEL, BatchProgress
 from napari_mmseg.batch.summary import REPORT
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.workers import connected
-from napari_mmseg.gui.axes import counted
-from napari_mmseg.gui.dock import Dock, SegmentDock
-from napari_mmseg.gui.reader import ORIGIN, Origin
-from napari_mmseg.gui.result import Result
+from napari_mmseg.document.axes import counted
+from napari_mmseg.document.commands.layers import choose_image
+from napari_mmseg.document.layers import Layer, Origin
+from napari_mmseg.document.opening import read_layers
+from napari_mmseg.document.recipes import corrected_recipe, recipe_of, recipe_to_fit
+from napari_mmseg.document.source import LayerSource
+from napari_mmseg.document.work import THICKNESS, Work
+from napari_mmseg.gui.dock import Dock
+from napari_mmseg.gui.file_buttons import model_origin, recipe_origin, start_recipe
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.table import Table
+from napari_mmseg.gui.task import Task
 from napari_mmseg.gui.widgets import Note, Panel, Status, cluster_field, column, form, narrowable, row, tick, wrapped
 
 _EACH, _SHARED, _CURRENT = "Find them in each image", "Find one set for all images", "Those of the current result"
@@ -51,6 +56,9 @@ class BatchDock(Dock):
         self.panel = BatchPanel(self.session)
         column(self.panel, parent=self.widget(), margin=6)
 
+    def start_from_result(self) -> None:
+        self.panel.start_from_result()
+
 
 class BatchPanel(Panel):
     def __init__(self, session: Session) -> None:
@@ -73,14 +81,15 @@ class BatchPanel(Panel):
         )
         self.run.setObjectName("main")
         self.progress = QProgressBar(textVisible=False, maximumHeight=4)
-        self.status = Status(session)
+        self.status = Status()
         self.table = Table()
         self.table.clicked.connect(lambda index: self._explain(index.row()))
         self.open = self.button("Open", "Show the selected image in the Segment dock, to correct it.", self._open)
         self.again = self.button("Run again", _AGAIN_TIP, self._run_again)
         self.report = self.button("Report", "Show report.html in a browser.", self._show_report)
         self._review = QWidget(visible=False)
-        column(row(self.open, self.again, self.report), parent=self._review)
+        wide = self.button("Open wide", "Show the table in a window of its own.", lambda: self.table.open_wide("Batch"))
+        column(row(self.open, self.again, self.report, wide), parent=self._review)
         self.table.setSelectionMode(Table.SelectionMode.SingleSelection)
         self.table.doubleClicked.connect(self.guarded(self._open))
         choices = form(
@@ -101,40 +110,46 @@ class BatchPanel(Panel):
         self.outcomes: list[Outcome] = []
         self._latest: BatchProgress | None = None
         self._attempt: object = None  # the batch that may go on
-        self._task = session.new_task()
+        self._task = Task(self)
+        self._task.failed.connect(self.complain)
         self._task.toggled.connect(self._on_toggled)
         self._timer = QTimer(self, interval=100)
         self._timer.timeout.connect(self._show_progress)
         self._saved: tuple[str, Recipe] | None = None
-        self._last: tuple[Job, Path, object] | None = None  # the job, its folder, and the lineage of its classes
+        self._last: tuple[Job, Path] | None = None  # the job and its folder
+        self._lineage: object = None  # of the results in the window that have the last job's classes
+        self._opened: LayerSource | None = None  # the image that “Open” is labelling with those classes
         self._remarks: list[str] = []
         self._marked: set[str] = set()  # the names of the results that deserve a look
         self._is_listed = True
         self.classes.activated.connect(self.guarded(self._on_classes))
         self.classes.currentIndexChanged.connect(self._show_plan)
 
-    def start_from(self, result: Result) -> None:
+    @property
+    def busy(self) -> bool:
+        return self._task.busy
+
+    def start_from_result(self) -> None:
+        result = self.work.own.require_result()
         if result.state.model.features is not None:
             self.classes.setCurrentText(_CURRENT)
-        if isinstance(origin := result.source.layer.metadata.get(ORIGIN), Origin) and not self.images.text():
+        if isinstance(origin := result.source.layer.origin, Origin) and not self.images.text():
             self.images.setText(str(Path(origin.path).parent))
             self.results.setText(self.results.text() or str(Path(origin.path).with_name("segmented")))
-        self.thickness.setChecked(
-            self.thickness.isChecked() or bool(self._main and self._main.profiles.wants_thickness)
-        )
-        self._show_plan()
+        self.thickness.setChecked(self.thickness.isChecked() or THICKNESS.of(self.work))
+
+    def refresh(self) -> None:
+        """The next image that is opened gets the classes as they have been corrected on this one."""
+        if (result := self.session.settled) is not None and result.source is self._opened:
+            self._lineage, self._opened = result.lineage, None
+        if self.isVisible():
+            self._show_plan()
 
     def showEvent(self, event: object) -> None:
         self._show_plan()
 
-    def enterEvent(self, event: object) -> None:
-        """The Segment dock may have been used meanwhile."""
-        self._show_plan()
-
-    @property
-    def _main(self) -> SegmentDock | None:
-        docks = self.session.viewer.window.dock_widgets.values()
-        return next((dock for dock in docks if isinstance(dock, SegmentDock)), None)
+    def complain(self, message: str) -> None:
+        self.status.say(message, True)
 
     def _on_classes(self) -> None:
         if self.classes.currentText() == _SAVED:
@@ -147,7 +162,7 @@ class BatchPanel(Panel):
 
     def _show_plan(self) -> None:
         try:
-            self.plan.setText(_in_words(self._recipe()))
+            self.plan.setText(_in_words(self._recipe(), self.work if self.classes.currentText() == _CURRENT else None))
         except ValueError as error:
             self.plan.setText(str(error))
 
@@ -161,14 +176,12 @@ class BatchPanel(Panel):
             self.results.setText(folder)
 
     def _recipe(self) -> Recipe:
-        main, choice = self._main, self.classes.currentText()
-        if choice == _SAVED and self._saved is None:
+        choice = self.classes.currentText()
+        if choice != _SAVED:
+            return recipe_of(self.work) if choice == _CURRENT else recipe_to_fit(self.work)
+        if self._saved is None:
             raise ValueError("No recipe is chosen. Choose it under Classes.")
-        if choice == _SAVED and self._saved is not None:
-            return self._saved[1]
-        if main is None and choice == _CURRENT:
-            raise ValueError("There is no current result. Segment one image in the Segment dock first.")
-        return Recipe() if main is None else main.study.recipe() if choice == _CURRENT else main.study.recipe_to_fit()
+        return self._saved[1]
 
     def _job(self, update: bool) -> Job:
         recipe = self._recipe()
@@ -196,7 +209,8 @@ class BatchPanel(Panel):
         if not (self.images.text().strip() and self.results.text().strip()):
             raise ValueError("Choose a folder of images, and one for the results.")
         images, results = (Path(field.text().strip()).expanduser() for field in (self.images, self.results))
-        job, cluster, main = self._job(update), self.cluster.text().strip(), self._main
+        job, cluster = self._job(update), self.cluster.text().strip()
+        current = self.work if self.classes.currentText() == _CURRENT else None
         attempt = self._attempt = object()
 
         def note_progress(progress: BatchProgress) -> None:
@@ -207,13 +221,13 @@ class BatchPanel(Panel):
         def work() -> Iterator[Outcome | list[Verdict]]:
             with connected(cluster) if cluster else nullcontext(), suppress(_Stopped):
                 names = set()
-                for outcome in segment_files([images], results, job, note_progress):
+                corrections = job.corrections if current is None else corrected_recipe(current).corrections
+                for outcome in segment_files([images], results, replace(job, corrections=corrections), note_progress):
                     names |= set() if outcome.status == "failed" else {outcome.name}
                     yield outcome
                 yield ranked({name: record for name, record in read_records(results).items() if name in names})
 
-        result = main and main.session.settled
-        self._last = job, results, result and self.classes.currentText() == _CURRENT and result.lineage
+        self._last, self._lineage = (job, results), current and current.own.require_result().lineage
         self.outcomes, self._remarks, self._marked, self._latest = [], [], set(), None
         self._show_plan()
         self._list()
@@ -249,30 +263,45 @@ class BatchPanel(Panel):
     def _open(self) -> None:
         if self._last is None or not self.outcomes or self._task.busy:
             return
-        (job, folder, lineage), path = self._last, self.outcomes[next(iter(self.table.selected_rows()), 0)].path
-        frame, main = self.session.viewer.window.add_plugin_dock_widget("napari-mmseg", "Segment")
-        main = getattr(main, "__wrapped__", main)
-        result, recipe, origin = main.session.settled, job, None
-        if result is not None and result.lineage is lineage:
-            recipe = main.study.recipe()
+        (job, folder), path = self._last, self.outcomes[next(iter(self.table.selected_rows()), 0)].path
+        session, origin = self.session, None
+        recipe: Recipe = job
+        frame, _ = session.viewer.window.add_plugin_dock_widget("napari-mmseg", "Segment")
+        if (result := session.settled) is not None and result.lineage is self._lineage:
+            recipe = recipe_of(self.work)
         elif job.shared:
             model = str(folder / SHARED_MODEL)
-            recipe = replace(job, shared=False, settings=Settings(), model=load_model(model))
-            origin = Script().then(f"model = {call('load_model', model)}", "from napari_mmseg import load_model")
+            recipe, origin = (
+                replace(job, shared=False, settings=Settings(), model=load_model(model)),
+                model_origin(model),
+            )
         elif job.model is not None:
-            line = f"model = {call('load_recipe', self._saved[0] if self._saved else 'recipe.json')}.model"
-            origin = Script().then(line, "from napari_mmseg.batch import load_recipe")
-        main.study.open_image(path, recipe)
-        if origin is not None or result is None or main.inputs.picker.layer not in result.source.layers:
-            main.study.run(recipe, origin, self._carry_on)
-        main.show_strokes()
+            origin = recipe_origin(self._saved[0] if self._saved else "recipe.json")
+        self._show_file(path, job)
+        if origin is not None or result is None or not self.work.is_chosen_current:
+            start_recipe(session, recipe, origin)
+            self._opened = session.job.source if session.job and recipe.model is not None else None
+        session.tab_wanted.emit("Paint")
         frame.show()
         frame.raise_()
 
-    def _carry_on(self, result: Result) -> None:
-        """The next image that is opened gets the classes as they have been corrected on this one."""
-        if self._last is not None and (self._last[0].model is not None or self._last[0].shared):
-            self._last = *self._last[:2], result.lineage
+    def _show_file(self, path: Path, job: Job) -> None:
+        """Show the layers of one file alone, and choose it."""
+
+        def is_own(layer: Layer) -> bool:
+            return isinstance(layer.origin, Origin) and Path(layer.origin.path).resolve() == path.resolve()
+
+        session = self.session
+        if not any(map(is_own, self.work.layers.values())):
+            for data, style, kind in read_layers(str(path), job.axes, job.series):
+                getattr(session.viewer, f"add_{kind}")(data, **style)
+        for record in self.work.layers.values():
+            if record.origin is not None and (layer := session.mirror.layer(record.id)) is not None:
+                layer.visible = is_own(record)
+        # The channel that was chosen for an earlier result is chosen again, since the work on the file belongs to it.
+        own = [record.id for record in self.work.layers.values() if is_own(record) and record.kind == "image"]
+        choose_image(self.document, max(own, key=lambda image: self.work.of(image).result is not None))
+        session.viewer.reset_view()
 
     def _show_report(self) -> None:
         if self._last is not None:
@@ -310,7 +339,13 @@ class BatchPanel(Panel):
         self.status.say(f"{tally}. {ending}", counts["failed"] > 0)
 
 
-def _in_words(recipe: Recipe) -> str:
+def _in_words(recipe: Recipe, work: Work | None) -> str:
+    """`work` is what the recipe was derived from, if its edits will be added to it."""
+    images = work.images.values() if work else ()
+    kin = [own for own in images if own.result and work and work.result and own.result.lineage is work.result.lineage]
+    n_corrected = len(recipe.corrections) + sum(
+        bool(own.strokes or own.label_edits or own.objects.own_edits) for own in kin
+    )
     model, objects = recipe.fitted, recipe.objects
     label = objects and model and objects.label_in(model)
     channels = (f"channel {each}" if isinstance(each, int) else each for each in recipe.channels)
@@ -322,7 +357,7 @@ def _in_words(recipe: Recipe) -> str:
         counted(len(recipe.within), "mask step"): recipe.within,
         f"objects: {model.names[label - 1] if model and label else objects and objects.label}": objects,
         "no objects": objects is None,
-        f"{counted(len(recipe.corrections), 'image')} corrected by hand": recipe.corrections,
+        f"{counted(n_corrected, 'image')} corrected by hand": n_corrected,
     }
     text = "; ".join(part for part, applies in parts.items() if applies)
     return f"{text[0].upper()}{text[1:]}."

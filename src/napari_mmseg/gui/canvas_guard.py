@@ -16,7 +16,17 @@ class _Guard(QObject):
         self.parent().makeCurrent()
 
 
+def main_window_of(widget: QWidget) -> QWidget:
+    """Not `window()`, which for a floating dock is the dock."""
+    parent = widget.parentWidget()
+    return widget if parent is None else main_window_of(parent)
+
+
+def canvas_of(window: QWidget) -> QWidget | None:
+    return window.centralWidget().findChild(QOpenGLWidget) if isinstance(window, QMainWindow) else None
+
+
 def guard_canvas(viewer: ViewerModel, window: QWidget) -> None:
-    canvas = window.centralWidget().findChild(QOpenGLWidget) if isinstance(window, QMainWindow) else None
+    canvas = canvas_of(window)
     if canvas is not None and canvas.findChild(_Guard) is None:
         viewer.layers.events.removing.connect(_Guard(canvas).make_current)

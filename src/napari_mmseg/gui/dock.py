@@ -1,39 +1,21 @@
 """The main dock. It starts as a picker, a preset and Run; the rest appears with the first result."""
 
+from collections import defaultdict
 from typing import Any
 
 from qtpy.QtCore import QEvent, QSize
 from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QTabBar, QTabWidget, QWidget
 
-from napari_mmseg.gui import commands
-from napari_mmseg.gui.canvas_guard import guard_canvas
-from napari_mmseg.gui.panels.classes import ClassesPanel
-from napari_mmseg.gui.panels.compare import ComparePanel
-from napari_mmseg.gui.panels.count import CountPanel
-from napari_mmseg.gui.panels.densities import DensitiesPanel
-from napari_mmseg.gui.panels.excluded import ExcludedPanel
-from napari_mmseg.gui.panels.extra_layers import ExtraLayersPanel
-from napari_mmseg.gui.panels.history import HistoryPanel
-from napari_mmseg.gui.panels.inputs import InputsPanel
-from napari_mmseg.gui.panels.layers import LayerSwitches, OutlineSwitch, Readout
-from napari_mmseg.gui.panels.objects import ObjectsPanel
-from napari_mmseg.gui.panels.pixel_size import PixelSizePanel
-from napari_mmseg.gui.panels.profiles import ProfilesPanel
-from napari_mmseg.gui.panels.run import RunPanel
-from napari_mmseg.gui.panels.save import SavePanel
-from napari_mmseg.gui.panels.settings import SettingsPanel
-from napari_mmseg.gui.panels.strokes import StrokesPanel
-from napari_mmseg.gui.panels.suggestions import SuggestionsPanel
-from napari_mmseg.gui.panels.sweep import SweepPanel
-from napari_mmseg.gui.project.commands import Project
-from napari_mmseg.gui.reader import ORIGIN
-from napari_mmseg.gui.session import Session
-from napari_mmseg.gui.study import Study
+from napari_mmseg.document.work import NO_IMAGE
+from napari_mmseg.gui.canvas_guard import guard_canvas, main_window_of
+from napari_mmseg.gui.registry import ABOVE_TABS, BELOW_TABS, BESIDE_FOLDS, FOLDS, PANELS, TOP
+from napari_mmseg.gui.session import session_of
 from napari_mmseg.gui.style import style_sheet
-from napari_mmseg.gui.widgets import Fold, column, form, row
-from napari_mmseg.samples import SAMPLES
+from napari_mmseg.gui.task import Task
+from napari_mmseg.gui.widgets import Fold, Note, Panel, column, row
 
 _WIDTH, _MARGIN = 380, 6
+_PAINT_TAB = "Paint"
 
 
 class Dock(QScrollArea):
@@ -42,12 +24,10 @@ class Dock(QScrollArea):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
-        # napari's proxy is slow, breaks `is`, and is not safe to read from a worker.
-        self.viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
-        self.session = Session(self.viewer, self)
+        self.session = session_of(napari_viewer)
         self.setWidget(QWidget())
         self._restyle()
-        self.viewer.events.theme.connect(self._restyle)
+        self.session.viewer.events.theme.connect(self._restyle)
 
     def minimumSizeHint(self) -> QSize:
         """Wide enough never to scroll sideways, whatever the font."""
@@ -61,117 +41,87 @@ class Dock(QScrollArea):
 
     def event(self, event: QEvent) -> bool:
         """The dock's close button only takes the widget out of it, and a closing window only hides it."""
-        kind = event.type()
+        kind, window = event.type(), main_window_of(self)
         is_removed = kind == QEvent.Type.ParentChange and self.parent() is None
-        if is_removed or (kind == QEvent.Type.Hide and not _outermost(self).isVisible()):
-            self.session.shut_down()
+        if is_removed or (kind == QEvent.Type.Hide and not window.isVisible()):
+            self.shut_down()
+        if is_removed:
+            self.deleteLater()
         if kind == QEvent.Type.Show:
-            guard_canvas(self.viewer, _outermost(self))
+            guard_canvas(self.session.viewer, window)
+            self.session.project.watch(window)
         if kind == QEvent.Type.LayoutRequest:
             self.updateGeometry()
         return super().event(event)
 
+    def shut_down(self) -> None:
+        for task in self.findChildren(Task):
+            task.cancel()
+
     def _restyle(self) -> None:
-        self.setStyleSheet(style_sheet(self.viewer.theme))
+        self.setStyleSheet(style_sheet(self.session.viewer.theme))
 
 
 class SegmentDock(Dock):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
-        session = self.session
-        self.inputs, self.settings = InputsPanel(session), SettingsPanel(session)
-        self.running = RunPanel(session, self.inputs, self.settings)
-        self.switches, self.readout = LayerSwitches(session), Readout(session)
-        self.history, self.count, self.classes = HistoryPanel(session), CountPanel(session), ClassesPanel(session)
-        self.excluded = ExcludedPanel(session, self._take_back_artefacts)
-        self.strokes = StrokesPanel(session, self.inputs, self.settings)
-        self.objects, self.compare = ObjectsPanel(session, self.inputs), ComparePanel(session)
-        self.densities, self.sweep = DensitiesPanel(session), SweepPanel(session, self.settings)
-        self.extras, self.suggestions = ExtraLayersPanel(session), SuggestionsPanel(session, self.settings)
-        self.profiles, self.pixel_size = ProfilesPanel(session, self.densities), PixelSizePanel(self.inputs)
-        self.inputs.layout().addWidget(self.pixel_size)
-        self.inputs.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
-        self.study = Study(self.inputs, self.settings, self.objects, self.profiles)
-        self.project = Project(self.study, self)
-        self.save = SavePanel(self.study, self.project)
-        buttons = self.save.new_file_buttons()
-        self.settings.layout().addLayout(column(row(*buttons[:2]), row(*buttons[2:])))
-
+        session, places = self.session, defaultdict[str, list[Panel]](list)
+        for place, panel in PANELS:
+            places[place].append(panel(session))
+        self.panels = [panel for panels in places.values() for panel in panels]
+        top, beside, above, below = (places.pop(place, []) for place in (TOP, BESIDE_FOLDS, ABOVE_TABS, BELOW_TABS))
+        folded = {title: _Page(places.pop(title, [])) for title in FOLDS}
         self.tabs = QTabWidget(usesScrollButtons=False)
-        self.tabs.addTab(_page(self.history, self.count, self.classes, self.excluded), "Classes")
-        self.tabs.addTab(self.suggestions, "Pick")
-        self.tabs.addTab(self.strokes, "Paint")
-        self.tabs.addTab(self.objects, "Objects")
-        self.tabs.addTab(_page(self.profiles, self.sweep, self.extras), "Explore")
-        self.tabs.addTab(self.compare, "Compare")
-        self.tabs.addTab(self.save, "Save")
+        for title, panels in places.items():
+            self.tabs.addTab(_Page(panels), title)
         self._workbench = QWidget(visible=False)
-        footer = row(self.readout, OutlineSwitch(session))
-        footer.setStretchFactor(self.readout, 1)
-        column(self.switches, self.tabs, footer, parent=self._workbench)
-
-        choices = form(
-            ("Image", self.inputs.picker),
-            ("", self.inputs.summary),
-            ("Preset", self.settings.preset.native),
-            self.settings.smoothness,
-        )
-        folds = row(Fold("Channels, axes and mask", self.inputs), None, Fold("Settings", self.settings))
-        parts = choices, self.running, folds, self.inputs, self.settings, self._workbench, None
-        layout = column(*parts, parent=self.widget(), margin=_MARGIN)
+        column(*above, self.tabs, *below, parent=self._workbench)
+        folds = row(*(Fold(title, page) for title, page in folded.items()), None, *beside)
+        folds.setSpacing(10)
+        for page in folded.values():
+            page.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
+        layout = column(*top, folds, *folded.values(), self._workbench, None, parent=self.widget(), margin=_MARGIN)
         layout.setStretchFactor(self._workbench, 1)
 
-        session.shown.connect(self._show_workbench)
-        self.running.painting.connect(self.running.guarded(self._paint_first))
-        self.project.painting.connect(self.show_strokes)
-        self.inputs.picker.picked.connect(self._suggest_preset)
-        self._is_preset_suggested = False
-        self._suggest_preset()
+        session.changed.connect(self._show_workbench)
+        session.display.shown.connect(self._show_workbench)
+        session.tab_wanted.connect(self._open_tab)
+        session.changed.emit()
+        session.display.shown.emit()
 
-    def showEvent(self, event: QEvent) -> None:
-        super().showEvent(event)
-        self.project.watch(_outermost(self))
+    def shut_down(self) -> None:
+        super().shut_down()
+        self.session.preview.stop()
+        self.session.abandon()
+        self.session.display.inspect(False)
 
-    def _take_back_artefacts(self) -> None:
-        """Repeat the result's run on the same pixels, with nothing left out."""
-        if (result := self.session.settled) is not None:
-            settings = result.state.settings.changed(exclude_artefacts=False)
-            self.settings.choose(settings)
-            commands.run(self.session, result.source, settings, cluster=self.settings.cluster.text().strip())
-
-    def _paint_first(self) -> None:
-        self.strokes.begin()
-        self.show_strokes()
-
-    def show_strokes(self) -> None:
-        self.tabs.setCurrentWidget(self.strokes)
-        self._show_workbench()
+    def _open_tab(self, title: str) -> None:
+        self.tabs.setCurrentIndex([self.tabs.tabText(index) for index in range(self.tabs.count())].index(title))
 
     def _show_workbench(self) -> None:
         """Until there is something on screen, only painting is of use."""
-        has_view = self.session.view is not None
-        for index in range(self.tabs.count()):
-            self.tabs.setTabEnabled(index, has_view or self.tabs.widget(index) is self.strokes)
-        self.switches.setVisible(has_view)
-        self._workbench.show()
-
-    def _suggest_preset(self) -> None:
-        """A sample comes with the preset that suits it, and takes it away again."""
-        layer = self.inputs.picker.layer
-        name = None if layer is None else layer.metadata.get(ORIGIN)
-        suggestion = SAMPLES[name].preset if name in SAMPLES else "default"
-        if suggestion != "default" or self._is_preset_suggested:
-            self.settings.preset.value = suggestion
-        self._is_preset_suggested = suggestion != "default"
+        has_view, is_painting = self.session.display.view is not None, self.session.document.work.current != NO_IMAGE
+        if is_painting and not has_view:
+            self._open_tab(_PAINT_TAB)
+        for index in range(self.tabs.count() if has_view or is_painting else 0):
+            can_work = has_view or self.tabs.tabText(index) == _PAINT_TAB
+            self.tabs.setTabEnabled(index, can_work)
+            self.tabs.setTabToolTip(index, "" if can_work else "There is no result yet.")
+            self.tabs.widget(index).explain(is_running=self.session.job is not None)
+        self._workbench.setVisible(has_view or is_painting)
 
 
-def _outermost(widget: QWidget) -> QWidget:
-    """Not `window()`, which for a floating dock is the dock."""
-    parent = widget.parentWidget()
-    return widget if parent is None else _outermost(parent)
+class _Page(QWidget):
+    """Panels in a column, under the reason why the first of them cannot work."""
 
+    def __init__(self, panels: list[Panel]) -> None:
+        super().__init__()
+        self._panels, self._reason = panels, Note()
+        self._reason.hide()
+        column(self._reason, *panels, parent=self, margin=2)
 
-def _page(*panels: QWidget) -> QWidget:
-    page = QWidget()
-    column(*panels, parent=page, margin=2)
-    return page
+    def explain(self, is_running: bool) -> None:
+        """A run is over too soon to be worth moving the panels for."""
+        if not is_running:
+            self._reason.setText(self._panels[0].why_not())
+            self._reason.setVisible(bool(self._reason.text()))

@@ -1,6 +1,6 @@
 """The kinds of layer that we make, and how each looks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +8,9 @@ import numpy as np
 from napari.layers import Image, Labels, Layer
 from napari.utils.colormaps import CyclicLabelColormap
 
-from napari_mmseg.gui.source import LayerSource
+from napari_mmseg.document.geometry import Transform
+from napari_mmseg.document.source import LayerSource
+from napari_mmseg.gui.napari_layers import arguments_of, forget_history
 
 _MARK = "mmseg_output"
 
@@ -22,7 +24,6 @@ class Kind:
     fills: bool = True  # it covers the image, so only one such is shown at a time
     persistent: bool = False  # it can be painted on, and stays when another image is segmented
     per_class: bool = False
-    black: float = 0  # the share of the pixels that is drawn black, where the style sets no contrast limits
 
 
 _OPACITY_OVER_GREY, _OPACITY_OVER_COLOUR = 0.45, 0.6
@@ -30,10 +31,11 @@ _PERCENT = {"contrast_limits": (0, 100), "rgb": False}
 _STACK = {"contrast_limits": (0, 1), "rgb": False, "colormap": "viridis"}
 KINDS = {
     "labels": Kind("labels", Labels, shown=True, persistent=True),
-    "objects": Kind("objects", Labels, {"opacity": 0.6}, shown=True, persistent=True),
+    "objects": Kind("objects", Labels, {"opacity": 0.6}, persistent=True),
+    "strokes": Kind("strokes", Labels, {"opacity": 1.0}, shown=True, fills=False, persistent=True),
     "local_weights": Kind("local weights", Image, {"rgb": True, "contrast_limits": (0, 255)}),
     "global_weights": Kind("global weights", Labels, {"opacity": 1.0}),
-    "edge_strength": Kind("edges", Image, {"rgb": False, "blending": "additive"}, fills=False, black=0.85),
+    "edge_strength": Kind("edges", Image, _PERCENT | {"blending": "additive"}, fills=False),
     "uncertainty": Kind("uncertainty", Image, _PERCENT | {"colormap": "inferno", "contrast_limits": (0, 50)}),
     "shading": Kind("shading", Image, {"rgb": False}),
     "excluded": Kind("left out", Labels, {"opacity": 0.7}, shown=True, fills=False),
@@ -46,8 +48,9 @@ KINDS = {
 MAPS = ("local_weights", "edge_strength", "uncertainty", "shading")  # those that a preset may lack
 STACKS = ("posterior_stack", "local_weights_stack")  # plane k is that of label k
 ON_REQUEST = ("global_weights", *MAPS)  # they become layers when they are first switched on
-LIVE = ("labels", "global_weights", "excluded", *MAPS, *STACKS)
+LIVE = ("global_weights", "excluded", *MAPS, *STACKS)  # they follow the fit, as the labels do
 EXCLUDED_COLOUR = "#ff00ff"
+POINTER = "next stroke"  # the name of the layer with the ring that “Where next?” draws
 
 
 def kind_of(key: str) -> Kind:
@@ -60,6 +63,8 @@ class Content:
     source: LayerSource
     data: Any  # an array, or a list of lazy ones from fine to coarse
     colours: Sequence[Any] | None = None  # of labels 1, 2, …
+    # This gets the data before and after the user has painted. Without it, the layer cannot be painted on.
+    on_edit: Callable[[np.ndarray, np.ndarray], object] | None = None
 
     @property
     def is_lazy(self) -> bool:
@@ -76,24 +81,25 @@ class Content:
     def title(self, kind: Kind) -> str:
         return f"{self.source.name} {kind.title}"
 
-    def value_range(self, kind: Kind) -> tuple[float, float]:
+    def transform(self, kind: Kind) -> Transform:
+        return self.source.placement.spread_transform(kind.per_class)
+
+    def value_range(self) -> tuple[float, float]:
         """napari would guess it from one slice, and not at all while a layer is hidden."""
         low, high = float(self.data.min()), float(self.data.max())
-        if kind.black:
-            low = float(np.quantile(self.data.ravel()[:: self.data.size // 9973 + 1], kind.black))
         return low, high if high > low else low + 1
 
 
 def new_layer(kind: Kind, content: Content, visible: bool) -> Layer:
     data = content.layer_data(kind)
-    style = kind.style | content.source.placement.keywords(kind.per_class) | {"multiscale": isinstance(data, list)}
+    style = kind.style | arguments_of(content.transform(kind)) | {"multiscale": isinstance(data, list)}
     if content.colours is not None:
         style["colormap"] = label_colours(content.colours)
     if kind.layer_type is Image and "contrast_limits" not in style:
-        style["contrast_limits"] = content.value_range(kind)
+        style["contrast_limits"] = content.value_range()
     layer = kind.layer_type(data, name=content.title(kind), visible=visible, **style)
     if isinstance(layer, Labels):
-        layer.editable = kind.persistent and not content.is_lazy
+        layer.editable = content.on_edit is not None
     return marked(layer)
 
 
@@ -105,13 +111,10 @@ def outline(layer: Labels, content: Content, is_outlined: bool) -> None:
 
 def refill(layer: Layer, kind: Kind, content: Content) -> None:
     layer.data = content.layer_data(kind)
-    translate = content.source.placement.keywords(kind.per_class)["translate"]
-    if not np.array_equal(layer.translate, translate):
-        layer.translate = translate
-    if isinstance(layer, Labels):
-        layer.editable = kind.persistent and not content.is_lazy
-    elif "contrast_limits" not in kind.style:
-        layer.contrast_limits_range = layer.contrast_limits = content.value_range(kind)
+    if content.on_edit is not None:
+        forget_history(layer)
+    elif kind.layer_type is Image and "contrast_limits" not in kind.style:
+        layer.contrast_limits_range = layer.contrast_limits = content.value_range()
 
 
 def marked(layer: Layer) -> Layer:

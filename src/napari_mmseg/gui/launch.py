@@ -5,8 +5,8 @@ from pathlib import Path
 import napari
 from qtpy.QtCore import QTimer
 
+from napari_mmseg.document.layers import LayerData
 from napari_mmseg.gui.dock import SegmentDock
-from napari_mmseg.gui.reader import LayerData
 
 _LAYOUT_MS = 100  # the canvas has its final size only once the dock is laid out
 
@@ -24,5 +24,5 @@ def show(layers: list[LayerData], project: Path | None = None) -> None:
     """Returns when the user closes the window."""
     _, dock = open_viewer(layers)
     if project is not None:
-        dock.project.open(project)
+        dock.session.project.open(project)
     napari.run()

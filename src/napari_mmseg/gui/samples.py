@@ -2,15 +2,7 @@
 
 from functools import partial
 
-from napari_mmseg.gui.reader import ORIGIN, LayerData
-from napari_mmseg.samples import SAMPLES, load_sample
-
-
-def sample_layers(name: str) -> list[LayerData]:
-    image, size = load_sample(name), SAMPLES[name].pixel_size
-    calibration = {} if size is None else {"scale": (size, size), "units": ("µm", "µm")}
-    return [(image, {"name": name, "metadata": {ORIGIN: name}} | calibration, "image")]
-
+from napari_mmseg.document.opening import sample_layers
 
 # The manifest's commands take no arguments.
 nuclei = partial(sample_layers, "nuclei")

@@ -4,26 +4,28 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from napari.layers import Layer
 from qtpy.QtWidgets import QFileDialog, QWidget
 
+from napari_mmseg.document.layers import Origin
+from napari_mmseg.document.result import Result
+from napari_mmseg.document.work import Work
 from napari_mmseg.files.calibration import Calibration
-from napari_mmseg.gui.reader import ORIGIN, Origin
-from napari_mmseg.gui.result import Result
-from napari_mmseg.gui.widgets import Panel
+
+if TYPE_CHECKING:
+    from napari_mmseg.gui.widgets import Panel
 
 LABEL_FORMATS = {"TIFF": ".tif", "NIfTI": ".nii.gz", "OME-Zarr": ".zarr"}
 TABLE_FORMATS = {"Table": ".csv"}
 _ENDING = re.compile(r"(\.(tif|nii|gz|zarr|png|csv|json|mmseg))+$")
 
 
-def save(
-    panel: Panel, result: Result, what: str, formats: dict[str, str], write: Callable[[Path], Iterable[float] | None]
-) -> None:
+def save(panel: "Panel", what: str, formats: dict[str, str], write: Callable[[Path], Iterable[float] | None]) -> None:
     """`write` may yield the fraction that it has done."""
-    name = file_stem(result.source.name) + ".preview" * result.source.is_part
-    path = ask_where(panel, f"Save the {what}", folder_of(result), f"{name}.{what}", formats)
+    session, source = panel.session, panel.work.own.require_result().source
+    name = file_stem(source.name) + ".preview" * source.is_part
+    path = ask_where(panel, f"Save the {what}", folder_of(panel.work), f"{name}.{what}", formats)
     if path is None:
         return
 
@@ -32,19 +34,19 @@ def save(
             yield f"Saving {path.name}: {done:.0%}"
         yield f"Saved {path}"
 
-    panel.session.say(f"Saving {path.name}…")
-    # A task of its own, so that the next save does not cancel it.
-    panel.session.new_task(saves=True).stream(work, panel.session.say, newest_only=True)
+    session.say(f"Saving {path.name}…")
+    # A task of its own, so that the next save does not cancel it. Closing the window waits for it.
+    session.new_task(session.project).stream(work, session.say, newest_only=True)
 
 
 def file_stem(name: str) -> str:
     return "".join(character if character.isalnum() or character in " ._-" else "_" for character in name)
 
 
-def ask_where(panel: QWidget, title: str, folder: Path, name: str, formats: dict[str, str]) -> Path | None:
+def ask_where(parent: QWidget | None, title: str, folder: Path, name: str, formats: dict[str, str]) -> Path | None:
     """`formats` maps a description to its ending. The dialog adds the ending before it asks about replacing a file."""
     filters = {f"{kind} (*{ending})": ending for kind, ending in formats.items()}
-    dialog = QFileDialog(panel, title, str(folder))
+    dialog = QFileDialog(parent, title, str(folder))
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
     dialog.setNameFilters(list(filters))
 
@@ -61,19 +63,18 @@ def ask_where(panel: QWidget, title: str, folder: Path, name: str, formats: dict
     return path
 
 
-def folder_of(result: Result | None, layer: Layer | None = None) -> Path:
-    """That of the file of the result's image, or else of this layer, if it has one."""
-    if (layer := layer if result is None else result.source.layer) is None:
+def folder_of(work: Work) -> Path:
+    """Return the folder of the current image's file, or else of the chosen image's, if it has one."""
+    if (layer := work.layers.get(work.current or work.chosen)) is None:
         return Path.cwd()
-    origin = layer.metadata.get(ORIGIN)
-    path = origin.path if isinstance(origin, Origin) else layer.source.path
+    path = layer.origin.path if isinstance(layer.origin, Origin) else layer.path
     return Path(path).parent if path else Path.cwd()
 
 
 def calibration_of(result: Result) -> Calibration:
     """The file's own, with its place in the world, as long as the labels still cover its pixels at its pixel size."""
     source, ours = result.source, Calibration.of_state(result.state, result.source.unit)
-    origin = source.layer.metadata.get(ORIGIN)
+    origin = source.layer.origin
     if not isinstance(origin, Origin) or source.is_part:
         return ours
     stated = origin.calibration

@@ -11,9 +11,12 @@ QPushButton#switch {{ background: transparent; border: 1px solid {highlight}; bo
 QPushButton#switch:hover {{ background: {foreground}; }}
 QPushButton#switch:checked {{ background: {current}; border-color: {current}; }}
 QPushButton#fold, QPushButton#fold:checked {{ background: transparent; text-align: left; padding: 1px 0px; }}
+QPushButton#fold:disabled {{ color: {highlight}; }}
 QToolButton#thumbnail {{ background: transparent; border: 2px solid transparent; border-radius: 3px; padding: 0px; }}
 QToolButton#thumbnail:hover {{ background: {foreground}; }}
 QToolButton#thumbnail:checked {{ background: {current}; }}
+QFrame#inspect {{ background: {background}; }}
+QLabel#title {{ font-weight: bold; }}
 QLabel#hint {{ color: {faint}; }}
 QLabel#problem {{ border-left: 3px solid {error}; padding-left: 4px; font-weight: bold; }}
 QProgressBar {{ border: none; background: {foreground}; min-height: 4px; padding: 0px; margin: 0px; }}
@@ -27,5 +30,6 @@ QTableView::item:selected, QListView::item:selected {{ background: {current}; co
 
 def style_sheet(theme_id: str) -> str:
     theme = get_theme(theme_id)
-    colours = {name: getattr(theme, name).as_hex() for name in ("current", "highlight", "foreground", "error", "text")}
+    names = ("current", "highlight", "background", "foreground", "error", "text")
+    colours = {name: getattr(theme, name).as_hex() for name in names}
     return _RULES.format(faint="rgba({}, {}, {}, 180)".format(*theme.text.as_rgb_tuple()), **colours)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, QSize, Qt
-from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableView
+from qtpy.QtWidgets import QAbstractItemView, QDialog, QHeaderView, QTableView, QVBoxLayout
 
 Role = Qt.ItemDataRole
 
@@ -16,7 +16,7 @@ class ColumnsModel(QAbstractTableModel):
 
     def set_columns(self, columns: dict[str, list]) -> None:
         """The selection survives if only the values change."""
-        if list(columns) == self.headings and columns and len(columns[self.headings[0]]) == self.rowCount():
+        if list(columns) == self.headings and columns and len(columns[self.headings[0]]) == self.rowCount() > 0:
             self.columns = columns
             self.dataChanged.emit(self.index(0, 0), self.index(self.rowCount() - 1, self.columnCount() - 1))
             return
@@ -67,9 +67,32 @@ class Table(QTableView):
     def set_columns(self, columns: dict[str, list], fit: bool = True) -> None:
         self.content.set_columns(columns)
         if fit:
-            for section in range(min(len(columns), 16)):  # hundreds of channels would take seconds
-                self.resizeColumnToContents(section)
-                self.setColumnWidth(section, min(self.columnWidth(section), 160))
+            self.fit_columns()
+
+    def fit_columns(self, most_columns: int = 16, widest: int = 160) -> None:
+        for section in range(min(self.content.columnCount(), most_columns)):  # hundreds of channels would take seconds
+            self.resizeColumnToContents(section)
+            self.setColumnWidth(section, min(self.columnWidth(section), widest))
+
+    def open_wide(self, title: str) -> None:
+        """Show the same table in a window of its own, which is as wide as its columns and follows every change."""
+        dialog, table = QDialog(self, windowTitle=title), Table(self.content)
+        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        QVBoxLayout(dialog).addWidget(table)
+        table.setSelectionMode(self.selectionMode())
+        table.setSelectionModel(self.selectionModel())
+        table.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+        table.setSortingEnabled(self.isSortingEnabled())
+        self.content.modelReset.connect(table.fit_wide)
+        dialog.show()
+        table.fit_wide()
+        room = self.screen().availableGeometry().size() * 0.9
+        wanted = QSize(table.horizontalHeader().length() + 50, 20 * self.content.rowCount() + 80)
+        dialog.resize(wanted.boundedTo(room))
+        dialog.move(self.screen().availableGeometry().center() - dialog.rect().center())
+
+    def fit_wide(self) -> None:
+        self.fit_columns(most_columns=64, widest=640)
 
     def selected_rows(self) -> list[int]:
         return sorted(index.row() for index in self.selectionModel().selectedRows())

@@ -5,6 +5,7 @@ own workers lose a `RuntimeError` and an early resume.
 """
 
 import logging
+import operator
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -47,6 +48,11 @@ class _Job:
         except Exception as error:
             self.problem = message_of(error) if threading.main_thread().is_alive() else None
         self.ended = True
+
+
+def are_same(first: tuple, second: tuple) -> bool:
+    """Tell whether two tuples hold the very same objects, which is how a view sees that its part is unchanged."""
+    return len(first) == len(second) and all(map(operator.is_, first, second))
 
 
 class Task(QObject):

@@ -24,7 +24,6 @@ class RunControl:
 
     paused: bool = False
     stopped: bool = False
-    wants_stacks: bool = False  # the maps per class
     steps_asked: int = 0
     steps_taken: int = 0
     caught_up: threading.Event = field(default_factory=threading.Event)

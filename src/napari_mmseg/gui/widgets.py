@@ -1,11 +1,9 @@
 """Small parts that the panels share."""
 
 from collections.abc import Callable
-from typing import Any
+from html import escape
 
-from napari.components import ViewerModel
-from napari.layers import Layer
-from qtpy.QtCore import Qt, Signal
+from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import (
     QBoxLayout,
@@ -22,31 +20,85 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from napari_mmseg.gui.kinds import is_ours
+from napari_mmseg.document.document import Document
+from napari_mmseg.document.layers import LayerKind
+from napari_mmseg.document.work import Work
 from napari_mmseg.gui.session import Session
-from napari_mmseg.gui.task import message_of
+from napari_mmseg.gui.task import are_same
+
+WAIT = "Wait for the run to end."
 
 
 class Panel(QWidget):
+    """A view of the document. It shows the work in `refresh`, and changes it only by commands."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.session = session
+        self._is_refreshing = False
+        self._seen: tuple = (object(),)
+        session.changed.connect(self._on_change)
+
+    @property
+    def document(self) -> Document:
+        return self.session.document
+
+    @property
+    def work(self) -> Work:
+        return self.session.document.work
+
+    def refresh(self) -> None:
+        """Bring the widgets up to date. The signals that they send meanwhile are ignored."""
+
+    def why_not(self) -> str:
+        """Return a sentence on why the panel cannot work at present, or nothing if it can."""
+        return ""
+
+    def is_new(self, *parts: object) -> bool:
+        """Tell whether any of these is another object than at the last call. A slow `refresh` starts with this."""
+        is_same, self._seen = are_same(parts, self._seen), parts
+        return not is_same
 
     def guarded(self, action: Callable[[], object]) -> Callable[..., None]:
-        """A slot that shows a refusal in the dock, and ignores its signal's arguments."""
+        """Return a slot that shows a refusal in the dock, and ignores its signal's arguments."""
 
         def slot(*_: object) -> None:
-            try:
-                action()
-            except (ValueError, OSError, MemoryError) as error:
-                self.session.complain(message_of(error))
+            if not self._is_refreshing:
+                self.session.attempt(action, self.complain)
 
         return slot
 
+    def complain(self, message: str) -> None:
+        self.session.complain(message)
+
     def button(self, text: str, tip: str, action: Callable[[], object], checkable: bool = False) -> QPushButton:
+        def click() -> None:
+            self.session.collect()
+            action()
+
         button = QPushButton(text, toolTip=wrapped(tip), checkable=checkable)
-        button.clicked.connect(self.guarded(action))
+        button.clicked.connect(self.guarded(click))
         return button
+
+    def _on_change(self) -> None:
+        self._is_refreshing, was_refreshing = True, self._is_refreshing
+        try:
+            enable(self, self.why_not())
+            self.refresh()
+        finally:
+            self._is_refreshing = was_refreshing
+
+
+def enable(widget: QWidget, why_not: str) -> None:
+    """Disable a widget with a reason, which becomes its tooltip. Without a reason, enable it."""
+    own_tip = widget.property("own_tip")
+    widget.setEnabled(not why_not)
+    if why_not:
+        widget.setProperty("own_tip", widget.toolTip() if own_tip is None else own_tip)
+        widget.setToolTip(wrapped(escape(why_not)))
+    elif own_tip is not None:
+        widget.setProperty("own_tip", None)
+        widget.setToolTip(own_tip)
 
 
 class Fold(QPushButton):
@@ -64,49 +116,25 @@ class Fold(QPushButton):
 
 
 class LayerPicker(QComboBox):
-    """The user's layers of some types, top first. Our own outputs are never offered."""
+    """The user's layers of some kinds, top first. `none` is the text of an entry for no layer."""
 
-    picked = Signal()
-
-    def __init__(self, viewer: ViewerModel, types: tuple[type, ...], none: str | None = None) -> None:
-        super().__init__()
-        self._viewer, self._types, self._none = viewer, types, none
-        self._layers: list[Any] = []
-        self._announced: Layer | None = None
+    def __init__(self, kinds: list[LayerKind], none: str | None = None, tip: str = "") -> None:
+        super().__init__(toolTip=tip and wrapped(tip))
+        self._kinds, self._none = kinds, none
         narrowable(self)
-        self.currentIndexChanged.connect(self._announce)
-        for name in ("inserted", "removed", "reordered", "renamed"):
-            getattr(viewer.layers.events, name).connect(self.refresh)
-        self.refresh()
 
     @property
-    def layer(self) -> Any:
-        return self._layers[self.currentIndex()] if self.currentIndex() >= 0 else None
+    def layer_id(self) -> str | None:
+        return self.currentData()
 
-    def choose(self, layer: Layer | None) -> None:
-        if layer in self._layers:
-            self.setCurrentIndex(self._layers.index(layer))
-
-    def refresh(self) -> None:
-        """Without an entry for none, a layer that has just been opened becomes the choice."""
-        known, chosen = self._layers, self.layer
-        offered: list[Any] = [
-            layer for layer in reversed(self._viewer.layers) if isinstance(layer, self._types) and not is_ours(layer)
-        ]
-        self._layers = offered if self._none is None else [None, *offered]
-        if self._none is None:
-            chosen = next((layer for layer in offered if layer not in known), chosen)
-        self.blockSignals(True)
-        self.clear()
-        self.addItems([self._none if layer is None else layer.name for layer in self._layers])
-        self.setCurrentIndex(self._layers.index(chosen) if chosen in self._layers else 0)
-        self.blockSignals(False)
-        self._announce()
-
-    def _announce(self) -> None:
-        if self.layer is not self._announced:
-            self._announced = self.layer
-            self.picked.emit()
+    def offer(self, work: Work, chosen: str | None) -> None:
+        entries: list[tuple[str, str | None]] = [] if self._none is None else [(self._none, None)]
+        entries += [(layer.name, key) for key, layer in reversed([*work.layers.items()]) if layer.kind in self._kinds]
+        if entries != [(self.itemText(index), self.itemData(index)) for index in range(self.count())]:
+            self.clear()
+            for entry in entries:
+                self.addItem(*entry)
+        self.setCurrentIndex(max(self.findData(chosen), 0))
 
 
 def column(*items: QWidget | QLayout | None, parent: QWidget | None = None, margin: int = 0) -> QBoxLayout:
@@ -141,11 +169,10 @@ class Note(QLabel):
 
 
 class Status(Note):
-    """The session's latest message."""
+    """The latest message."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        session.said.connect(self.say)
         self.hide()
 
     @property
@@ -163,6 +190,12 @@ class Status(Note):
 
 def tick(text: str, tip: str, checked: bool = False) -> QCheckBox:
     return QCheckBox(text, toolTip=wrapped(tip), checked=checked)
+
+
+def switch(button: QPushButton) -> QPushButton:
+    """Give a checkable button the round look of those that change what is on screen."""
+    button.setObjectName("switch")
+    return button
 
 
 def cluster_field() -> QLineEdit:

@@ -99,8 +99,10 @@ def suggestion(
     settings = [setting for setting in DESCENT_SETTINGS if setting not in ("epsilon", "use_global_weights")]
     return Preset(
         name,
-        description,
-        method,
+        title=name.replace("-", " ").capitalize(),
+        group="For one kind of feature",
+        description=description,
+        method=method,
         settings=(*settings, "seed", "exclude_artefacts"),
         memory=(pixel_bytes, 8),
         defaults={"max_classes": 6},

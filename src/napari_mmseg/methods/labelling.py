@@ -96,6 +96,7 @@ def applied_maps(labeller: Labeller, mixture: Mixture, smoothing: Smoothing) -> 
         posterior=lambda: labelled().posterior(),
         local_weights=lambda: labelled().local_weights(),
         edge_strength=lambda: labelled().edge_strength(),
+        log_likelihoods=lambda pixel: labelled().log_likelihoods(pixel),
         preview=preview,
         copy=lambda: applied_maps(labeller, mixture, smoothing),  # without the labels, which can be computed again
     )

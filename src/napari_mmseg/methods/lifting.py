@@ -40,6 +40,7 @@ def lifted_maps(cells: Cells, of_cells: Maps, blur_steps: int, is_passing: bool 
         posterior=lambda: lifted(of_cells.posterior()),
         local_weights=lambda: lifted(of_cells.local_weights()),
         edge_strength=edge_strength,
+        log_likelihoods=lambda pixel: of_cells.log_likelihoods(tuple(np.floor_divide(pixel, cells.steps))),
         preview=preview if is_passing else None,
         copy=lambda: lifted_maps(cells, of_cells.copy(), blur_steps, is_passing),
         nbytes=of_cells.nbytes,

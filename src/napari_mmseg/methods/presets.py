@@ -10,9 +10,12 @@ from napari_mmseg.methods.photo.method import Photo
 from napari_mmseg.methods.texture.method import Textures
 
 _SUPERPIXEL_MEMORY = (48, 2)
+_GENERAL, _PUBLISHED = "For most images", "Published methods"
 
 _DEFAULT = Preset(
     name="default",
+    title="Brightness and colour",
+    group=_GENERAL,
     description="Classes by brightness and colour, as many as are found.",
     method=Default(),
     settings=(*DESCENT_SETTINGS, "seed", "exclude_artefacts", "correct_shading"),
@@ -22,6 +25,8 @@ _DEFAULT = Preset(
 )
 _TEXTURE = Preset(
     name="texture",
+    title="Texture",
+    group=_GENERAL,
     description="Classes that differ in pattern, as many as are found.",
     method=Textures(),
     settings=(*DESCENT_SETTINGS, "texture_scale"),
@@ -30,6 +35,8 @@ _TEXTURE = Preset(
 )
 _PHOTO = Preset(
     name="photo",
+    title="Regions of a photograph",
+    group=_GENERAL,
     description="The regions of a photograph.",
     method=Photo(),
     settings=("n_classes", "seed"),
@@ -38,6 +45,8 @@ _PHOTO = Preset(
 )
 _MM_PAPER = Preset(
     name="mm-paper",
+    title="MM mixture, as published",
+    group=_PUBLISHED,
     description="The MM mixture as published, on pixels.",
     method=PaperOnPixels(),
     settings=(*WEIGHT_SETTINGS, "seed"),
@@ -46,6 +55,8 @@ _MM_PAPER = Preset(
 )
 _MM_PAPER_SUPERPIXELS = Preset(
     name="mm-paper-superpixels",
+    title="MM mixture on superpixels",
+    group=_PUBLISHED,
     description="The MM mixture as published, on the superpixels of a photograph.",
     method=PaperOnSuperpixels(),
     settings=(*WEIGHT_SETTINGS, "seed", "n_superpixels"),
@@ -54,6 +65,8 @@ _MM_PAPER_SUPERPIXELS = Preset(
 )
 _BYY = Preset(
     name="byy",
+    title="BYY harmony learning",
+    group=_PUBLISHED,
     description="Bayesian Ying-Yang harmony learning, on the superpixels of a photograph.",
     method=Harmony(),
     settings=(*COMMON_SETTINGS, "seed", "n_superpixels"),
@@ -69,6 +82,10 @@ def register_suggestion(reference: str) -> None:
 
 register(_DEFAULT)
 register(_TEXTURE)
+register(_PHOTO)
+register(_MM_PAPER)
+register(_MM_PAPER_SUPERPIXELS)
+register(_BYY)
 register_suggestion("shades:DARK_OBJECTS")
 register_suggestion("shades:BRIGHT_OBJECTS")
 register_suggestion("shades:SHADES")
@@ -78,7 +95,3 @@ register_suggestion("lines:BRIGHT_LINES")
 register_suggestion("textures:ROUGHNESS")
 register_suggestion("textures:PATTERNS")
 register_suggestion("colour:COLOUR")
-register(_PHOTO)
-register(_MM_PAPER)
-register(_MM_PAPER_SUPERPIXELS)
-register(_BYY)

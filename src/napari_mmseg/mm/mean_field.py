@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from napari_mmseg.core.maps import Maps
+from napari_mmseg.core.maps import Maps, Pixel
 from napari_mmseg.core.mixture import Mixture, Smoothing
 from napari_mmseg.core.sites.diffusion import diffuse
 from napari_mmseg.core.sites.grid import Grid, Planes
@@ -154,6 +154,9 @@ class FieldMaps(Maps):
 
     def edge_strength(self) -> np.ndarray:
         return self.grid.shaped(edge_strength(self.grid))
+
+    def log_likelihoods(self, pixel: Pixel) -> np.ndarray:
+        return self.mixture.log_densities(self.grid.shaped(self.sites.features)[:, *pixel])
 
     def copy(self) -> "FieldMaps":
         copied = replace(self, shares=self.shares.copy())

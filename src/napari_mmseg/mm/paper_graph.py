@@ -24,7 +24,7 @@ class GraphField:
 
     def __init__(self, features: np.ndarray, pairs: np.ndarray, local: np.ndarray, moves: bool) -> None:
         """Take (F, sites) features, the (edges, 2) pairs of neighbours, and the (K, sites) starting π."""
-        self.pairs, self.moves, self.n_sites = pairs, moves, features.shape[1]
+        self.features, self.pairs, self.moves, self.n_sites = features, pairs, moves, features.shape[1]
         self._grid = grid = Grid(np.ones(self.n_sites, bool), (0.0,), threads=1)
         self._row = GridField(grid, sites_of(grid, grid.flat(features)), grid.flat(local), moves=False)
 
@@ -77,6 +77,7 @@ def graph_maps(superpixels: Superpixels, field: GraphField, parameters: Paramete
         posterior=lambda: superpixels.painted(shares),
         local_weights=lambda: superpixels.painted(local),
         edge_strength=edge_strength,
+        log_likelihoods=lambda pixel: parameters.log_densities(field.features[:, superpixels.index[pixel] - 1]),
         nbytes=local.nbytes + shares.nbytes,
     )
 

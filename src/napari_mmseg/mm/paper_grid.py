@@ -80,6 +80,7 @@ def _maps(grid: Grid, sites: Sites, local: np.ndarray, parameters: Parameters) -
         posterior=lambda: _posterior(grid, sites, local, parameters),
         local_weights=lambda: grid.shaped(local),
         edge_strength=edge_strength,
+        log_likelihoods=lambda pixel: parameters.log_densities(grid.shaped(sites.features)[:, *pixel]),
         copy=lambda: _maps(grid, sites, local.copy(), parameters),
         nbytes=local.nbytes,
     )

@@ -14,6 +14,7 @@ class SampleImage:
     load: Callable[[], np.ndarray]
     preset: str = "default"  # the one that suits it
     pixel_size: float | None = None  # in µm
+    truth: Callable[[], np.ndarray] | None = None  # returns the true labels of a drawn image
 
 
 def _nuclei() -> np.ndarray:
@@ -39,8 +40,8 @@ SAMPLES = {
     "retina": SampleImage(_bundled_with_skimage("retina")),
     "coins": SampleImage(_bundled_with_skimage("coins")),
     "coffee": SampleImage(_bundled_with_skimage("coffee"), preset="photo"),
-    "three-classes": SampleImage(lambda: three_classes()[0], preset="mm-paper"),
-    "mondrian": SampleImage(lambda: mondrian()[0], preset="mm-paper"),
+    "three-classes": SampleImage(lambda: three_classes()[0], preset="mm-paper", truth=lambda: three_classes()[1]),
+    "mondrian": SampleImage(lambda: mondrian()[0], preset="mm-paper", truth=lambda: mondrian()[1]),
 }
 
 

@@ -1,1 +1,1 @@
-"""The parts of the docks, each a thin layer over functions of the core."""
+"""The parts of the Segment dock. None imports another: they share only the session and its document."""

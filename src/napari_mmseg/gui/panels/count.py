@@ -4,10 +4,9 @@ from qtpy.QtCore import QPointF, Qt, QTimer
 from qtpy.QtGui import QPainter, QPaintEvent, QPolygonF
 from qtpy.QtWidgets import QLabel, QSlider, QStyle, QStyleOptionSlider
 
-from napari_mmseg.gui import commands
-from napari_mmseg.gui.result import Result
+from napari_mmseg.document.commands.classes import refine, set_count
 from napari_mmseg.gui.session import Session
-from napari_mmseg.gui.widgets import Panel, column, row, wrapped
+from napari_mmseg.gui.widgets import WAIT, Panel, column, row, wrapped
 
 _REST_MS = 350  # after a key or a click, the slider counts as released once it has rested this long
 
@@ -44,43 +43,43 @@ class CountPanel(Panel):
         self.count = QLabel(minimumWidth=26, alignment=Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.found = self.button("Found", "Back to the count that was found.", self._back_to_found)
         column(row(QLabel("Classes", minimumWidth=58), self.slider, self.count, self.found), parent=self)
-        self._level: Result | None = None  # where the gesture under way has got to
+        self._is_moving = False  # The levels that one gesture passes make a single undo step.
         self._rest = QTimer(self, singleShot=True, interval=_REST_MS)
         self._rest.timeout.connect(self._release)
         self.slider.valueChanged.connect(self.guarded(self._move))
         self.slider.sliderReleased.connect(self._release)
-        session.changed.connect(self._update)
-        session.shown.connect(self._show_count)
+        session.display.shown.connect(self._show_count)
+
+    def why_not(self) -> str:
+        job = self.session.job
+        return WAIT if job is not None and not (job.start and job.start.levels_of and not job.learns) else ""
+
+    def refresh(self) -> None:
+        result = self.work.result
+        hierarchy = (result.levels_of or result).state.hierarchy if result else None
+        self.slider.mark = hierarchy.found if hierarchy else None
+        if result is not None and hierarchy is not None:
+            self.slider.setRange(1, hierarchy.max_classes)
+            self.slider.setValue(result.state.n_classes)
+        if self.session.job is None:
+            self.setVisible(hierarchy is not None)
+        self.slider.update()
 
     def _move(self) -> None:
-        if (result := self.session.result) is not None:
-            self._level = commands.set_count(self.session, result, self.slider.value(), amends=result is self._level)
+        set_count(self.document, self.slider.value(), amends=self._is_moving)
+        self._is_moving = True
         if not self.slider.isSliderDown():
             self._rest.start()
 
     def _release(self) -> None:
-        level, self._level = self._level, None
+        level, was_moving, self._is_moving = self.session.settled, self._is_moving, False
         # The labels of a photograph are regions, which have nothing to refine.
-        if level is not None and level is self.session.settled and level.levels_of and level.state.model.features:
-            commands.refine(self.session, level)
+        if was_moving and level is not None and level.levels_of and level.state.model.features:
+            self.session.start(refine(self.work))
 
     def _back_to_found(self) -> None:
         self.slider.setValue(self.slider.mark or 1)
 
-    def _update(self) -> None:
-        result, fit = self.session.result, self.session.fit
-        hierarchy = (result.levels_of or result).state.hierarchy if result else None
-        self.setEnabled(hierarchy is not None and (fit is None or (fit.amends and fit.start is not None)))
-        self.slider.mark = hierarchy.found if hierarchy else None
-        if result is not None and hierarchy is not None:
-            self.slider.blockSignals(True)
-            self.slider.setRange(1, hierarchy.max_classes)
-            self.slider.setValue(result.state.n_classes)
-            self.slider.blockSignals(False)
-        if fit is None:
-            self.setVisible(hierarchy is not None)
-        self.slider.update()
-
     def _show_count(self) -> None:
-        if self.session.view is not None:
-            self.count.setNum(len(self.session.view.frame.model.classes))
+        if (view := self.session.display.view) is not None:
+            self.count.setNum(view.frame.n_classes)

@@ -5,7 +5,7 @@ from typing import Any
 from napari_mmseg.features.maps import feature_maps, has_maps
 from napari_mmseg.gui.kinds import Content
 from napari_mmseg.gui.session import Session
-from napari_mmseg.gui.widgets import Panel, column, row
+from napari_mmseg.gui.widgets import WAIT, Panel, column, enable, row
 
 _STACKS_TIP = (
     "Show the posterior and the local weights π of each class, with a slider that numbers the classes as the table "
@@ -21,32 +21,34 @@ class ExtraLayersPanel(Panel):
             "Add features", "Show the colour or texture measures that this preset fits.", self._add_features
         )
         column(row(self.stacks, self.features), parent=self)
-        self._task = session.new_task()
-        session.changed.connect(self._update)
+        self._task = session.new_task(self)
 
-    def _update(self) -> None:
+    def why_not(self) -> str:
+        result = self.session.settled
+        return WAIT if result is None else result.why_not_in_memory("for these layers")
+
+    def refresh(self) -> None:
+        if (result := self.session.settled) is None or not self.is_new(result):
+            return
         self._task.cancel()
-        if (result := self.session.result) is not None:
-            self.features.setVisible(has_maps(result.state))
+        self.stacks.setChecked(self.session.display.wishes.has_stacks)
+        enable(self.features, "This preset fits the pixel values themselves." * (not has_maps(result.state)))
 
     def _toggle_stacks(self) -> None:
-        wanted, result, view = self.stacks.isChecked(), self.session.settled, self.session.view
-        if wanted and result is not None:
+        display = self.session.display
+        if self.stacks.isChecked() and display.view is not None and display.view.lacks_posterior:
             self.stacks.setChecked(False)
-            preset = result.state_in_memory("for these layers").settings.preset
-            if view is not None and view.maps is not None and view.maps.posterior is None:
-                raise ValueError(f"The preset {preset} has neither a posterior nor local weights.")
-            self.stacks.setChecked(True)
-        self.session.show_stacks(wanted)
+            raise ValueError("This preset has neither a posterior nor local weights.")
+        display.inspect(False)
+        display.show_stacks(self.stacks.isChecked())
 
     def _add_features(self) -> None:
-        if (result := self.session.settled) is None:
-            return
+        result = self.work.own.require_result()
 
         def deliver(maps: dict[str, Any]) -> None:
             for key, values in maps.items():
                 self.session.outputs.put(key, Content(result.source, values))
             self.session.outputs.show(next(iter(maps)), True)
 
-        state = result.state_in_memory("for these layers")
-        self._task.call(lambda: feature_maps(state), deliver)
+        self.session.display.inspect(False)
+        self._task.call(lambda: feature_maps(result.state), deliver)

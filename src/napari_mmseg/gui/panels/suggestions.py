@@ -4,94 +4,104 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
-from qtpy.QtCore import QSize, Qt
-from qtpy.QtGui import QIcon, QImage, QPixmap, QResizeEvent, QShowEvent
-from qtpy.QtWidgets import QGridLayout, QSizePolicy, QToolButton, QWidget
+from qtpy.QtCore import Qt
+from qtpy.QtGui import QIcon, QPixmap, QResizeEvent, QShowEvent
+from qtpy.QtWidgets import QFrame, QGridLayout, QScrollArea, QSizePolicy, QToolButton, QWidget
 
 from napari_mmseg.analysis.thumbnails import thumbnail
 from napari_mmseg.api import run_suggestions
 from napari_mmseg.core.presets import MOST_SUGGESTIONS, PRESETS
 from napari_mmseg.core.settings import Settings
-from napari_mmseg.gui import commands
-from napari_mmseg.gui.axes import counted
-from napari_mmseg.gui.geometry import visible_region
-from napari_mmseg.gui.panels.settings import SettingsPanel
+from napari_mmseg.document.axes import counted
+from napari_mmseg.document.commands.fits import run_with
+from napari_mmseg.document.source import LayerSource
+from napari_mmseg.gui.legend import picture_of
 from napari_mmseg.gui.session import Session
-from napari_mmseg.gui.source import LayerSource
 from napari_mmseg.gui.widgets import Note, Panel, column, wrapped
 
-_COLUMNS = 3
-_SIDE = 128  # pixels of a thumbnail, which is drawn smaller
+_COLUMNS = 2
+_SIDE = 384  # the most pixels of a thumbnail, which is scaled to the width of its column
 _HINT = "Click the closest, then paint on it if need be."
 
 
 class Thumbnail(QToolButton):
     def __init__(self) -> None:
-        super().__init__(checkable=True, objectName="thumbnail", minimumHeight=72)
+        super().__init__(checkable=True, objectName="thumbnail")
         self.settings: Settings | None = None
+        self._picture = QPixmap()
         self.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextUnderIcon)
-        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
 
     def fill(self, settings: Settings, n_classes: int, picture: np.ndarray) -> None:
         """`picture` is (height, width, 3) uint8."""
-        height, width, _ = picture.shape
-        self.setIcon(QIcon(QPixmap(QImage(picture.tobytes(), width, height, 3 * width, QImage.Format.Format_RGB888))))
-        self.settings = settings
-        self.setText(settings.preset.replace("-", " "))
-        self.setToolTip(wrapped(f"{counted(n_classes, 'class')}. {PRESETS[settings.preset].description}"))
-        self.setEnabled(True)
+        self.settings, self._picture, preset = settings, QPixmap(picture_of(picture)), PRESETS[settings.preset]
+        self.setText(preset.title)
+        self.setToolTip(wrapped(f"{counted(n_classes, 'class')}. {preset.description}"))
+        self.show()
+        self._fit()
 
     def empty(self) -> None:
         self.settings = None
-        self.setIcon(QIcon())
-        self.setText("")
-        self.setToolTip("")
-        self.setEnabled(False)
+        self.hide()
 
     def resizeEvent(self, event: QResizeEvent | None) -> None:
-        self.setIconSize(self.size() - QSize(6, 10 + self.fontMetrics().height()))
+        self._fit()
+
+    def _fit(self) -> None:
+        if not self._picture.isNull():
+            size = self._picture.size().scaled(self.width() - 8, self.width() - 8, Qt.AspectRatioMode.KeepAspectRatio)
+            self.setIcon(QIcon(self._picture.scaled(size, transformMode=Qt.TransformationMode.SmoothTransformation)))
+            self.setIconSize(size)
+            self.setFixedHeight(size.height() + self.fontMetrics().height() + 12)
 
 
 class SuggestionsPanel(Panel):
     """It starts when it comes into sight, and keeps pictures alone: a click fits that suggestion again."""
 
-    def __init__(self, session: Session, settings: SettingsPanel) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self._settings, self.hint, sheet = settings, Note(), QWidget()
+        self.hint, sheet = Note(), QWidget()
         self.thumbnails, grid = [Thumbnail() for _ in range(MOST_SUGGESTIONS)], QGridLayout(sheet)
         grid.setContentsMargins(0, 0, 0, 0)
         grid.setSpacing(2)
         for number, button in enumerate(self.thumbnails):
             grid.addWidget(button, *divmod(number, _COLUMNS))
+            grid.setColumnStretch(number % _COLUMNS, 1)
+            button.empty()
             button.clicked.connect(self.guarded(partial(self._pick, button)))
-        column(self.hint, sheet, parent=self, margin=2).setStretchFactor(sheet, 1)
+        grid.setRowStretch(grid.rowCount(), 1)
+        self.scroller = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
+        self.scroller.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)  # so that the width holds still
+        self.scroller.setWidget(sheet)
+        column(self.hint, self.scroller, parent=self).setStretchFactor(self.scroller, 1)
         self._source: LayerSource | None = None
-        self._task = session.new_task()
+        self._task = session.new_task(self)
         self._task.toggled.connect(self._explain)
-        session.changed.connect(self._update)
+
+    def why_not(self) -> str:
+        return "" if self.work.result is None else self.work.result.why_not_in_memory("for suggestions")
 
     def showEvent(self, event: QShowEvent | None) -> None:
-        self._update()
+        self.refresh()
 
-    def _update(self) -> None:
-        if (result := self.session.settled) is None:
+    def refresh(self) -> None:
+        result = self.work.result
+        if self.session.job is not None:
             return
-        settings, source = result.state.settings, result.source
-        if source is not self._source:
+        if (result and result.source) is not self._source:
             self._task.cancel()
             self._source = None
             for button in self.thumbnails:
                 button.empty()
-            if result.tiles is not None:
-                self.hint.setText("This image is too large for suggestions. Use “Preview here” on a part of it.")
-            elif self.isVisible():
-                self._start(source, settings)
+            if result is not None and not result.is_tiled and self.isVisible():
+                self._start(result.source, result.state.settings)
+        preset = result and result.state.settings.preset
         for button in self.thumbnails:
-            button.setChecked(button.settings is not None and button.settings.preset == settings.preset)
+            button.setChecked(button.settings is not None and button.settings.preset == preset)
 
     def _start(self, source: LayerSource, settings: Settings) -> None:
         self._source, common = source, settings.overrides()
-        region = source.part_of_labels(visible_region(source.layer, self.session.viewer))
+        region = source.part_of_labels(self.session.visible_region(source.layer.id))
 
         def work() -> Iterator[tuple[Settings, int, np.ndarray] | None]:
             for state in run_suggestions(source.image(), mask=source.mask(), **source.axes, **common):
@@ -101,7 +111,7 @@ class SuggestionsPanel(Panel):
 
     def _add(self, found: tuple[Settings, int, np.ndarray]) -> None:
         next(button for button in self.thumbnails if button.settings is None).fill(*found)
-        self._update()
+        self.refresh()
 
     def _explain(self, is_busy: bool) -> None:
         self.hint.setText("Trying other ways to tell the classes apart…" if is_busy else _HINT)
@@ -110,5 +120,4 @@ class SuggestionsPanel(Panel):
         if self._source is not None and button.settings is not None:
             for other in self.thumbnails:
                 other.setChecked(other is button)
-            self._settings.choose(button.settings)
-            commands.run(self.session, self._source, button.settings)
+            self.session.start(run_with(self.work, self._source, button.settings))

@@ -6,11 +6,10 @@ from qtpy.QtCore import Signal
 
 from napari_mmseg.analysis.sweep import EPSILONS, STARTS, SweepPoint, sweep
 from napari_mmseg.core.presets import PRESETS
-from napari_mmseg.gui import commands
-from napari_mmseg.gui.panels.settings import SettingsPanel
+from napari_mmseg.document.commands.fits import run_with
+from napari_mmseg.document.source import LayerSource
 from napari_mmseg.gui.plot import Plot
 from napari_mmseg.gui.session import Session
-from napari_mmseg.gui.source import LayerSource
 from napari_mmseg.gui.widgets import Note, Panel, column, row
 
 _SYMBOLS = ("o", "s", "t1", "d")
@@ -50,33 +49,34 @@ class SweepPlot(Plot):
 
 
 class SweepPanel(Panel):
-    def __init__(self, session: Session, settings: SettingsPanel) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self._settings = settings
         self.plot = SweepPlot(session)
         self.start = self.button("Sweep ε × K", _TIP, self._toggle)
         self._caption = Note(_QUESTION, faint=True)
         column(row(self.start, self._caption), self.plot, parent=self).itemAt(0).layout().setStretch(1, 1)
         self.plot.hide()
         self._source: LayerSource | None = None
-        self._task = session.new_task()
+        self._task = session.new_task(self)
         self._task.toggled.connect(lambda busy: self.start.setText("Stop sweep" if busy else "Sweep ε × K"))
         self.plot.picked.connect(self._show_point)
-        session.changed.connect(self._update)
+
+    def why_not(self) -> str:
+        if (result := self.work.result) is None:
+            return "There is no result yet."
+        has_epsilon = "epsilon" in PRESETS[result.state.settings.preset].settings
+        return result.why_not_in_memory("to sweep") if has_epsilon else "This preset has no ε to sweep."
 
     def _toggle(self) -> None:
         if self._task.busy:
             self._task.cancel()
-        elif (result := self.session.result) is not None:
-            state = result.state_in_memory("to sweep")
+        else:
+            result = self.work.own.require_result()
             self._source, self.plot.points = result.source, []
-            self._task.stream(lambda: sweep(state), self._add)
+            self._task.stream(lambda: sweep(result.state), self._add)
 
-    def _update(self) -> None:
-        if (result := self.session.result) is None:
-            return
-        self.setVisible("epsilon" in PRESETS[result.state.settings.preset].settings)
-        if self._source is not None and result.source.layer is not self._source.layer:
+    def refresh(self) -> None:
+        if self._source is not None and self.work.current != self._source.layer.id:
             self._task.cancel()
             self._source = None
             self._caption.setText(_QUESTION)
@@ -90,5 +90,4 @@ class SweepPanel(Panel):
 
     def _show_point(self, point: SweepPoint) -> None:
         if self._source is not None:
-            self._settings.choose(point.settings)
-            commands.run(self.session, self._source, point.settings)
+            self.session.start(run_with(self.work, self._source, point.settings))

@@ -1,0 +1,156 @@
+"""Commands on the user's layers."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from napari_mmseg.analysis.script import import_of
+from napari_mmseg.core.source import open_source
+from napari_mmseg.core.state import State
+from napari_mmseg.document.document import Document
+from napari_mmseg.document.geometry import Transform
+from napari_mmseg.document.inputs import Choices
+from napari_mmseg.document.layers import Layer, Origin
+from napari_mmseg.document.result import Result
+from napari_mmseg.document.source import LayerSource
+from napari_mmseg.document.work import NO_IMAGE, Work
+from napari_mmseg.files.calibration import unit_symbol
+
+
+def add_layer(document: Document, layer: Layer) -> None:
+    """Add a layer, and choose it if it is an image. Undo never removes it, since it may have no other copy."""
+
+    def added(work: Work) -> Work:
+        work = work.with_layer(layer)
+        return _with_chosen(work, layer.id) if layer.kind == "image" and work.chosen == NO_IMAGE else work
+
+    document.rewrite(added)
+    if layer.kind == "image":
+        choose_image(document, layer.id)
+
+
+def remove_layer(document: Document, layer_id: str, leaving: Iterable[Layer] = ()) -> None:
+    """Remove a layer with all that was done to it. `leaving` are layers of its result that stay as the user's own."""
+    work = document.work
+    layers = {key: layer for key, layer in work.layers.items() if key != layer_id}
+    work = replace(
+        work,
+        layers=layers | {layer.id: layer for layer in leaving},
+        images={key: own for key, own in work.images.items() if key != layer_id},
+        current=NO_IMAGE if work.current == layer_id else work.current,
+    )
+    if work.chosen == layer_id:
+        images = [key for key, layer in layers.items() if layer.kind == "image"]
+        work = replace(work, chosen=work.current or next(reversed(images), NO_IMAGE))
+    document.do(f"deleting {document.work.layers[layer_id].name}", work, by_hand=False)
+
+
+def draw_on_layer(document: Document, layer: Layer) -> None:
+    """Give a layer of labels, shapes or points other content. A mask that steps made counts as drawn from then on."""
+    document.do(f"drawing on {layer.name}", document.work.with_layer(replace(layer, made=None)))
+
+
+def move_layer(document: Document, layer_id: str, transform: Transform) -> None:
+    title = f"moving {document.work.layers[layer_id].name}"
+    work = _with_transform(document.work, layer_id, transform)
+    document.do(title, work, by_hand=False, amends=document.last_title == title)
+
+
+def update_layer(document: Document, layer_id: str, **fields: object) -> None:
+    """Change a layer's name, or give an image other pixels of the same shape. Undo does not take this back."""
+
+    def updated(work: Work) -> Work:
+        layer = work.layers.get(layer_id)
+        return work if layer is None else work.with_layer(replace(layer, **fields))  # type: ignore[arg-type]
+
+    document.rewrite(updated)
+
+
+def restyle_layers(document: Document, styles: dict[str, dict]) -> None:
+    """Note how the layers are drawn. `styles` has the id of each, in their order."""
+    layers = {key: replace(document.work.layers[key], style=style) for key, style in styles.items()}
+    document.show(replace(document.work, layers=layers))
+
+
+def choose_image(document: Document, image: str) -> None:
+    document.show(_with_chosen(document.work, image))
+
+
+def turn_to(document: Document, image: str) -> None:
+    """Make an image the current one, which puts its result on screen."""
+    document.show(replace(document.work, current=image))
+
+
+def set_pixel_size(document: Document, spacing: Sequence[float], unit: str | None) -> None:
+    document.do("setting the pixel size", with_pixel_size(document.work, spacing, unit))
+
+
+def with_pixel_size(work: Work, spacing: Sequence[float], unit: str | None) -> Work:
+    """Every layer that lies on the chosen image is scaled with it, so that masks and labels stay in place."""
+    image, axes, result = work.inputs.layer, work.inputs.spatial_axes, work.of(work.chosen).result
+    if result is not None and result.is_tiled:
+        raise ValueError("This image is labelled in tiles. Open it again, and set the pixel size before the run.")
+    if len(spacing) not in (1, len(axes)):
+        raise ValueError(f"The pixel size needs one number, or {len(axes)}.")
+    for layer in work.layers.values():
+        shared, old = min(layer.ndim, image.ndim), layer.transform
+        if old.scale[-shared:] != image.transform.scale[-shared:] or _has_own_size(layer, image):
+            continue
+        scale, translate, units = list(old.scale), list(old.translate), list(old.units)
+        for axis, step in zip(np.subtract(axes, image.ndim), np.resize(spacing, len(axes)).tolist(), strict=True):
+            if axis >= -shared:
+                translate[axis] *= step / scale[axis]
+                scale[axis], units[axis] = step, unit_symbol(unit) or "pixel"
+        new = replace(old, scale=tuple(scale), translate=tuple(translate), units=tuple(units))
+        work = _with_transform(work, layer.id, new)
+    return work
+
+
+def _with_chosen(work: Work, image: str) -> Work:
+    """Choose an image. A new one takes on the mask, and the axes if it is of the same kind, but not the settings."""
+    if image in work.images:
+        return replace(work, chosen=image)
+    layer, before, own = work.layers[image], work.layers.get(work.chosen), work.of(work.chosen)
+    is_alike = before is not None and _layout(before) == _layout(layer)
+    choices = Choices(own.choices.roles if is_alike else None, None, own.choices.mask)
+    # Settings that were made before any image was open are meant for the first, and all its channels share them.
+    if NO_IMAGE in work.images or (before is not None and before.belongs_with(layer)):
+        work = replace(work, images={key: each for key, each in work.images.items() if key != NO_IMAGE})
+        work = work.changed(image, preset=own.preset, overrides=own.overrides)
+    return replace(work.changed(image, choices=choices), chosen=image)
+
+
+def _layout(layer: Layer) -> tuple:
+    return layer.shape, layer.rgb, layer.transform.axis_labels
+
+
+def _with_transform(work: Work, layer_id: str, transform: Transform) -> Work:
+    """Move a layer. A result in memory moves with its image, and is then measured in the new pixel size."""
+    work, result = work.with_layer(replace(work.layers[layer_id], transform=transform)), work.of(layer_id).result
+    if result is None or result.is_tiled:
+        return work
+    return work.changed(layer_id, result=_moved(result, transform))
+
+
+def _moved(result: Result, transform: Transform) -> Result:
+    source = result.source.moved(transform)
+    state, script = _with_spacing(result.state, source), result.script
+    if state is not result.state:
+        line = f"result = replace(result, image=replace(result.image, spacing={state.image.spacing}))"
+        script = script.then(line, import_of(replace))
+    levels_of = result.levels_of and _moved(result.levels_of, transform)
+    return replace(result, source=source, state=state, script=script, levels_of=levels_of)
+
+
+def _with_spacing(state: State, source: LayerSource) -> State:
+    spacing = open_source(source.image(), mask=None, **source.axes).spacing
+    return state if spacing == state.image.spacing else replace(state, image=replace(state.image, spacing=spacing))
+
+
+def _has_own_size(layer: Layer, image: Layer) -> bool:
+    """Another file's pixel size is no guess from this one's."""
+    ours, theirs = image.origin, layer.origin
+    if not isinstance(theirs, Origin) or (isinstance(ours, Origin) and ours.path == theirs.path):
+        return False
+    return theirs.calibration.spacing is not None

@@ -1,0 +1,121 @@
+"""A command that needs a fit. Any thread can compute it, and its result is then given to the document."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_mmseg.core.state import Progress, State
+from napari_mmseg.document.document import Document
+from napari_mmseg.document.layers import Layer
+from napari_mmseg.document.marks import Marks, Painting
+from napari_mmseg.document.result import Result, class_successors
+from napari_mmseg.document.source import LayerSource
+from napari_mmseg.document.work import Work
+
+
+class Finished(NamedTuple):
+    result: Result
+    then: Callable[[Work], Work] = lambda work: work  # what else changes, once the result is in the work
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    title: str  # of its undo step
+    source: LayerSource
+    states: Callable[[], Iterable[State | Progress]]
+    # This gets the last state and, if the user stopped the fit there, its number from 1. It may be slow.
+    finish: Callable[[State, int | None], Finished]
+    start: Result | None = None  # the result that it goes on from, if it is not a fresh fit
+    completes: bool = False  # it belongs to the last undo step
+    learns: bool = False  # it follows the strokes, and the user may paint on meanwhile
+    has_preview: bool = False  # its first state has new labels for the part on screen alone
+
+    def and_then(self, change: Callable[[Work], Work]) -> "Job":
+        """Return the job with one more change to make when its result is delivered."""
+
+        def finish(state: State, stopped_at: int | None) -> Finished:
+            result, then = self.finish(state, stopped_at)
+            return Finished(result, lambda work: change(then(work)))
+
+        return replace(self, finish=finish)
+
+    def is_outdated(self, work: Work) -> bool:
+        """Tell whether the image has been closed, or has another result than the one that the job goes on from."""
+        image = self.source.layer.id
+        return image not in work.layers or (self.start is not None and work.of(image).result is not self.start)
+
+    def deliver(self, document: Document, finished: Finished) -> None:
+        work = finished.then(with_result(document.work, finished.result))
+        if self.start is not None and finished.result.state is self.start.state:
+            document.show(work)
+        elif self.completes:
+            document.complete(work)
+        else:
+            document.do(self.title, work, by_hand=finished.result.is_steered)
+
+    def run(self, document: Document) -> None:
+        """Compute the job on this thread, and deliver it."""
+        (state,) = deque((step for step in self.states() if isinstance(step, State)), maxlen=1)
+        self.deliver(document, self.finish(state, None))
+
+
+def with_result(work: Work, result: Result) -> Work:
+    """Return the work with a new result for its image. The strokes and edits there follow their classes into it."""
+    image, own = result.source.layer.id, work.of(result.source.layer.id)
+    before, strokes, label_edits, objects = own.result, own.strokes, own.label_edits, own.objects
+    if before is None:
+        strokes = replace(strokes, classes=_classes_under(strokes, result))
+    elif result.levels_of is None and before.levels_of is not result:
+        # The count slider is left out, because a class that one of its levels lacks comes back at the next.
+        successors = class_successors(before, result)
+        strokes, label_edits = strokes.following(successors), label_edits.following(successors)
+        if before.run is result.run:
+            teachers = (each._replace(strokes=each.strokes.following(successors)) for each in result.teachers)
+            result = replace(result, teachers=tuple(teachers))
+        if before.lineage is not result.lineage:
+            objects = replace(objects, elsewhere={})
+        if label_edits and before.lineage is not result.lineage:
+            work, label_edits = work.with_layer(_edited_labels(work, image)), Painting()
+        work, edits = _object_edits_following(work, before.source.layer, objects.edits, successors)
+        class_id = successors.get(objects.class_id)  # type: ignore[arg-type]
+        objects = replace(objects, class_id=class_id, is_wanted=objects.is_wanted and class_id is not None, edits=edits)
+    if before is None or before.labelling is not result.labelling:
+        objects = replace(objects, found=None)
+    work = work.changed(image, result=result, strokes=strokes, label_edits=label_edits, objects=objects)
+    return replace(work, current=image)
+
+
+def _classes_under(strokes: Painting, result: Result) -> dict[int, int]:
+    """For strokes that came before any class, return the class that most of each brush's pixels got, if it is free."""
+    classes: dict[int, int] = {}
+    if strokes and not result.is_tiled:
+        pixels, brushes = strokes.on(result.source)
+        labels = result.state.labels.flat[pixels]
+        for brush in np.unique(brushes[labels > 0]).tolist():
+            class_id = result.class_ids[np.bincount(labels[brushes == brush])[1:].argmax()]
+            if class_id not in classes.values():
+                classes[brush] = class_id
+    return classes
+
+
+def _edited_labels(work: Work, image: str) -> Layer:
+    """Return hand-edited labels as a layer of the user's own, since a new run starts without edits."""
+    painted = work.of(image).painted()
+    return painted.source.labels_layer("labels (edited)", painted.state.labels.copy())
+
+
+def _object_edits_following(
+    work: Work, image: Layer, edits: Mapping[int, Marks], successors: Mapping[int, int]
+) -> tuple[Work, dict[int, Marks]]:
+    """Move each class's edited objects to its successor. Those that find no place become a layer."""
+    moved: dict[int, Marks] = {}
+    # A class that keeps its id in a merge also keeps its edits.
+    for class_id in sorted(edits, key=lambda class_id: successors.get(class_id) != class_id):
+        if class_id in successors and successors[class_id] not in moved:
+            moved[successors[class_id]] = edits[class_id]
+        elif edits[class_id].values.any():
+            work = work.with_layer(edits[class_id].as_layer(f"{image.name} objects (edited)", image))
+    return work, moved

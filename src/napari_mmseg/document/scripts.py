@@ -1,0 +1,28 @@
+"""The script that “Copy as Python” gives."""
+
+from napari_mmseg.analysis.objects import find_objects, object_table
+from napari_mmseg.analysis.script import Code, Script, call, embedded, import_of
+from napari_mmseg.batch.selection import Objects, Range
+from napari_mmseg.document.provenance import all_channels_script
+from napari_mmseg.document.work import ImageWork
+
+
+def script_of(own: ImageWork) -> Script:
+    """Return the lines that give an image's result, and its objects if the user has asked for any. This is slow."""
+    result = own.painted()
+    script, source = result.script, result.source
+    if not own.objects.is_wanted or result.is_tiled:
+        return script
+    options, naming = own.objects.options_for(result), (source.table_unit, list((source.whole or source).channel_names))
+    if source.whole is not None:
+        script = script.then(all_channels_script(source.whole))
+    if own.objects.own_edits:
+        script = script.then(lambda: embedded("objects", own.objects.measure(result).objects))
+    elif options.keep or not isinstance(options.label, int):
+        line = f"objects, table = {call(f'{options!r}.measure', Code('result'), *naming)}"
+        return script.then(line, import_of(Objects), import_of(Range))
+    else:
+        line = f"objects = {call('find_objects', Code('result'), options.label, **options.options())}"
+        script = script.then(line, import_of(find_objects))
+    line = f"table = {call('object_table', Code('result'), Code('objects'), *naming)}"
+    return script.then(line, import_of(object_table))

@@ -1,0 +1,1 @@
+"""The Inspect view, which covers napari's canvas with the model's maps side by side."""

@@ -1,0 +1,220 @@
+"""A class as objects to count and measure."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from qtpy.QtCore import QEvent, Qt
+from qtpy.QtWidgets import QAbstractItemView, QComboBox, QDoubleSpinBox, QLabel, QSizePolicy, QSlider
+
+from napari_mmseg.analysis.classes import pixel_measure
+from napari_mmseg.batch.selection import Objects
+from napari_mmseg.document.axes import counted
+from napari_mmseg.document.commands.objects import set_object_options, want_objects
+from napari_mmseg.document.objects import MeasuredObjects
+from napari_mmseg.files.tables import write_csv
+from napari_mmseg.files.write import write_labels
+from napari_mmseg.gui.panels.objects.plot import ObjectPlotPanel
+from napari_mmseg.gui.panels.objects.tools import ObjectTools
+from napari_mmseg.gui.panels.objects.within import WithinPanel
+from napari_mmseg.gui.saving import LABEL_FORMATS, TABLE_FORMATS, calibration_of, save
+from napari_mmseg.gui.session import Session
+from napari_mmseg.gui.table import Table, readable
+from napari_mmseg.gui.widgets import WAIT, Fold, Note, Panel, column, enable, narrowable, row, swatch, tick, wrapped
+
+_EXACT_TIP = (
+    "Take the class pixel for pixel. Otherwise specks are dropped, and unless the class was taught, each "
+    "object is drawn at its own edge and dim ones are added."
+)
+_NOTCHES = 20
+
+
+class ObjectsPanel(Panel):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.which = narrowable(QComboBox(toolTip="The class whose pieces are the objects."))
+        self.find = self.button(
+            "Find objects", "Number the separate pieces of this class, and measure them.", self._find
+        )
+        self.find.setObjectName("main")
+        self.split = tick(
+            "Split touching", "Cut objects apart where their outline narrows, or a faint seam runs between them.", True
+        )
+        self.splitting = QSlider(Qt.Orientation.Horizontal, maximum=_NOTCHES, pageStep=2, tracking=False)
+        self.splitting.setValue(_NOTCHES // 2)
+        self.splitting.setToolTip("How readily touching objects are split.")
+        self.exact = tick("Exact", _EXACT_TIP)
+        self.tools, self.plot = ObjectTools(session), ObjectPlotPanel(session)
+        self.within = WithinPanel(session)
+        self.fill = tick("Fill holes", "Count what an object encloses as part of it.")
+        self.border = tick("Drop at border", "Leave out objects that the edge of the image or mask cuts off.")
+        self.smallest, self.largest = _SizeBox("0"), _SizeBox("any")
+        self._size_name = QLabel()
+        self.summary = Note()
+        self.table = Table(height=70)
+        self.table.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
+        self.table.horizontalHeader().setSortIndicator(0, Qt.SortOrder.AscendingOrder)
+        self.table.setSortingEnabled(True)
+        self.table.setToolTip(
+            wrapped("Click a heading to sort. Click a row to see its object alone, and again for all.")
+        )
+        self.save_table = self.button("Save table…", "A CSV file with a row per object.", self._save_table)
+        self.save_labels = self.button("Save objects…", "A label image with each object's number.", self._save_labels)
+        self.wide = self.button("Open wide", "Show the table in a window of its own.", self._open_wide)
+        sizes = row(self._size_name, self.smallest, QLabel("to"), self.largest)
+        for box in (self.smallest, self.largest):
+            sizes.setStretchFactor(box, 1)
+        folded = {"Edit": self.tools, "Plot and filter": self.plot, "Look within": self.within}
+        self._folds = [Fold(title, panel) for title, panel in folded.items()]
+        folds = row(*self._folds, None)
+        folds.setSpacing(14)
+        column(
+            row(self.which, self.find),
+            row(self.split, self.splitting),
+            row(self.fill, self.border, self.exact),
+            sizes,
+            self.summary,
+            self.table,
+            folds,
+            *folded.values(),
+            row(self.save_table, self.save_labels, self.wide),
+            parent=self,
+            margin=4,
+        )
+        self._ticks = {
+            "split_touching": self.split,
+            "fill_holes": self.fill,
+            "drop_border": self.border,
+            "exact": self.exact,
+        }
+        for name, box in self._ticks.items():
+            self._connect(box.toggled, name, box.isChecked)
+        self._connect(self.which.currentIndexChanged, "label", lambda: self.which.currentIndex() + 1)
+        self._connect(self.splitting.valueChanged, "splitting", lambda: self.splitting.value() / _NOTCHES)
+        self._connect(self.smallest.valueChanged, "min_size", self.smallest.value)
+        self._connect(self.largest.valueChanged, "max_size", lambda: self.largest.value() or None)
+        for fold in self._folds:
+            fold.toggled.connect(partial(self._on_fold, fold))
+        self.table.clicked.connect(lambda index: self._go_to(index.row()))
+        session.objects.changed.connect(self._list)
+        self._list()
+
+    def why_not(self) -> str:
+        result = self.session.settled
+        return WAIT if result is None else result.why_not_in_memory("to find objects in")
+
+    def refresh(self) -> None:
+        result, objects = self.session.settled, self.work.own.objects
+        if result is None or not self.isVisible() or not self.is_new(result, objects.options, objects.class_id):
+            return
+        model, options, image = result.state.model, objects.options, result.state.image
+        self.which.clear()
+        for name, colour in zip(model.names, model.colours, strict=True):
+            self.which.addItem(swatch(colour), name)
+        self.which.setCurrentIndex(objects.label_in(result) - 1)
+        for name, box in self._ticks.items():
+            box.setChecked(getattr(options, name))
+        self.splitting.setValue(round(options.splitting * _NOTCHES))
+        enable(self.splitting, "Tick “Split touching” first." * (not options.split_touching))
+        self._size_name.setText(pixel_measure(image, result.source.table_unit)[0].capitalize())
+        for box, size in ((self.smallest, options.min_size), (self.largest, options.max_size or 0)):
+            box.setSingleStep(10 ** round(np.log10(10 * pixel_measure(image, None)[1])))
+            box.setValue(size)
+
+    def showEvent(self, event: QEvent) -> None:
+        if not event.spontaneous():
+            self.session.display.inspect(False)
+            self.session.objects.watch(True)
+            self._on_change()
+
+    def hideEvent(self, event: QEvent) -> None:
+        """The other tabs are about the classes, which the objects would cover."""
+        if not event.spontaneous():
+            self.session.objects.watch(False)
+
+    def _connect(self, signal: Any, option: str, read: Callable[[], object]) -> None:
+        signal.connect(self.guarded(lambda: set_object_options(self.document, **{option: read()})))
+
+    def _on_fold(self, fold: Fold, is_open: bool) -> None:
+        """One at a time, and the plot in place of the table, so that the dock need not scroll."""
+        for other in self._folds if is_open else ():
+            other.setChecked(other is fold)
+        self.table.setVisible(self.plot.isHidden())
+
+    def _find(self) -> None:
+        if not self.work.own.objects.is_wanted:
+            want_objects(self.document)
+        self.session.objects.watch(True)
+
+    def _list(self) -> None:
+        measured, result = self.session.objects.measured, self.work.result
+        self.table.set_columns({} if measured is None else measured.table)
+        self.table.horizontalHeader().setSortIndicator(0, Qt.SortOrder.AscendingOrder)
+        self.table.clearSelection()
+        for widget in (self.save_table, self.save_labels, self.wide):
+            enable(widget, "Find objects first." * (measured is None))
+        if measured is None or result is None:
+            self.summary.setText("Choose a class, and press Find objects.")
+            return
+        if (layer := self.session.outputs.layer("objects")) is not None:
+            layer.show_selected_label = False
+        size = pixel_measure(result.state.image, result.source.table_unit)[0]
+        self.summary.setText(_in_words(measured, self.work.own.objects.options, size))
+
+    def _open_wide(self) -> None:
+        self.table.open_wide("Objects")
+
+    def _go_to(self, number: int) -> None:
+        layer = self.session.outputs.layer("objects")
+        if layer is None:
+            return
+        chosen = self.table.content.columns["object"][number]
+        layer.show_selected_label = not (layer.show_selected_label and layer.selected_label == chosen)
+        if not layer.show_selected_label:
+            self.table.clearSelection()
+            return
+        layer.selected_label = chosen
+        pixels = np.unravel_index(np.flatnonzero(layer.data == layer.selected_label), layer.data.shape)
+        if len(pixels[0]):
+            viewer, world = self.session.viewer, layer.data_to_world([axis.mean() for axis in pixels])
+            viewer.dims.point = (*viewer.dims.point[: viewer.dims.ndim - layer.ndim], *world)
+            viewer.scene.camera.center = [viewer.dims.point[axis] for axis in viewer.dims.displayed]
+
+    def _save_table(self) -> None:
+        own = self.work.own
+        save(self, "objects", TABLE_FORMATS, lambda path: write_csv(path, own.objects.measure(own.painted()).table))
+
+    def _save_labels(self) -> None:
+        own, calibration = self.work.own, calibration_of(self.work.own.require_result())
+
+        def write(path: Path) -> None:
+            write_labels(path, own.objects.measure(own.painted()).objects, calibration)
+
+        save(self, "objects", LABEL_FORMATS, write)
+
+
+def _in_words(measured: MeasuredObjects, options: Objects, size_heading: str) -> str:
+    """As in "12 of 56 objects, with a median area of 80 µm². The rest are filtered out by size."."""
+    sizes = measured.table[size_heading]
+    name, _, unit = size_heading.removesuffix(")").partition(" (")
+    typical = f", with a median {name} of {readable(float(np.median(sizes)))} {unit}".rstrip() if sizes else ""
+    if len(sizes) >= measured.n_unfiltered:
+        return f"{counted(len(sizes), 'object')}{typical}."
+    filters = ["the border"] * options.drop_border + ["size"] * bool(options.min_size or options.max_size)
+    filters += [kept.column for kept in options.keep]
+    count = f"{len(sizes):,} of {counted(measured.n_unfiltered, 'object')}"
+    return f"{count}{typical}. The rest are filtered out by {' and '.join(filters)}."
+
+
+class _SizeBox(QDoubleSpinBox):
+    """Sizes in mm² need many decimals, and sizes in pixels none."""
+
+    def __init__(self, zero: str) -> None:
+        super().__init__(maximum=1e12, decimals=9, keyboardTracking=False, specialValueText=zero, minimumWidth=70)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.setToolTip("Keep only objects whose size lies in this range.")
+
+    def textFromValue(self, value: float) -> str:
+        return super().textFromValue(value).rstrip("0").rstrip(self.locale().decimalPoint())

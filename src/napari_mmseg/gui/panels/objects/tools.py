@@ -1,0 +1,81 @@
+"""Clicks on the image that split, join or delete an object."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from qtpy.QtWidgets import QLabel
+
+from napari_mmseg.analysis.clumps import deleted, divided, joined
+from napari_mmseg.document.commands.objects import edit_objects, forget_object_edits
+from napari_mmseg.gui.session import Session
+from napari_mmseg.gui.widgets import Panel, column, enable, row
+
+_TIPS = {
+    "Split": "Click an object to cut it in two.",
+    "Join": "Click one object and then another to make them one.",
+    "Delete": "Click an object to remove it.",
+}
+_FORGET_TIP = "Go back to the objects as they were found."
+_STILL = 4  # pixels on screen; further is a drag, which pans
+
+
+class ObjectTools(Panel):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.tools = {
+            name: self.button(name, tip, lambda name=name: self._choose(name), checkable=True)  # type: ignore[misc]
+            for name, tip in _TIPS.items()
+        }
+        self.forget = self.button("Forget edits", _FORGET_TIP, lambda: forget_object_edits(self.document))
+        column(row(QLabel("Click to"), *self.tools.values(), self.forget), parent=self)
+        self._tool: str | None = None
+        self._first: tuple[int, ...] | None = None
+
+    def why_not(self) -> str:
+        return "" if self.work.own.objects.is_wanted else "Find objects first."
+
+    def refresh(self) -> None:
+        enable(self.forget, "No object has been edited." * (not self.work.own.objects.own_edits))
+
+    def hideEvent(self, event: object) -> None:
+        self._choose(None)
+
+    def _choose(self, name: str | None) -> None:
+        self._tool, self._first = None if name == self._tool else name, None
+        for each, button in self.tools.items():
+            button.setChecked(each == self._tool)
+        callbacks = self.session.viewer.mouse_drag_callbacks
+        if self._on_mouse in callbacks:
+            callbacks.remove(self._on_mouse)
+        if self._tool is not None:
+            callbacks.append(self._on_mouse)
+            self.session.say(_TIPS[self._tool])
+            if (layer := self.session.outputs.layer("objects")) is not None:
+                self.session.viewer.layers.selection.active, layer.mode = layer, "pan_zoom"
+
+    def _on_mouse(self, viewer: Any, event: Any) -> Iterator[None]:
+        start, position = np.array(event.pos), event.position
+        yield
+        while event.type == "mouse_move":
+            yield
+        if np.abs(np.array(event.pos) - start).max() <= _STILL:
+            self.guarded(lambda: self._edit(position))()
+
+    def _edit(self, position: tuple[float, ...]) -> None:
+        result, measured = self.session.settled, self.session.objects.measured
+        if result is None or measured is None or (pixel := result.source.pixel_at(position)) is None:
+            return
+        if self.session.viewer.dims.ndisplay == 3:
+            raise ValueError("Objects are clicked in the 2-D view.")
+        objects = measured.objects
+        if self._tool == "Join" and self._first is None and objects[pixel]:
+            self._first = pixel
+            self.session.say("Now click the object to join it with.")
+            return
+        if self._tool == "Join":
+            changed, self._first = joined(objects, self._first or pixel, pixel), None
+        else:
+            changed = deleted(objects, pixel) if self._tool == "Delete" else divided(objects, pixel, result.state.image)
+        edit_objects(self.document, objects, changed)
+        self.session.say(_TIPS[self._tool or "Split"])

@@ -1,1 +1,0 @@
-"""A project file, which brings the window back."""

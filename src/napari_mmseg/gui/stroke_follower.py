@@ -1,0 +1,103 @@
+"""Shows the strokes as layers, and has the result follow them as they are painted."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+from qtpy.QtCore import QObject, QTimer
+
+from napari_mmseg.core.model import Model
+from napari_mmseg.core.palette import class_colour
+from napari_mmseg.core.settings import MAX_CLASSES
+from napari_mmseg.document.commands import painting
+from napari_mmseg.document.commands.layers import turn_to
+from napari_mmseg.document.work import Option
+from napari_mmseg.gui.kinds import Content
+from napari_mmseg.gui.task import are_same
+
+if TYPE_CHECKING:
+    from napari_mmseg.gui.session import Session
+
+LIVE = Option("live", True, "whether the result follows each stroke")
+
+
+class StrokeFollower(QObject):
+    def __init__(self, session: "Session") -> None:
+        super().__init__(session)
+        self._session = session
+        self._drawn: dict[str, tuple] = {}  # by image, what its layer was made from
+        self._tried: tuple = ()  # what the last job started from, so that one which fails is not started again
+        self._soon = QTimer(self, singleShot=True, interval=0)
+        self._soon.timeout.connect(partial(session.attempt, self._follow))
+
+    @property
+    def busy(self) -> bool:
+        return self._soon.isActive()
+
+    def update(self) -> None:
+        work, outputs = self._session.document.work, self._session.outputs
+        shown = {image: own for image, own in work.images.items() if own.shows_strokes}
+        shown = {image: own for image, own in shown.items() if own.result is None or not own.result.is_tiled}
+        outputs.keep_images("strokes", shown)
+        self._drawn = {image: parts for image, parts in self._drawn.items() if image in shown}
+        for image, own in shown.items():
+            parts = own.strokes, own.result or own.choices, work.layers[image].transform
+            if not are_same(parts, self._drawn.get(image, ())):
+                self._drawn[image] = parts
+                with suppress(ValueError):  # The axes may be halfway through a change.
+                    self._put(image)
+        if work.own.has_new_strokes:
+            self._soon.start()
+
+    def take_brush(self, label: int | None) -> None:
+        """Get the current image's strokes ready for the mouse to paint a class, or with None to erase."""
+        session, layers = self._session, self._session.viewer.layers
+        painting.show_strokes(session.document)
+        session.display.inspect(False)
+        session.outputs.show("strokes", True)
+        if (layer := session.outputs.layer("strokes")) is None:
+            return
+        layers.move(layers.index(layer), len(layers))
+        layers.selection.active, layer.mode = layer, "erase" if label is None else "paint"
+        if label is not None:
+            own = session.document.work.own
+            layer.selected_label = int(own.strokes.brushes_of_labels(own.model)[label])
+        session.changed.emit()
+
+    def teach(self, completes: bool = False) -> None:
+        """Start the job that makes the result follow the strokes."""
+        session, work = self._session, self._session.document.work
+        self._tried = work.own.strokes, work.result, work.own.overrides
+        session.start(replace(painting.teach(work, session.visible_region(work.current)), completes=completes))
+
+    def _put(self, image: str) -> None:
+        work = self._session.document.work
+        own, source = work.of(image), work.painting_source(image)
+        colours = label_palette(own.model)
+        by_brush = [colours[label - 1] for label in own.strokes.labels_of_brushes(own.model)[1:]]
+        self._session.outputs.follow(source)
+        self._session.outputs.put(
+            "strokes", Content(source, own.strokes.drawn(source), by_brush, partial(self._paint, image))
+        )
+
+    def _paint(self, image: str, before: np.ndarray, after: np.ndarray) -> None:
+        pixels = np.flatnonzero(before != after)
+        turn_to(self._session.document, image)
+        painting.paint_strokes(self._session.document, pixels, after.flat[pixels])
+
+    def _follow(self) -> None:
+        """A job under way is left to finish, since the next one reuses its features."""
+        work = self._session.document.work
+        is_due = work.own.has_new_strokes and LIVE.of(work) and painting.can_teach(work.own)
+        is_tried = are_same(self._tried, (work.own.strokes, work.result, work.own.overrides))
+        if is_due and not is_tried and self._session.job is None:
+            self.teach(completes=True)
+
+
+def label_palette(model: Model | None) -> list[str]:
+    """Return the colour of every label from 1. A new class is painted in the colour that it will get."""
+    if model is None:
+        return [class_colour(class_id) for class_id in range(MAX_CLASSES)]
+    return [*model.colours, *(tag.colour for tag in model.spare_tags(MAX_CLASSES - len(model.classes)))]
