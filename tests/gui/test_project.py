@@ -158,10 +158,10 @@ def test_other_kinds_of_result_come_back(user, image, tmp_path, monkeypatch, kin
     save(user, tmp_path / "a.mmseg")
     reopen(user, tmp_path / "a.mmseg", "OK")
     assert not user.panels.run.status.is_problem, user.status
-    assert np.array_equal(user.state.labels, labels)
+    assert np.array_equal(np.asarray(user.state.labels), labels)
     assert user.state.model.colours == model.colours
     user.open_tab("Save")
     user.press("Copy as Python")
     if kind != "photo":
         exec(QApplication.clipboard().text(), names := {})
-        assert np.array_equal(names["result"].labels, labels)
+        assert np.array_equal(np.asarray(names["result"].labels), labels)

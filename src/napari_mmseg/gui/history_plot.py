@@ -1,9 +1,9 @@
 """ω over the iterations, with the objective and the pipeline's steps in strips beneath it."""
 
 import numpy as np
-from qtpy.QtCore import QEvent, QPointF, QRectF, QSize, Qt, Signal
+from qtpy.QtCore import QEvent, QPointF, QRectF, Qt, Signal
 from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPolygonF
-from qtpy.QtWidgets import QWidget
+from qtpy.QtWidgets import QSizePolicy, QWidget
 
 from napari_mmseg.core.history import History
 from napari_mmseg.core.palette import class_colour
@@ -20,16 +20,14 @@ class HistoryPlot(QWidget):
     pointed = Signal(int)  # the index of the iteration under the cursor, or −1
 
     def __init__(self) -> None:
-        super().__init__(minimumHeight=104, mouseTracking=True)
+        super().__init__(minimumHeight=92, mouseTracking=True)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.history, self.iteration = History(), 0
         self.colours: dict[int, str] = {}  # by class id
 
     def show_history(self, history: History, colours: dict[int, str], iteration: int) -> None:
         self.history, self.colours, self.iteration = history, colours, iteration
         self.update()
-
-    def sizeHint(self) -> QSize:
-        return QSize(200, 130)
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         index = int((event.position().x() - _LEFT) // self._pitch)

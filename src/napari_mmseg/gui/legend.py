@@ -10,12 +10,12 @@ from qtpy.QtWidgets import QWidget
 
 from napari_mmseg.core.model import Model
 from napari_mmseg.files.tiff_write import rgb_of
-from napari_mmseg.gui.views import WEIGHT_COLOURMAP
-from napari_mmseg.gui.widgets import Note, column
+from napari_mmseg.gui.views import WEIGHT_COLOURMAP, top_weight
+from napari_mmseg.gui.widgets import Caption, column
 
 SENTENCES = {
     "labels": "Each pixel has the colour of its most probable class.",
-    "local_weights": "The colour is the class that the neighbours expect, and a blend means that they disagree.",
+    "local_weights": "The colour is the class that the neighbours expect, and a blend means doubt.",
     "global_weights": "Each pixel shows the ω of its class, and a class whose ω reaches 0 is pruned.",
     "edge_strength": "Bright lines are edges, where ⟨u⟩ is low and the fit does not smooth across.",
     "uncertainty": "Bright pixels are those whose label the fit is least sure of.",
@@ -51,8 +51,8 @@ def local_weight_scale(model: Model) -> Scale:
 
 def global_weight_scale(model: Model) -> Scale:
     weights, colours = model.global_weights, ramp(WEIGHT_COLOURMAP, "", "").segments
-    marks = tuple(zip((weights / weights.max()).tolist(), model.colours, strict=True))
-    return Scale(colours, "ω 0", f"{weights.max():.2f}", marks=marks)
+    marks = tuple(zip((weights / top_weight(model)).tolist(), model.colours, strict=True))
+    return Scale(colours, "ω 0", f"{top_weight(model):.2f}", marks=marks)
 
 
 def edge_scale(colourmap: object = "gray", low: float = 0, high: float = 100) -> Scale:
@@ -101,7 +101,7 @@ class ColourBar(QWidget):
 class Legend(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.bar, self.sentence = ColourBar(), Note(faint=True)
+        self.bar, self.sentence = ColourBar(), Caption()
         column(self.bar, self.sentence, parent=self).setSpacing(1)
 
     def explain(self, scale: Scale | None, sentence: str) -> None:

@@ -29,7 +29,6 @@ class Project(QObject):
     def __init__(self, session: "Session") -> None:
         super().__init__(session)
         self._session, self._document = session, session.document
-        self._window: QWidget | None = None
         self._opening = session.new_task(session)
         self.recoverable = next(abandoned(), None)  # what a window that crashed has left
         self._recovery, self._copied = RecoveryFile(), object()
@@ -39,10 +38,13 @@ class Project(QObject):
         self._copying.toggled.connect(self.update)
         self._copy_timer.timeout.connect(self._copy)
 
+    @property
+    def _window(self) -> QWidget | None:
+        return self._session.parent()
+
     def watch(self, main_window: QWidget) -> None:
         """Ask before this window closes, even after the dock has been closed."""
         if self._window is None:
-            self._window = main_window
             self._session.setParent(main_window)
             main_window.installEventFilter(self)
 

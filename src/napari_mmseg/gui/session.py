@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakSet, WeakValueDictionary
 
 from napari.utils.events import Event
 from qtpy.QtCore import QObject, Signal
@@ -30,13 +30,15 @@ from napari_mmseg.gui.task import Task, message_of
 from napari_mmseg.gui.watching import RunControl
 
 
+# By the `id` of their viewer. A session is kept alive by its docks, and then by the main window that is its parent.
+_SESSIONS: "WeakValueDictionary[int, Session]" = WeakValueDictionary()
+
+
 def session_of(viewer: Any) -> "Session":
     # napari's proxy is slow, breaks `is`, and is not safe to read from a worker.
     viewer = getattr(viewer, "__wrapped__", viewer)
-    kept = vars(viewer.window)
-    if "mmseg_session" not in kept:
-        kept["mmseg_session"] = Session(viewer)
-    return kept["mmseg_session"]
+    session = _SESSIONS[id(viewer)] = _SESSIONS.get(id(viewer)) or Session(viewer)
+    return session
 
 
 class Session(QObject):

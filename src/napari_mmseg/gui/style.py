@@ -11,12 +11,13 @@ QPushButton#switch {{ background: transparent; border: 1px solid {highlight}; bo
 QPushButton#switch:hover {{ background: {foreground}; }}
 QPushButton#switch:checked {{ background: {current}; border-color: {current}; }}
 QPushButton#fold, QPushButton#fold:checked {{ background: transparent; text-align: left; padding: 1px 0px; }}
-QPushButton#fold:disabled {{ color: {highlight}; }}
+QPushButton#fold:disabled {{ background: transparent; color: {highlight}; }}
 QToolButton#thumbnail {{ background: transparent; border: 2px solid transparent; border-radius: 3px; padding: 0px; }}
 QToolButton#thumbnail:hover {{ background: {foreground}; }}
 QToolButton#thumbnail:checked {{ background: {current}; }}
 QFrame#inspect {{ background: {background}; }}
 QLabel#title {{ font-weight: bold; }}
+QLabel#caption {{ color: {faint}; font-size: 11px; }}
 QLabel#hint {{ color: {faint}; }}
 QLabel#problem {{ border-left: 3px solid {error}; padding-left: 4px; font-weight: bold; }}
 QProgressBar {{ border: none; background: {foreground}; min-height: 4px; padding: 0px; margin: 0px; }}

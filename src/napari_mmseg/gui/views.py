@@ -115,9 +115,14 @@ def class_colours(model: Model, hidden: Collection[int], highlighted: Collection
     return [f"{tag.colour}{round(255 * opacities.get(tag.class_id, 1)):02x}" for tag in tags]
 
 
+def top_weight(model: Model) -> float:
+    """Return the end of the colour scale of ω. Classes with equal weights lie in its middle."""
+    return max(min(2 / len(model.classes), 1), float(model.global_weights.max()))
+
+
 def weight_colours(model: Model) -> list[str]:
-    """Return the colour of each label's ω, on a scale from 0 to the largest ω."""
-    colours = ensure_colormap(WEIGHT_COLOURMAP).map(model.global_weights / model.global_weights.max())
+    """Return the colour of each label's ω."""
+    colours = ensure_colormap(WEIGHT_COLOURMAP).map(model.global_weights / top_weight(model))
     return ["#" + bytes((255 * colour[:3]).round().astype(np.uint8)).hex() for colour in colours]
 
 

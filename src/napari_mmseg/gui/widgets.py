@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from html import escape
 
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QSize, Qt
 from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import (
     QBoxLayout,
@@ -166,6 +166,26 @@ class Note(QLabel):
         super().__init__(text, wordWrap=True, minimumWidth=40, objectName="hint" if faint else "")
         self.setTextFormat(Qt.TextFormat.PlainText)
         self.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+
+
+class Caption(Note):
+    """Small text with room for two lines, so that what is around it holds still when the text changes."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setObjectName("caption")
+        self.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Minimum)
+
+    def minimumSizeHint(self) -> QSize:
+        return self.sizeHint()
+
+    def sizeHint(self) -> QSize:
+        margins = self.contentsMargins()
+        return QSize(40, 2 * self.fontMetrics().lineSpacing() + margins.top() + margins.bottom() + 2)
+
+    def heightForWidth(self, width: int) -> int:
+        return max(super().heightForWidth(width), self.sizeHint().height())
 
 
 class Status(Note):

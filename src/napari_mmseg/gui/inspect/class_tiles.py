@@ -44,7 +44,7 @@ class ClassTiles(QWidget):
         model, weights = view.frame.model, view.frame.model.global_weights
         indices = {tag.class_id: index for index, tag in enumerate(model.classes)}
         earlier = view.frame.history.iterations[0].weights if len(view.frame.history) and not view.is_whole else ()
-        class_ids = (sorted({*earlier, *indices}) if earlier else list(indices))[:_MOST_TILES]
+        class_ids = list(dict.fromkeys([*earlier, *indices]))[:_MOST_TILES]
         self._arrange(len(class_ids))
         for tile, class_id in zip(self.tiles, class_ids, strict=False):
             if (index := indices.get(class_id)) is None:

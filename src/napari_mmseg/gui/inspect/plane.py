@@ -26,6 +26,8 @@ class Plane:
     def in_viewer(cls, source: LayerSource, dims: Dims) -> "Plane | None":
         """Return the slice that the viewer's sliders are at, or None if the result does not reach it."""
         transform, channel_axis = source.layer.transform, source.placement.channel_axis
+        if dims.ndim < transform.ndim:  # The image has just been deleted.
+            return None
         kept = [axis for axis in range(transform.ndim) if axis != channel_axis]
         order = [axis for axis in np.subtract(dims.order, dims.ndim - transform.ndim).tolist() if axis in kept]
         rows, columns = (kept.index(axis) for axis in order[-2:])

@@ -20,7 +20,7 @@ from napari_mmseg.gui.table import Table
 from napari_mmseg.gui.views import View
 from napari_mmseg.gui.widgets import Note, column, enable, row, tick
 
-_HINT = "Click a pixel to see why it got its class. Scroll to zoom, drag to move, and double-click to see it all."
+_HINT = "Click a pixel to see why it got its class. Scroll to zoom, and drag to move."
 _TILES_SENTENCE = "Each tile is the π of one class, and it fades as that class's ω falls."
 _MOST_CANDIDATES = 3
 
@@ -55,7 +55,6 @@ class InspectView(QFrame):
         self.tiles, self._tiles_legend = ClassTiles(self.camera), legend.Legend()
         self.per_class = tick("π of each class", "Show one small map for each class, in place of the four.")
         self.heading, self.reason = Note(), Note(_HINT)
-        self.reason.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 4)
         self.table = Table()
         self.table.setFixedHeight(20 * _MOST_CANDIDATES + 26)
         self.table.setSelectionMode(Table.SelectionMode.NoSelection)
@@ -98,6 +97,7 @@ class InspectView(QFrame):
         grid = QGridLayout(page)
         grid.setContentsMargins(0, 0, 0, 0)
         grid.setVerticalSpacing(2)
+        grid.setHorizontalSpacing(14)
         for number, (key, each) in enumerate(_MAPS.items()):
             top, left = 3 * (number // 2), number % 2
             grid.addWidget(QLabel(each.title, objectName="title"), top, left)
@@ -162,6 +162,7 @@ class InspectView(QFrame):
                 text = f"You changed its label by hand. {text}"
             text = f"Pixel {', '.join(map(str, pixel))}: {text}"
         self.reason.setText(text)
+        self.table.setVisible(self._marked is not None)
         self.table.set_columns(_columns(candidates[:_MOST_CANDIDATES], view.frame.model.names if view else ()), False)
 
     def _restyle(self) -> None:

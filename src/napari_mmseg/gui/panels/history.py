@@ -9,7 +9,7 @@ from napari_mmseg.analysis.timeline import MEMORY_CAP
 from napari_mmseg.core.history import History
 from napari_mmseg.gui.history_plot import HistoryPlot
 from napari_mmseg.gui.session import Session
-from napari_mmseg.gui.widgets import WAIT, Note, Panel, column, enable, row, wrapped
+from napari_mmseg.gui.widgets import WAIT, Caption, Panel, column, enable, row, wrapped
 
 _REPLAY_MS = 60
 _TIMELINE_TIP = (
@@ -21,9 +21,7 @@ _TIMELINE_TIP = (
 class HistoryPanel(Panel):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self.plot, self.caption = HistoryPlot(), Note(faint=True)
-        self.caption.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 2)  # so that the plot holds still
-        self.caption.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.plot, self.caption = HistoryPlot(), Caption()
         self.timeline = QSlider(Qt.Orientation.Horizontal, pageStep=1, toolTip=wrapped(_TIMELINE_TIP))
         self.position = QLabel(minimumWidth=26, alignment=Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.replay = self.button("Replay", "Play the run again from its start.", self._replay, checkable=True)

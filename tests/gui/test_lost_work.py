@@ -1,0 +1,178 @@
+"""Ways in which the window could lose what a user has done."""
+
+import numpy as np
+import pytest
+from gui.driving import User
+from qtpy.QtCore import Qt
+from studies import stained
+
+from napari_mmseg.document.project.recovery import abandoned
+from napari_mmseg.gui import project
+
+
+def names(user):
+    return [layer.name for layer in user.viewer.layers]
+
+
+def save(user, path):
+    user.open_tab("Save")
+    user.press_and_name_file("Save project…", path)
+
+
+@pytest.fixture
+def counter(user):
+    """With eight nuclei found, of which the border cuts off two."""
+    user.viewer.add_image(stained(8)[0][:, 15:], name="dapi")
+    user.run()
+    user.open_tab("Objects")
+    user.press("Find objects")
+    assert user.panels.objects.summary.text().startswith("8 objects")
+    return user
+
+
+def test_deleting_the_strokes_layer_keeps_the_strokes_and_can_be_undone(done):
+    done.open_tab("Paint")
+    done.paint(4, (5, 5), (5, 20))
+    strokes = done.layer("strokes").data.copy()
+    done.viewer.layers.remove("rock strokes")
+    assert "kept" in done.status
+    done.press("Undo")
+    np.testing.assert_array_equal(done.layer("strokes").data, strokes)
+    done.viewer.layers.remove("rock strokes")
+    done.paint(3, (36, 40), (36, 56))
+    assert done.layer("strokes").data[5, 10] == done.state.labels[5, 10] == 4
+
+
+def test_deleted_objects_stay_deleted_when_drop_at_border_is_ticked_and_unticked(counter):
+    counter.press("Edit")
+    counter.press("Delete")
+    counter.click((64, 85))
+    edited = counter.layer("objects").data.copy()
+    counter.press("Drop at border")
+    assert counter.panels.objects.summary.text().startswith("5 of 7 objects")
+    counter.press("Drop at border")
+    np.testing.assert_array_equal(counter.layer("objects").data, edited)
+    assert names(counter) == ["dapi", "dapi labels", "dapi objects"]
+    counter.press("Forget edits")
+    assert counter.panels.objects.summary.text().startswith("8 objects")
+
+
+def test_a_filter_and_a_picked_preset_stay_with_their_image(counter):
+    user = counter
+    user.press("Plot and filter")
+    user.choose(user.panels.objects.plot.which, "mean")
+    user.type_into(user.panels.objects.plot.low, 9000)
+    user.press("Plot and filter")
+    assert user.panels.objects.summary.text() == "0 of 8 objects. The rest are filtered out by mean."
+    user.open_tab("Pick")
+    user.pick("shades")
+    user.viewer.add_image(stained(5)[0], name="next")
+    assert user.panels.image.preset.currentText() == "Brightness and colour"
+    user.run()
+    user.open_tab("Objects")
+    user.press("Find objects")
+    assert user.panels.objects.summary.text().startswith("5 objects")
+    user.choose(user.panels.image.picker, "dapi")
+    user.press("Show its result")
+    assert user.state.settings.preset == user.panels.image.preset.currentData() == "shades"
+
+
+def test_a_preview_keeps_its_taught_classes_and_names_on_the_next_slice(user, image):
+    user.viewer.add_image(np.stack([image + z for z in range(6)]), name="rock")
+    user.viewer.dims.set_point(0, 2)
+    user.press("Preview here")
+    user.open_tab("Paint")
+    user.paint(4, (2, 5, 5), (2, 5, 20))
+    user.open_tab("Classes")
+    user.rename(4, "crack")
+    for z in (3, 2):
+        user.viewer.dims.set_point(0, z)
+        user.wait_until(lambda z=z: user.work.result.source.region[0].start == z)
+        user.settle()
+        assert user.state.model.names[3] == "crack"
+        assert user.layer("strokes").data.any() == (z == 2)
+
+
+def test_points_and_shapes_come_back_whole_and_other_layers_are_named(done, tmp_path):
+    features = {"kind": ["=a", "b"], "size": [1.5, 2.5]}
+    done.viewer.add_points([[3, 4], [5, 6]], name="spots", size=[3, 7], face_color=["red", "blue"], features=features)
+    done.viewer.add_shapes([[[1, 1], [9, 9]]], shape_type="line", edge_color="green", edge_width=3, name="ruler")
+    done.viewer.add_vectors(np.ones((1, 2, 2)), name="flow")
+    save(done, tmp_path / "a.mmseg")
+    assert "cannot hold “flow”;" in done.status
+    with done.answering("OK"):
+        done.open(tmp_path / "a.mmseg")
+    spots, ruler = done.viewer.layers["spots"], done.viewer.layers["ruler"]
+    assert (spots.data.tolist(), spots.size.tolist()) == ([[3, 4], [5, 6]], [3, 7])
+    assert spots.features.to_dict("list") == features
+    assert spots.face_color.tolist() == [[1, 0, 0, 1], [0, 0, 1, 1]]
+    assert (ruler.shape_type, ruler.edge_width) == (["line"], [3])
+    done.session.collect()
+    assert not done.document.is_unsaved
+
+
+def test_one_undo_list_takes_back_masks_points_settings_names_and_the_pixel_size(done):
+    mask = done.viewer.add_labels(np.zeros((72, 96), np.uint8), name="mask")
+    points, shapes = done.viewer.add_points(name="spots"), done.viewer.add_shapes(name="roi")
+    done.press("Channels, axes and mask")
+
+    def seen():
+        done.settle()
+        drawn = int(mask.data.sum()), len(points.data), len(shapes.data), done.layer("labels").scale.tolist()
+        return drawn, done.field("smoothness").value(), done.state.model.names, done.panels.inputs.mask.currentText()
+
+    history = [seen()]
+    for change in (
+        lambda: mask.paint((30, 30), 1),
+        lambda: points.add([4, 4]),
+        lambda: shapes.add_rectangles([[[1, 1], [9, 9]]]),
+        lambda: done.set(smoothness=3),
+        lambda: done.rename(1, "pore"),
+        lambda: done.choose(done.panels.inputs.mask, "roi"),
+        lambda: done.type_into(done.panels.pixel_size.field, "2 um"),
+    ):
+        change()
+        history.append(seen())
+        assert history[-1] != history[-2]
+        assert done.document.is_unsaved
+    for button, expected in [*(("Undo", each) for each in history[-2::-1]), *(("Redo", each) for each in history[1:])]:
+        done.press(button)
+        assert seen() == expected
+
+
+def test_a_deleted_image_clears_the_dock_and_undo_brings_all_of_it_back(done):
+    done.rename(3, "grain")
+    done.open_tab("Paint")
+    done.paint(4, (5, 5), (5, 20))
+    done.open_tab("Explore")
+    image, labels = done.viewer.layers["rock"], done.layer("labels").data.copy()
+    done.viewer.layers.remove(image)
+    done.settle()
+    assert names(done) == ["rock labels"]
+    assert not done.dock.tabs.isVisible()
+    assert (done.panels.classes.model.rowCount(), len(done.panels.history.plot.history)) == (0, 0)
+    assert done.panels.profiles.densities.plot.densities is None
+    done.press("Undo")
+    assert names(done) == ["rock", "rock labels", "rock strokes"]
+    assert done.viewer.layers["rock"] is image
+    assert done.panels.classes.model.columns["name"][2] == "grain"
+    np.testing.assert_array_equal(done.layer("labels").data, labels)
+
+
+def test_unsaved_work_is_offered_after_a_crash_and_not_after_a_clean_close(done, make_napari_viewer, monkeypatch):
+    monkeypatch.setattr(project, "COPY_DELAY_SECONDS", 0.01)
+    done.rename(3, "grain")
+    copy = done.session.project._recovery
+    done.wait_until(copy.path.exists)
+    done.pause_for(0.2)
+    copy.release()  # as the death of the process would
+    again = User(make_napari_viewer(show=True))
+    again.press("Recover")
+    assert again.state.model.names[2] == "grain"
+    assert again.document.is_unsaved
+    assert not again.panels.recovery.isVisible()
+    window = again.dock.window()
+    window.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose, False)  # the fixture closes it again
+    with again.answering("Discard"):
+        assert window.close()
+    assert not list(abandoned())
