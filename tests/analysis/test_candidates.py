@@ -35,7 +35,10 @@ def test_the_three_terms_multiply_to_the_posterior(image, kind):
 
 def test_the_likelihoods_are_those_of_the_classes_gaussians(image):
     state = segment(image, "mm-paper")
-    moments, pixel = [image[state.labels == label] for label in (1, 2, 3)], np.unravel_index(np.abs(image - 90).argmin(), image.shape)
+    moments, pixel = (
+        [image[state.labels == label] for label in (1, 2, 3)],
+        np.unravel_index(np.abs(image - 90).argmin(), image.shape),
+    )
     expected = np.array([norm.pdf(image[pixel], values.mean(), values.std()) for values in moments])
     found = sorted(candidates_at(SoftMaps.of(state), state.model, pixel), key=lambda each: each.label)
     np.testing.assert_allclose([each.likelihood for each in found], expected / expected.sum(), atol=0.03)

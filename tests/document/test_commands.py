@@ -77,7 +77,8 @@ def test_the_undo_list_forgets_its_oldest_steps_by_count_and_by_memory(document,
 
 
 @pytest.mark.parametrize(
-    "option", [{"drop_border": True}, {"exact": True}, {"split_touching": False}, {"min_size": 90}, {"fill_holes": True}]
+    "option",
+    [{"drop_border": True}, {"exact": True}, {"split_touching": False}, {"min_size": 90}, {"fill_holes": True}],
 )
 def test_edited_objects_outlast_a_change_of_options(document, option):
     found = find_all_four(document)

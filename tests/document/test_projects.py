@@ -39,7 +39,9 @@ def test_a_stored_project_opens_whole_and_can_be_saved_again(path, tmp_path):
             assert project.result is None
         np.testing.assert_array_equal(project.objects, shown.get("objects"))
         painted = [(key, own) for key, own in work.images.items() if own.strokes]
-        strokes = [own.strokes.as_labels(own.model or project.model).drawn(work.painting_source(key)) for key, own in painted]
+        strokes = [
+            own.strokes.as_labels(own.model or project.model).drawn(work.painting_source(key)) for key, own in painted
+        ]
         expected = [values for name, values in shown.items() if name.startswith("strokes")]
         assert sorted(each.tobytes() for each in strokes) == sorted(each.tobytes() for each in expected)
 
@@ -72,7 +74,9 @@ def test_the_inputs_settings_and_mask_steps_of_a_stored_project_come_back():
 def test_old_labels_are_not_put_on_an_image_that_has_changed(tmp_path, name, change):
     def write(image):
         shutil.rmtree(tmp_path / name, ignore_errors=True)
-        save_ome_zarr(tmp_path / name, [image], "yx", [1, 1]) if "zarr" in name else tifffile.imwrite(tmp_path / name, image)
+        save_ome_zarr(tmp_path / name, [image], "yx", [1, 1]) if "zarr" in name else tifffile.imwrite(
+            tmp_path / name, image
+        )
 
     write(image := cells())
     document = run(with_file(tmp_path / name))
@@ -104,7 +108,10 @@ def test_every_image_keeps_its_result_even_if_its_layer_has_been_given_other_pix
     run(with_image(cells(1), "next", document))
     write_project(document.work, tmp_path / "a.mmseg")
     assert contents(read_project(tmp_path / "a.mmseg").work) == contents(document.work)
-    assert [each.model.names[2] for each in load_project(tmp_path / "a.mmseg").results.values()] == ["bright", "Class 3"]
+    assert [each.model.names[2] for each in load_project(tmp_path / "a.mmseg").results.values()] == [
+        "bright",
+        "Class 3",
+    ]
 
 
 def test_a_reopened_project_learns_as_the_window_would_have(tmp_path):

@@ -7,7 +7,7 @@ from gui.driving import User
 
 from napari_mmseg.gui import panels, registry
 
-FILE = '''
+FILE = """
 from napari_mmseg.document.commands.inputs import set_option
 from napari_mmseg.document.work import Option
 from napari_mmseg.gui.widgets import Panel, column, tick
@@ -24,7 +24,7 @@ class ReviewPanel(Panel):
 
     def refresh(self):
         self.box.setChecked(REVIEWED.of(self.work))
-'''
+"""
 
 
 @pytest.fixture

@@ -37,7 +37,12 @@ def test_the_four_maps_differ_and_each_has_a_colour_bar_and_a_sentence(done, ins
         assert legend.bar.scale is not None
         assert legend.sentence.text().count(".") == 1
     assert np.abs(colour_at(inspect, "local_weights", (36, 48)) - rgb(done.state.model.colours[2])).max() < 15
-    assert colour_at(inspect, "edge_strength", (5, 48)).min() > 150 > 30 > colour_at(inspect, "edge_strength", (5, 20)).max()
+    assert (
+        colour_at(inspect, "edge_strength", (5, 48)).min()
+        > 150
+        > 30
+        > colour_at(inspect, "edge_strength", (5, 20)).max()
+    )
     colours = [tuple(colour_at(inspect, key, (36, 48))) for key in inspect.maps]
     assert len(set(colours)) == 4
 
@@ -56,7 +61,9 @@ def test_a_thin_edge_stays_whole_when_zoomed_out(user):
 def test_the_cameras_are_linked_and_a_click_does_not_reach_the_canvas(done, inspect):
     before = done.viewer.scene.camera.zoom
     point = QPointF(point_of(inspect, "labels", (36, 48)))
-    wheel = QWheelEvent(point, point, QPoint(), QPoint(0, 120 * 8), Qt.MouseButton.NoButton, NO_KEY, Qt.ScrollPhase.NoScrollPhase, False)
+    wheel = QWheelEvent(
+        point, point, QPoint(), QPoint(0, 120 * 8), Qt.MouseButton.NoButton, NO_KEY, Qt.ScrollPhase.NoScrollPhase, False
+    )
     QApplication.sendEvent(inspect.maps["labels"], wheel)
     for view in inspect.maps.values():
         window = inspect.camera.window(view.size())
@@ -127,11 +134,10 @@ def test_a_map_that_a_preset_lacks_says_so(done, inspect, preset):
 def test_painting_and_a_maps_button_give_the_canvas_back_with_a_legend(done, inspect):
     done.open_tab("Paint")
     assert not inspect.isVisible()
-    legend = done.panels.maps.legend
-    assert not legend.isVisible()
     for button, ends in (("Uncertainty", ("0%", "50%")), ("Edges", ("⟨u⟩ 1", "0")), ("ω", ("ω 0", "0.67"))):
         done.press("Inspect")
         done.press(button)
+        legend = done.panels.maps.canvas_legend.legend
         assert legend.isVisible()
         assert not inspect.isVisible()
         assert (legend.bar.scale.left, legend.bar.scale.right) == ends

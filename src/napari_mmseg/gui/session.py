@@ -29,7 +29,6 @@ from napari_mmseg.gui.stroke_follower import StrokeFollower
 from napari_mmseg.gui.task import Task, message_of
 from napari_mmseg.gui.watching import RunControl
 
-
 # By the `id` of their viewer. A session is kept alive by its docks, and then by the main window that is its parent.
 _SESSIONS: "WeakValueDictionary[int, Session]" = WeakValueDictionary()
 

@@ -15,7 +15,7 @@ QPushButton#fold:disabled {{ background: transparent; color: {highlight}; }}
 QToolButton#thumbnail {{ background: transparent; border: 2px solid transparent; border-radius: 3px; padding: 0px; }}
 QToolButton#thumbnail:hover {{ background: {foreground}; }}
 QToolButton#thumbnail:checked {{ background: {current}; }}
-QFrame#inspect {{ background: {background}; }}
+QFrame#overlay {{ background: {background}; }}
 QLabel#title {{ font-weight: bold; }}
 QLabel#caption {{ color: {faint}; font-size: 11px; }}
 QLabel#hint {{ color: {faint}; }}

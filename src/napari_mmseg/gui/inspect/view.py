@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from qtpy.QtCore import QEvent, QObject, Qt
-from qtpy.QtWidgets import QFrame, QGridLayout, QHeaderView, QLabel, QStackedLayout, QWidget
+from qtpy.QtCore import QEvent, Qt
+from qtpy.QtWidgets import QGridLayout, QHeaderView, QLabel, QStackedLayout, QWidget
 
 from napari_mmseg.analysis.candidates import Candidate, candidates_at, reason
 from napari_mmseg.core.model import Model
@@ -14,8 +14,8 @@ from napari_mmseg.gui.inspect import pictures
 from napari_mmseg.gui.inspect.class_tiles import ClassTiles
 from napari_mmseg.gui.inspect.map_view import MapView, Painter
 from napari_mmseg.gui.inspect.plane import Camera, Plane
+from napari_mmseg.gui.overlay import Overlay
 from napari_mmseg.gui.session import Session
-from napari_mmseg.gui.style import style_sheet
 from napari_mmseg.gui.table import Table
 from napari_mmseg.gui.views import View
 from napari_mmseg.gui.widgets import Note, column, enable, row, tick
@@ -40,14 +40,14 @@ _MAPS = {
 }
 
 
-class InspectView(QFrame):
+class InspectView(Overlay):
     """It lies over the canvas, and follows whatever the display shows."""
 
     def __init__(self, session: Session, canvas: QWidget) -> None:
-        super().__init__(canvas, objectName="inspect")
+        super().__init__(session, canvas)
         self.setAttribute(Qt.WidgetAttribute.WA_NoMousePropagation)  # or a click would paint on the canvas
         self.setCursor(Qt.CursorShape.ArrowCursor)
-        self._session, self.camera = session, Camera(self)
+        self.camera = Camera(self)
         self._view: View | None = None
         self._marked: tuple[int, int] | None = None
         self.maps = {key: MapView(self.camera) for key in _MAPS}
@@ -74,17 +74,9 @@ class InspectView(QFrame):
         session.display.shown.connect(self._follow)
         for event in (session.viewer.dims.events.point, session.viewer.dims.events.order):
             event.connect(self._follow)
-        session.viewer.events.theme.connect(self._restyle)
-        canvas.installEventFilter(self)
-        self._restyle()
-
-    def eventFilter(self, canvas: QObject, event: QEvent) -> bool:
-        if event.type() == QEvent.Type.Resize:
-            self.setGeometry(self.parentWidget().rect())
-        return False
 
     def showEvent(self, event: QEvent) -> None:
-        self.setGeometry(self.parentWidget().rect())
+        super().showEvent(event)
         self._follow()
 
     def hideEvent(self, event: QEvent) -> None:
@@ -109,7 +101,7 @@ class InspectView(QFrame):
 
     def _follow(self) -> None:
         """A view that has only its labels so far is passed over, so that the maps always belong together."""
-        view, before = self._session.display.view, self._view
+        view, before = self.session.display.view, self._view
         if not self.isVisible() or view is None:
             return
         if view.maps is not None or view.is_whole or before is None:
@@ -121,7 +113,7 @@ class InspectView(QFrame):
     def _show(self) -> None:
         if (view := self._view) is None:
             return
-        model, plane = view.frame.model, Plane.in_viewer(view.source, self._session.viewer.dims)
+        model, plane = view.frame.model, Plane.in_viewer(view.source, self.session.viewer.dims)
         if view.maps is None:
             plane, why_not = None, "An image in tiles has no maps. Use “Preview here”." if view.is_whole else "…"
         else:
@@ -164,9 +156,6 @@ class InspectView(QFrame):
         self.reason.setText(text)
         self.table.setVisible(self._marked is not None)
         self.table.set_columns(_columns(candidates[:_MOST_CANDIDATES], view.frame.model.names if view else ()), False)
-
-    def _restyle(self) -> None:
-        self.setStyleSheet(style_sheet(self._session.viewer.theme))
 
 
 def _columns(candidates: list[Candidate], names: tuple[str, ...]) -> dict[str, list]:

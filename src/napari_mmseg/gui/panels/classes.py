@@ -54,7 +54,7 @@ class ClassesPanel(Panel):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self.model = ClassesModel()
-        self.table = Table(self.model, height=52)
+        self.table = Table(self.model, height=70)
         self.table.setSelectionMode(QAbstractItemView.SelectionMode.MultiSelection)
         self.table.setEditTriggers(
             QAbstractItemView.EditTrigger.DoubleClicked | QAbstractItemView.EditTrigger.EditKeyPressed

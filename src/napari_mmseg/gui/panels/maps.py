@@ -1,17 +1,22 @@
 """One click to Inspect and to each map, and the legend of the map that is shown."""
 
 from functools import partial
+from typing import TypeVar
 
+from qtpy.QtCore import QRect, Qt
 from qtpy.QtWidgets import QWidget
 from superqt import QFlowLayout
 
 from napari_mmseg.gui import legend
 from napari_mmseg.gui.canvas_guard import canvas_of, main_window_of
 from napari_mmseg.gui.inspect.view import InspectView
+from napari_mmseg.gui.overlay import Overlay
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.table import readable
 from napari_mmseg.gui.views import View
 from napari_mmseg.gui.widgets import Panel, column, switch
+
+T = TypeVar("T", bound=Overlay)
 
 _TITLES = {
     "labels": "Labels",
@@ -24,6 +29,20 @@ _TITLES = {
 }
 _NAMES = {"local_weights": "Local weights. ", "global_weights": "Global weights. "}
 _INSPECT_TIP = "See the labels, π, ⟨u⟩ and ω side by side, and click a pixel to see why it got its class."
+_LEGEND_WIDTH, _LEGEND_MARGIN = 320, 6
+
+
+class _CanvasLegend(Overlay):
+    def __init__(self, session: Session, canvas: QWidget) -> None:
+        super().__init__(session, canvas)
+        self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+        self.legend = legend.Legend()
+        column(self.legend, parent=self, margin=4)
+
+    def place(self, canvas: QRect) -> QRect:
+        """In the lower left corner, since napari has its scale bar on the right."""
+        height = self.heightForWidth(_LEGEND_WIDTH)
+        return QRect(_LEGEND_MARGIN, canvas.height() - height - _LEGEND_MARGIN, _LEGEND_WIDTH, height)
 
 
 class MapsPanel(Panel):
@@ -34,17 +53,15 @@ class MapsPanel(Panel):
             key: self.button(title, _NAMES.get(key, "") + legend.SENTENCES[key], partial(self._switch, key), True)
             for key, title in _TITLES.items()
         }
-        buttons = QWidget()
-        layout = QFlowLayout(buttons)
+        layout = QFlowLayout(self)
         layout.setContentsMargins(0, 2, 0, 0)
         layout.setHorizontalSpacing(3)
         layout.setVerticalSpacing(3)
         for button in (self.inspect, *self.switches.values()):
             layout.addWidget(switch(button))
-        self.legend = legend.Legend()
+        self.canvas_legend: _CanvasLegend | None = None
         self.inspect_view: InspectView | None = None
         self._latest = ""  # the map that was last switched on
-        column(buttons, self.legend, parent=self)
         for signal in (session.outputs.changed, session.display.shown):
             signal.connect(self._show)
         session.display.inspecting.connect(self._show_inspect)
@@ -60,9 +77,8 @@ class MapsPanel(Panel):
         self.session.display.inspect(self.inspect.isChecked())
 
     def _show_inspect(self, is_inspecting: bool) -> None:
-        if self.inspect_view is None and is_inspecting and (canvas := canvas_of(main_window_of(self))) is not None:
-            self.inspect_view = InspectView(self.session, canvas)
-            self.destroyed.connect(self.inspect_view.deleteLater)
+        if self.inspect_view is None and is_inspecting:
+            self.inspect_view = self._on_canvas(InspectView)
         if self.inspect_view is not None:
             self.inspect_view.setVisible(is_inspecting)
         self._show()
@@ -81,10 +97,22 @@ class MapsPanel(Panel):
             button.setChecked(key in shown)
         # The class table is the legend of the labels, and the line under it explains what was left out.
         explained = [key for key in shown if key not in ("labels", "excluded")]
-        self.legend.setVisible(bool(explained))
+        if self.canvas_legend is None and explained:
+            self.canvas_legend = self._on_canvas(_CanvasLegend)
+        if self.canvas_legend is None:
+            return
         if explained and view is not None:
             key = self._latest if self._latest in explained else explained[0]
-            self.legend.explain(self._scale(key, view), legend.SENTENCES[key])
+            self.canvas_legend.legend.explain(self._scale(key, view), legend.SENTENCES[key])
+        self.canvas_legend.setVisible(bool(explained))
+
+    def _on_canvas(self, kind: type[T]) -> T | None:
+        """Make an overlay that goes when this panel does. A dock outside a napari window has no canvas."""
+        if (canvas := canvas_of(main_window_of(self))) is None:
+            return None
+        overlay = kind(self.session, canvas)
+        self.destroyed.connect(overlay.deleteLater)
+        return overlay
 
     def _scale(self, key: str, view: View) -> legend.Scale:
         """The bar of a plain image layer follows the colours and limits that the user may have given it."""
