@@ -10,12 +10,15 @@ The peer is napari adding one Labels layer of the same size. Run it on an idle m
 import argparse
 import time
 from collections.abc import Callable
+from types import SimpleNamespace
 
 import napari
 import numpy as np
 from qtpy.QtCore import QEventLoop, Qt, QTimer
 from scipy import ndimage
 
+from napari_mmseg.document.commands.inputs import set_preset
+from napari_mmseg.gui.inspect.view import InspectView
 from napari_mmseg.gui.launch import open_viewer
 
 
@@ -74,26 +77,38 @@ def main() -> None:
     options = parser.parse_args()
     image, truth = phantom(options.side)
     viewer, dock = open_viewer([])
-    dock.settings.preset.value = options.preset
+    panels = SimpleNamespace(**{type(panel).__name__.removesuffix("Panel").lower(): panel for panel in dock.panels})
     watch = Stopwatch(viewer, lambda: dock.session.busy)
+
+    def inspect_view() -> InspectView:
+        return panels.maps.inspect_view
+
     steps = {
-        "Run, adding its layer": dock.running.run.click,
-        "Run again": dock.running.run.click,
-        "Show the local weights": dock.switches.switches["local_weights"].click,
-        "Run with them shown": dock.running.run.click,
-        "Show the labels": dock.switches.switches["labels"].click,
-        "Replay": dock.history.replay.click,
-        "Move the count slider": lambda: dock.count.slider.setValue(dock.count.slider.value() + 1),
-        "Undo": dock.classes.undo.click,
-        "Find objects": dock.objects.find.click,
-        "Split touching": dock.objects.split.click,
+        "Run, adding its layer": panels.run.run.click,
+        "Run again": panels.run.run.click,
+        "Open Inspect": panels.maps.inspect.click,
+        "Inspect: run": panels.run.run.click,
+        "Inspect: click a pixel": lambda: inspect_view().maps["labels"].picked.emit(500, 500),
+        "Inspect: zoom": lambda: inspect_view().camera.zoom_at(inspect_view().maps["labels"].size(), 90, 90, 2),
+        "Inspect: replay": panels.history.replay.click,
+        "Inspect: show π of each class": lambda: inspect_view().per_class.click(),
+        "Inspect: run with those tiles": panels.run.run.click,
+        "Inspect: move the count slider": lambda: panels.count.slider.setValue(panels.count.slider.value() + 1),
+        "Inspect: undo": panels.undo.undo.click,
+        "Inspect: back to four maps": lambda: inspect_view().per_class.click(),
+        "Show the local weights": panels.maps.switches["local_weights"].click,
+        "Run with them shown": panels.run.run.click,
+        "Open the Objects tab": lambda: dock.session.tab_wanted.emit("Objects"),
+        "Find objects, adding their layer": panels.objects.find.click,
+        "Split touching": panels.objects.split.click,
         "Peer: napari adds a Labels layer": lambda: viewer.add_labels(truth),
     }
     stalls: dict[str, list] = {name: [] for name in steps}
     for _ in range(options.repeats):
         viewer.layers.clear()
-        dock.objects.split.setChecked(False)
+        dock.session.tab_wanted.emit("Classes")
         watch.longest_stall(lambda: viewer.add_image(image))
+        set_preset(dock.session.document, options.preset)
         for name, action in steps.items():
             stalls[name].append(watch.longest_stall(action))
     print(f"{'longest stall, ms':34}{'ours, first':>12}{'ours, median':>14}{'whole, median':>15}")

@@ -31,7 +31,7 @@ PORE, CLAY, QUARTZ = 1, 2, 3  # in the reference
 def new_user():
     user = User(napari.Viewer())
     user.viewer.window.resize(1366, 740)
-    user.dock.settings.paced.setChecked(False)
+    user.panels.settings.paced.setChecked(False)
     user.pause_for(0.5)
     return user
 
@@ -82,8 +82,8 @@ def paint(user, label, region, count=3):
     depth = ndimage.distance_transform_edt(region)
     for _ in range(count):
         (y, x), reach = np.unravel_index(depth.argmax(), depth.shape), max(int(depth.max()) // 3, 2)
-        user.click_cell(user.dock.strokes.brushes, label - 1)
-        user.dock.strokes.layer.brush_size = 5
+        user.click_cell(user.panels.strokes.brushes, label - 1)
+        user.layer("strokes").brush_size = 5
         user.stroke((y, x - reach), (y, x + reach))
         user.follow()
         depth[max(y - 80, 0) : y + 80, max(x - 80, 0) : x + 80] = 0
@@ -106,9 +106,9 @@ def measure_rock(data, work):
     user.open(folder / f"{first}.tif")
     user.run()
     user.open_tab("Objects")
-    user.choose(user.dock.objects.which, user.state.model.names[label_of(QUARTZ) - 1])
+    user.choose(user.panels.objects.which, user.state.model.names[label_of(QUARTZ) - 1])
     user.press("Look within")
-    user.choose(user.dock.objects.within.shape, "Its convex hull")
+    user.choose(user.panels.objects.within.shape, "Its convex hull")
     user.press("Use as mask")
     user.run()
     user.open_tab("Classes")
@@ -131,7 +131,7 @@ def measure_rock(data, work):
     user.open_tab("Classes")
     user.rename(clay, "clay")
     user.open_tab("Explore")
-    user.choose(user.dock.profiles.which, "Thickness or pore size")
+    user.choose(user.panels.profiles.which, "Thickness or pore size")
     user.settle()
     user.press_and_name_file("Save table…", work / "pores.csv")
     user.run_folder(folder, out := work / "rock-results")

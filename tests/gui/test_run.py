@@ -183,6 +183,11 @@ def test_a_layer_is_removed_in_the_context_of_the_canvas(done):
     done.canvas.doneCurrent()
     done.viewer.layers.remove("rock labels")
     assert current == [done.canvas.context()]
+    done.open_tab("Objects")
+    done.press("Find objects")
+    done.viewer.layers.events.end_batch.connect(lambda: current.append(QOpenGLContext.currentContext()))
+    done.viewer.layers.clear()
+    assert set(current) == {done.canvas.context()}
 
 
 def test_the_maps_go_on_to_the_next_image_and_the_labels_stay(done, image):

@@ -29,4 +29,7 @@ def canvas_of(window: QWidget) -> QWidget | None:
 def guard_canvas(viewer: ViewerModel, window: QWidget) -> None:
     canvas = canvas_of(window)
     if canvas is not None and canvas.findChild(_Guard) is None:
-        viewer.layers.events.removing.connect(_Guard(canvas).make_current)
+        guard = _Guard(canvas)
+        viewer.layers.events.removing.connect(guard.make_current)
+        # When several layers go at once, napari frees them after the last, by which time the dock has been redrawn.
+        viewer.layers.events.removed.connect(guard.make_current, position="last")

@@ -101,13 +101,14 @@ class SegmentDock(Dock):
     def _show_workbench(self) -> None:
         """Until there is something on screen, only painting is of use."""
         has_view, is_painting = self.session.display.view is not None, self.session.document.work.current != NO_IMAGE
+        job = self.session.job
         if is_painting and not has_view:
             self._open_tab(_PAINT_TAB)
         for index in range(self.tabs.count() if has_view or is_painting else 0):
             can_work = has_view or self.tabs.tabText(index) == _PAINT_TAB
             self.tabs.setTabEnabled(index, can_work)
             self.tabs.setTabToolTip(index, "" if can_work else "There is no result yet.")
-            self.tabs.widget(index).explain(is_running=self.session.job is not None)
+            self.tabs.widget(index).explain(is_correcting=job is not None and job.start is not None)
         self._workbench.setVisible(has_view or is_painting)
 
 
@@ -118,10 +119,12 @@ class _Page(QWidget):
         super().__init__()
         self._panels, self._reason = panels, Note()
         self._reason.hide()
-        column(self._reason, *panels, parent=self, margin=2)
+        layout = column(self._reason, *panels, parent=self, margin=2)
+        for panel in panels:
+            layout.setStretchFactor(panel, panel.stretch)
 
-    def explain(self, is_running: bool) -> None:
-        """A run is over too soon to be worth moving the panels for."""
-        if not is_running:
+    def explain(self, is_correcting: bool) -> None:
+        """A correction is over too soon to be worth moving the panels for."""
+        if not is_correcting:
             self._reason.setText(self._panels[0].why_not())
             self._reason.setVisible(bool(self._reason.text()))

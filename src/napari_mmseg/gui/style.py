@@ -11,7 +11,7 @@ QPushButton#switch {{ background: transparent; border: 1px solid {highlight}; bo
 QPushButton#switch:hover {{ background: {foreground}; }}
 QPushButton#switch:checked {{ background: {current}; border-color: {current}; }}
 QPushButton#fold, QPushButton#fold:checked {{ background: transparent; text-align: left; padding: 1px 0px; }}
-QPushButton#fold:disabled {{ background: transparent; color: {highlight}; }}
+QPushButton#fold:disabled {{ background: transparent; border: none; color: {highlight}; }}
 QToolButton#thumbnail {{ background: transparent; border: 2px solid transparent; border-radius: 3px; padding: 0px; }}
 QToolButton#thumbnail:hover {{ background: {foreground}; }}
 QToolButton#thumbnail:checked {{ background: {current}; }}

@@ -32,6 +32,8 @@ WAIT = "Wait for the run to end."
 class Panel(QWidget):
     """A view of the document. It shows the work in `refresh`, and changes it only by commands."""
 
+    stretch = 0  # its share of the spare height in its tab
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.session = session

@@ -51,6 +51,8 @@ class ClassesModel(ColumnsModel):
 
 
 class ClassesPanel(Panel):
+    stretch = 4
+
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self.model = ClassesModel()

@@ -15,7 +15,7 @@ from napari_mmseg.document.work import ImageWork
 from napari_mmseg.gui.kinds import Content, label_colours
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.table import Table
-from napari_mmseg.gui.widgets import LayerPicker, Note, Panel, column, row, tick, wrapped
+from napari_mmseg.gui.widgets import WAIT, LayerPicker, Note, Panel, column, row, tick, wrapped
 
 _HINT = "Run again to see what changes, or choose a Labels layer as the reference."
 _SCORES_TIP = "Rand index, ARI and Dice are 1 for a perfect match. VI, the variation of information, is then 0."
@@ -51,7 +51,7 @@ class ComparePanel(Panel):
             signal.connect(self.guarded(self._compare))
 
     def why_not(self) -> str:
-        return "" if self.work.result is None else self.work.result.why_not_in_memory("to compare")
+        return WAIT if self.work.result is None else self.work.result.why_not_in_memory("to compare")
 
     def refresh(self) -> None:
         """A phantom starts with its true labels as the reference."""

@@ -19,6 +19,8 @@ _TIMELINE_TIP = (
 
 
 class HistoryPanel(Panel):
+    stretch = 6
+
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self.plot, self.caption = HistoryPlot(), Caption()

@@ -70,7 +70,9 @@ def _in_words(inputs: Inputs) -> str:
     stem = f"{layer.origin.name} " if isinstance(layer.origin, Origin) else ""
     names = [channel.name.removeprefix(stem) for channel in channels]
     is_plain = len(inputs.recorded) == 1 and [channel.layer.id for channel in channels] == [layer.id]
-    if names and not is_plain and (len(names) <= _MOST_NAMED_CHANNELS or len(names) < len(inputs.recorded)):
+    if names == ["red", "green", "blue"]:
+        text += ": RGB"
+    elif names and not is_plain and (len(names) <= _MOST_NAMED_CHANNELS or len(names) < len(inputs.recorded)):
         more = " and more" * (len(names) > _MOST_NAMED_CHANNELS)
         text += f": {', '.join(names[:_MOST_NAMED_CHANNELS])}{more}"
     return text if inputs.mask is None else f"{text}; within {inputs.mask.name}"

@@ -17,7 +17,7 @@ from napari_mmseg.document.commands.fits import run_with
 from napari_mmseg.document.source import LayerSource
 from napari_mmseg.gui.legend import picture_of
 from napari_mmseg.gui.session import Session
-from napari_mmseg.gui.widgets import Note, Panel, column, wrapped
+from napari_mmseg.gui.widgets import WAIT, Note, Panel, column, wrapped
 
 _COLUMNS = 2
 _SIDE = 384  # the most pixels of a thumbnail, which is scaled to the width of its column
@@ -79,7 +79,7 @@ class SuggestionsPanel(Panel):
         self._task.toggled.connect(self._explain)
 
     def why_not(self) -> str:
-        return "" if self.work.result is None else self.work.result.why_not_in_memory("for suggestions")
+        return WAIT if self.work.result is None else self.work.result.why_not_in_memory("for suggestions")
 
     def showEvent(self, event: QShowEvent | None) -> None:
         self.refresh()

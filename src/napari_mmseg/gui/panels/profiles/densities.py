@@ -25,6 +25,8 @@ class DensityPlot(Plot):
 
     def draw(self) -> None:
         self.plotItem.clear()
+        for side in ("left", "bottom"):
+            self.plotItem.showAxis(side, self.densities is not None)
         if self.densities is None:
             return
         first, *others = self.channels

@@ -15,7 +15,7 @@ from napari_mmseg.gui.panels.profiles.densities import DensitiesPanel
 from napari_mmseg.gui.plot import Plot
 from napari_mmseg.gui.saving import TABLE_FORMATS, save
 from napari_mmseg.gui.session import Session
-from napari_mmseg.gui.widgets import Panel, column, enable, narrowable, row, wrapped
+from napari_mmseg.gui.widgets import WAIT, Panel, column, enable, narrowable, row, wrapped
 
 _VALUES, _SPECTRUM, _THICKNESS = "Pixel values", "Spectrum", "Thickness or pore size"
 _TIP = (
@@ -65,6 +65,9 @@ class ProfilesPanel(Panel):
         column(row(self.which, self.save), self.densities, self.plot, parent=self)
         self._task = session.new_task(self)
         self.which.currentIndexChanged.connect(self.guarded(self._choose))
+
+    def why_not(self) -> str:
+        return WAIT if self.work.result is None else ""
 
     def showEvent(self, event: object) -> None:
         self.refresh()
