@@ -42,7 +42,10 @@ def pixels_around(centre, shape=SHAPE):
 
 def paint(document, label, pixels):
     own = document.work.own
-    painting.paint_strokes(document, pixels, np.full(len(pixels), own.strokes.brushes_of_labels(own.model)[label]))
+    source = document.work.painting_source(document.work.current)
+    painting.paint_strokes(
+        document, source, pixels, np.full(len(pixels), own.strokes.brushes_of_labels(own.model)[label])
+    )
 
 
 def teach(document):

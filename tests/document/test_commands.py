@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -42,7 +43,7 @@ def test_the_document_needs_neither_qt_nor_napari(document, tmp_path):
 @pytest.mark.parametrize("change", ["mask", "name", "split", "merge", "stroke", "labels", "filter"])
 def test_any_handwork_counts_as_unsaved_and_a_plain_run_does_not(document, change):
     mask = Layer.of(np.ones(SHAPE, np.uint8), {"name": "mask"}, "labels")
-    layers.add_layer(document, mask)
+    layers.add_layer(document, replace(mask, group="a file"))
     assert not document.is_unsaved
     {
         "mask": lambda: inputs.set_mask(document, mask.id),
@@ -137,7 +138,7 @@ def test_hand_edits_follow_their_class_through_a_merge_a_stroke_and_the_slider(d
         return (labels.flat[corner] == labels[CENTRES[3]]).all()
 
     for change in (
-        lambda: (classes.set_count(document, 1), classes.set_count(document, 3)),
+        lambda: [classes.set_count(document.work, count).run(document) for count in (1, 3)],
         lambda: classes.merge(document, [1, 2]),
         lambda: (paint(document, 3, pixels_around(CENTRES[1])), teach(document)),
     ):
@@ -173,3 +174,25 @@ def test_strokes_keep_to_their_classes_when_a_model_that_was_merged_elsewhere_co
     layers.choose_image(document, first)
     fits.carry_to_chosen(document.work).run(document)
     assert np.unique(document.work.stroke_labels()).tolist() == [0, 2]
+
+
+def test_label_edits_on_an_earlier_preview_are_kept_when_a_new_run_starts():
+    document, whole = with_image(np.stack([cells(seed) for seed in range(6)])), tuple(map(slice, (0, 0), SHAPE))
+    run(document, (slice(1, 2), *whole))
+    painting.edit_labels(document, np.array([100]), np.array([3]))
+    fits.move_preview(document.work, (slice(2, 3), *whole)).run(document)
+    _, kept = run(document).work.layers.values()
+    assert (kept.data.tolist(), kept.transform.translate) == ([[[3]]], (1, 2, 4))
+
+
+def test_a_pixel_size_a_setting_and_a_drawn_mask_keep_to_their_own_image(document):
+    first, mask = document.work.chosen, Layer.of(np.ones(SHAPE, np.uint8), {"name": "mask"}, "labels")
+    layers.add_layer(document, mask)
+    inputs.set_mask(document, mask.id)
+    inputs.set_setting(document, "smoothness", 2)
+    with_image(cells()[:30], "smaller", document)
+    inputs.set_setting(document, "smoothness", 3)
+    document.undo()
+    layers.set_pixel_size(document, [2], "µm")
+    assert [layer.transform.scale[0] for layer in document.work.layers.values()] == [1, 1, 2]
+    assert (document.work.inputs.mask, document.work.of(first).settings.smoothness) == (None, 2)

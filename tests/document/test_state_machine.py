@@ -68,7 +68,12 @@ class Editing(RuleBasedStateMachine):
             if "strokes" not in touches:
                 assert (now.strokes.pixels is was.strokes.pixels) and (now.strokes.values is was.strokes.values)
             if "labels" not in touches and now.label_edits.values is not was.label_edits.values and was.label_edits:
-                assert any(np.array_equal(layer.data, was.painted().state.labels) for layer in kept)
+                (layer,) = (layer for layer in kept if "labels" in layer.name)
+                edits = was.label_edits.as_labels(was.model)
+                corner = np.rint(np.divide(layer.transform.translate, layer.transform.scale)).astype(int)
+                rows, columns = np.unravel_index(edits.pixels, SHAPE) - corner[:, None]
+                is_inside = edits.drawn(was.result.source).any() and was.result.state.image.inside.all()
+                assert (layer.data[rows, columns] == edits.values).all() or not is_inside
             if "objects" not in touches:
                 lost = [edits for edits in was.objects.edits.values() if edits not in now.objects.edits.values()]
                 assert sum(edits.values.any() for edits in lost) == sum("objects" in layer.name for layer in kept)
@@ -142,7 +147,7 @@ class Editing(RuleBasedStateMachine):
             "hide": lambda: classes.set_hidden(document, self.work.result.class_ids[:label]),
             "merge": lambda: classes.merge(document, [label, self.label(number + 1)]),
             "split": lambda: classes.split(self.work, label).run(document),
-            "count": lambda: classes.set_count(document, 1 + number % 4),
+            "count": lambda: classes.set_count(self.work, 1 + number % 4).run(document),
         }
         self.step(commands[action])
 

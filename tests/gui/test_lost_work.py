@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from gui.driving import User
 from qtpy.QtCore import Qt
-from studies import stained
+from studies import save_stained, stained
 
 from napari_mmseg.document.project.recovery import abandoned
 from napari_mmseg.gui import project
@@ -176,3 +176,79 @@ def test_unsaved_work_is_offered_after_a_crash_and_not_after_a_clean_close(done,
     with again.answering("Discard"):
         assert window.close()
     assert not list(abandoned())
+
+
+def test_moving_on_before_the_first_preview_has_arrived_leaves_the_run_to_undo(user, image):
+    user.viewer.add_image(np.stack([image + z for z in range(6)]))
+    user.run()
+    whole = user.state
+    user.press("Preview here", settle=False)
+    user.session.control.paused = True
+    user.viewer.dims.set_point(0, 5)
+    user.wait_until(lambda: user.work.result.source.region[0] == slice(5, 6))
+    user.press("Undo")
+    assert user.state is whole
+
+
+def test_the_order_of_the_layers_does_not_change_that_of_the_channels(user, tmp_path):
+    save_stained(tmp_path / "a.ome.tif", 5)
+    user.open(tmp_path / "a.ome.tif")
+    user.viewer.layers.move(1, 0)
+    user.run()
+    save(user, tmp_path / "a.mmseg")
+    with user.answering("OK"):
+        user.open(tmp_path / "a.mmseg")
+    assert names(user)[:2] == ["a GFP", "a DAPI"]
+    assert user.work.inputs.source().channel_names == ("DAPI", "GFP")
+
+
+def test_painting_counts_after_napari_has_converted_the_layers_type(done):
+    layer = done.layer("labels")
+    layer.data = layer.data.astype(np.int32)
+    layer.paint((5, 5), 3)
+    done.follow()
+    assert done.work.own.painted().state.labels[5, 5] == 3
+
+
+def test_a_renamed_layer_is_kept_through_a_merge(done):
+    labels, before = done.layer("labels"), done.state.labels
+    labels.name = "keep me"
+    for row in (0, 1):
+        done.click_cell(done.panels.classes.table, row, 2)
+    done.press("Merge")
+    np.testing.assert_array_equal(labels.data, before)
+    assert "keep me" in [layer.name for layer in done.work.layers.values()]
+
+
+def test_objects_that_are_deleted_faster_than_they_are_measured_all_stay_deleted(counter):
+    counter.press("Edit")
+    counter.press("Delete")
+    for pixel in ((24, 45), (24, 85), (64, 85)):
+        counter.panels.objects.tools._edit(pixel)
+    counter.settle()
+    assert counter.panels.objects.summary.text().startswith("5 objects")
+
+
+def test_undo_cancels_a_run_and_nothing_more_and_a_redone_stroke_is_learnt(done):
+    done.rename(1, "pore")
+    done.press("Run", settle=False)
+    done.session.control.paused = True
+    done.press("Undo")
+    assert (done.status, done.state.model.names[0]) == ("Cancelled the run.", "pore")
+    done.open_tab("Paint")
+    done.click_cell(done.panels.strokes.brushes, 3)
+    done.layer("strokes").paint((5, 5), 4)
+    done.wait_until(lambda: done.session.job is not None)
+    done.session.undo()
+    done.press("Redo")
+    assert done.state.labels[5, 5] == 4
+
+
+def test_naparis_own_undo_on_a_mask_is_a_step_back_in_the_same_list(done):
+    mask = done.viewer.add_labels(np.zeros((72, 96), np.uint8), name="mask")
+    for pixel in ((20, 20), (50, 50)):
+        mask.paint(pixel, 1)
+        done.settle()
+    mask.undo()
+    done.press("Undo")
+    assert not mask.data.any()

@@ -154,9 +154,11 @@ def test_stop_keeps_a_state_of_the_fit_and_says_why(user, image, preset):
 def test_layers_can_be_renamed_and_deleted_mid_run(user, image):
     pause_early(user, image)
     user.layer("labels").name = "mine"
+    early = user.layer("labels").data.copy()
     user.viewer.layers.remove("rock edges")
     user.press("Resume")
-    np.testing.assert_array_equal(user.viewer.layers["mine"].data, user.state.labels)
+    np.testing.assert_array_equal(user.viewer.layers["mine"].data, early)
+    np.testing.assert_array_equal(user.viewer.layers["rock labels"].data, user.state.labels)
     assert "rock edges" not in user.viewer.layers
     user.press("Edges")
     assert user.viewer.layers["rock edges"].visible

@@ -14,12 +14,12 @@ def opacities(layer):
     return layer.colormap.colors[1:4, 3].round(2).tolist()
 
 
-def test_the_count_slider_relabels_at_once_and_refines_on_release(done):
+def test_the_count_slider_relabels_as_it_moves_and_refines_on_release(done):
     found, slider = done.work.result, done.panels.count.slider
     assert slider.mark == 3
     for count in (5, 2):
         done.drag(slider, count, release=False)
-        assert done.session.job is None
+        done.settle()
         np.testing.assert_array_equal(done.state.labels, found.state.with_classes(count).labels)
     done.drag(slider, 2)
     assert done.state.iteration > found.state.iteration

@@ -20,7 +20,7 @@ class Step(NamedTuple):
 
 
 class Document:
-    """Only the functions in `commands/` should call `do`, `complete`, `show` and `rewrite`."""
+    """Only the functions in `commands/` should call `do`, `follow_up`, `show` and `rewrite`."""
 
     def __init__(self, on_change: Callable[[], None] = lambda: None) -> None:
         self.work = Work()
@@ -46,9 +46,9 @@ class Document:
             self.past.append(Step(title, self.work))
         self.future.clear()
         self._forget_oldest(work)
-        self.complete(replace(work, has_handwork=work.has_handwork or by_hand))
+        self.follow_up(replace(work, has_handwork=work.has_handwork or by_hand))
 
-    def complete(self, work: Work) -> None:
+    def follow_up(self, work: Work) -> None:
         """Make a change that follows from the last step, such as a result that has caught up with its strokes."""
         self.show(replace(work, revision=object()))
 
@@ -62,13 +62,13 @@ class Document:
         self.past = [Step(title, change(work)) for title, work in self.past]
         self.future = [Step(title, change(work)) for title, work in self.future]
         self._saved = None
-        self.complete(change(self.work))
+        self.follow_up(change(self.work))
 
-    def undo(self) -> None:
-        self._travel(self.past, self.future)
+    def undo(self, count: int = 1) -> None:
+        self._travel(self.past, self.future, count)
 
     def redo(self) -> None:
-        self._travel(self.future, self.past)
+        self._travel(self.future, self.past, 1)
 
     def open(self, work: Work, path: Path | None) -> None:
         """Start afresh from a project. Work that was recovered has no `path`, and counts as unsaved."""
@@ -80,11 +80,12 @@ class Document:
         self.path, self._saved = path, work.revision
         self._on_change()
 
-    def _travel(self, towards: list[Step], behind: list[Step]) -> None:
-        if towards:
+    def _travel(self, towards: list[Step], behind: list[Step], count: int) -> None:
+        for _ in range(min(count, len(towards))):
             title, work = towards.pop()
             behind.append(Step(title, self.work))
-            self.show(work)
+            self.work = work
+        self._on_change()
 
     def _forget_oldest(self, work: Work) -> None:
         counted, total = dict(_large_parts(work)), 0

@@ -29,7 +29,8 @@ class Job:
     # This gets the last state and, if the user stopped the fit there, its number from 1. It may be slow.
     finish: Callable[[State, int | None], Finished]
     start: Result | None = None  # the result that it goes on from, if it is not a fresh fit
-    completes: bool = False  # it belongs to the last undo step
+    is_follow_up: bool = False  # it belongs to the last undo step
+    amends: bool = False  # it is undone together with the last step, if that has the same title
     learns: bool = False  # it follows the strokes, and the user may paint on meanwhile
     has_preview: bool = False  # its first state has new labels for the part on screen alone
 
@@ -51,10 +52,11 @@ class Job:
         work = finished.then(with_result(document.work, finished.result))
         if self.start is not None and finished.result.state is self.start.state:
             document.show(work)
-        elif self.completes:
-            document.complete(work)
+        elif self.is_follow_up:
+            document.follow_up(work)
         else:
-            document.do(self.title, work, by_hand=finished.result.is_steered)
+            amends = self.amends and document.last_title == self.title
+            document.do(self.title, work, by_hand=finished.result.is_steered, amends=amends)
 
     def run(self, document: Document) -> None:
         """Compute the job on this thread, and deliver it."""
@@ -68,8 +70,7 @@ def with_result(work: Work, result: Result) -> Work:
     before, strokes, label_edits, objects = own.result, own.strokes, own.label_edits, own.objects
     if before is None:
         strokes = replace(strokes, classes=_classes_under(strokes, result))
-    elif result.levels_of is None and before.levels_of is not result:
-        # The count slider is left out, because a class that one of its levels lacks comes back at the next.
+    elif not _is_slider_move(before, result):
         successors = class_successors(before, result)
         strokes, label_edits = strokes.following(successors), label_edits.following(successors)
         if before.run is result.run:
@@ -88,6 +89,11 @@ def with_result(work: Work, result: Result) -> Work:
     return replace(work, current=image)
 
 
+def _is_slider_move(before: Result, after: Result) -> bool:
+    """The count slider leaves the marks' classes alone, because a class that one level lacks comes back at the next."""
+    return after.levels_of is not None or before.levels_of is after
+
+
 def _classes_under(strokes: Painting, result: Result) -> dict[int, int]:
     """For strokes that came before any class, return the class that most of each brush's pixels got, if it is free."""
     classes: dict[int, int] = {}
@@ -103,7 +109,10 @@ def _classes_under(strokes: Painting, result: Result) -> dict[int, int]:
 
 def _edited_labels(work: Work, image: str) -> Layer:
     """Return hand-edited labels as a layer of the user's own, since a new run starts without edits."""
-    painted = work.of(image).painted()
+    own = work.of(image)
+    painted, edits = own.painted(), own.label_edits.as_labels(own.model)
+    if len(edits.on(painted.source)[0]) < len(edits):  # Some were made on another preview.
+        return edits.as_layer(f"{painted.source.name} labels (edited)", painted.source.layer)
     return painted.source.labels_layer("labels (edited)", painted.state.labels.copy())
 
 

@@ -75,7 +75,8 @@ class Painting(Marks):
     def labels_of_brushes(self, model: Model | None) -> np.ndarray:
         """Return a (256,) lookup from every brush to its label. Labels above the model's last are new classes.
 
-        The unused brushes are shared among the labels that have no brush. Wherever it can, a brush gets its own number.
+        Every label needs a brush that paints it, so each label without one is given an unused brush. Wherever it can, a
+        brush gets the label with its own number.
         """
         label_of = {tag.class_id: label for label, tag in enumerate(model.classes if model else (), 1)}
         labels = {brush: label_of[self.classes[brush]] for brush in self.brushes if self.classes.get(brush) in label_of}
@@ -105,12 +106,12 @@ class Painting(Marks):
 
     def painted(self, source: LayerSource, pixels: np.ndarray, brushes: np.ndarray, model: Model | None) -> Self:
         """Return the painting with more marks. A brush that is used for the first time gets tied to its class."""
-        labels, tags = self.labels_of_brushes(model), model.classes if model else ()
+        labels, tags, brushes = self.labels_of_brushes(model), model.classes if model else (), checked_labels(brushes)
         classes = {brush: class_id for brush, class_id in self.classes.items() if brush in self.brushes}
         for brush in np.unique(brushes).tolist():
             if 0 < labels[brush] <= len(tags):
                 classes[brush] = tags[labels[brush] - 1].class_id
-        return replace(self.overlaid(source, pixels, brushes.astype(np.uint8)), classes=classes)
+        return replace(self.overlaid(source, pixels, brushes), classes=classes)
 
     def following(self, successors: Mapping[int, int]) -> Self:
         """Return the painting for a later result. `successors` gives the later id of each class that has one."""
@@ -118,6 +119,12 @@ class Painting(Marks):
 
     def tied(self, classes: Mapping[int, int]) -> Self:
         return replace(self, classes={**self.classes, **classes})
+
+
+def checked_labels(values: np.ndarray) -> np.ndarray:
+    if values.min(initial=0) < 0 or values.max(initial=0) > MAX_CLASSES:
+        raise ValueError(f"Strokes and labels must be whole numbers from 0 (unpainted) to {MAX_CLASSES}.")
+    return values.astype(np.uint8)
 
 
 def _paired(brushes: list[int], labels: range | list[int]) -> dict[int, int]:

@@ -97,7 +97,7 @@ class ObjectWork:
         touched = np.concatenate([before[is_changed], after[is_changed], before.flat[edits.on(source)[0]]])
         touched = np.unique(touched[touched > 0])
         pixels = np.flatnonzero(np.isin(before, touched) | np.isin(after, touched))
-        # The other edited objects are off screen, and move to numbers that none on screen has.
+        # A filter hides the remaining edited objects. They get new numbers, or they could fuse with one on screen.
         numbers, ranks = np.unique(edits.values, return_inverse=True)
         moved = np.where(numbers > 0, int(after.max()) + 1 + np.arange(len(numbers)), 0).astype(np.uint32)
         edits = Marks(edits.pixels, moved[ranks]).overlaid(source, pixels, after.flat[pixels].astype(np.uint32))

@@ -33,6 +33,7 @@ class Result:
     state: State
     script: Script
     outcome: str  # a sentence for the status line, such as "Found 3 classes."
+    # The next three are tokens, which are compared by identity.
     run: object = field(default_factory=object)  # shared by the results that one Run led to
     lineage: object = field(default_factory=object)  # shared by those in which a class id means the same class
     labelling: object = field(default_factory=object)  # shared by those with the same labels

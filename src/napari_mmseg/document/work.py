@@ -13,7 +13,7 @@ from napari_mmseg.core.presets import PRESETS
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.document.inputs import Choices, Inputs
 from napari_mmseg.document.layers import Layer
-from napari_mmseg.document.marks import Painting
+from napari_mmseg.document.marks import Painting, checked_labels
 from napari_mmseg.document.objects import ObjectWork
 from napari_mmseg.document.result import Result
 from napari_mmseg.document.source import LayerSource
@@ -22,6 +22,7 @@ from napari_mmseg.samples import SAMPLES
 T = TypeVar("T")
 
 NO_IMAGE = ""  # in place of an image's id. The settings that are made before any image is open are kept under it.
+NO_IMAGE_OPEN = "There is no image. Open one, or try File > Open Sample."
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +59,7 @@ class ImageWork:
 
     def with_edited_labels(self, pixels: np.ndarray, labels: np.ndarray) -> Self:
         """Return the work with other labels on some pixels of the result. `pixels` are flat indices."""
-        brushes = self.label_edits.brushes_of_labels(self.model)[labels]
+        brushes = self.label_edits.brushes_of_labels(self.model)[checked_labels(labels)]
         edits = self.label_edits.painted(self.require_result().source, pixels, brushes, self.model)
         return replace(self, label_edits=edits, objects=replace(self.objects, found=None))
 
@@ -70,7 +71,7 @@ class ImageWork:
 
 @dataclass(frozen=True, eq=False)
 class Work:
-    layers: Mapping[str, Layer] = field(default_factory=dict)  # by id, from the bottom up
+    layers: Mapping[str, Layer] = field(default_factory=dict)  # by id, in the order in which they were added
     images: Mapping[str, ImageWork] = field(default_factory=dict)  # by the id of the image's layer
     chosen: str = NO_IMAGE  # the image that the next run is for
     current: str = NO_IMAGE  # the image whose result is on screen, or that is being painted before any run
@@ -98,7 +99,7 @@ class Work:
 
     def inputs_of(self, image: str) -> Inputs:
         if image not in self.layers:
-            raise ValueError("There is no image. Open one, or try File > Open Sample.")
+            raise ValueError(NO_IMAGE_OPEN)
         return Inputs(self.layers[image], self.of(image).choices, self.layers)
 
     @cached_property

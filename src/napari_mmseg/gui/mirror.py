@@ -1,7 +1,9 @@
 """Keeps the user's layers in the viewer and their records in the document alike, in both directions."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from napari import layers
 from napari.components import ViewerModel
@@ -63,8 +65,9 @@ class Mirror(QObject):
                 self._read(link)
 
     def collect_styles(self) -> None:
-        ids = {key: layer for layer in self._viewer.layers if (key := self.id_of(layer))}
-        commands.restyle_layers(self._document, {key: napari_layers.style_of(layer) for key, layer in ids.items()})
+        placed = ((self.id_of(layer), height, layer) for height, layer in enumerate(self._viewer.layers))
+        styles = {key: napari_layers.style_of(layer) | {"height": height} for key, height, layer in placed if key}
+        commands.restyle_layers(self._document, styles)
 
     def note_removed(self, layer_id: str, leaving: Iterable[layers.Layer]) -> None:
         """The user has deleted a layer. `leaving` are layers of ours that become the user's in the same step."""
@@ -93,7 +96,7 @@ class Mirror(QObject):
                     link.is_open = False
                     self._viewer.layers.remove(link.layer)
             below = None
-            for record in records.values():
+            for record in sorted(records.values(), key=lambda record: record.style.get("height", math.inf)):
                 below = self._write(record, below)
         finally:
             self._is_writing = was_writing
@@ -139,11 +142,24 @@ class Mirror(QObject):
             link.record = replace(link.record, data=now.data, items=now.items)
             if record.kind == "image":
                 commands.update_layer(document, record.id, data=now.data)
-            else:
+            elif was_painted or not self._follow_undo(link):
                 commands.draw_on_layer(document, link.record)
         if (transform := napari_layers.transform_of(layer)) != link.transform:
             link.transform, link.record = transform, replace(link.record, transform=transform)
             commands.move_layer(document, record.id, transform)
+
+    def _follow_undo(self, link: _Link) -> bool:
+        """If napari's own undo has taken back the last drawing steps, undo them in the document too."""
+        title = commands.drawing_title(link.record)
+        drawn = takewhile(
+            lambda step: step.title == title and link.record.id in step.work.layers, self._document.past[::-1]
+        )
+        for count, step in enumerate(drawn, 1):
+            if napari_layers.has_content_of(link.layer, earlier := step.work.layers[link.record.id]):
+                link.record = earlier
+                self._document.undo(count)
+                return True
+        return False
 
     def _add_new(self) -> None:
         for layer in [] if self._is_writing else list(self._viewer.layers):

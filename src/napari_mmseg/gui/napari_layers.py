@@ -45,13 +45,14 @@ def record_of(layer: layers.Layer) -> Layer:
 
 def layer_of(record: Layer) -> layers.Layer:
     arguments = {**record.style, **arguments_of(record.transform), "name": record.name}
+    arguments.pop("height", None)
     arguments["metadata"] = {} if record.origin is None else {ORIGIN: record.origin}
     if arguments.get("colormap") not in AVAILABLE_COLORMAPS:
         arguments.pop("colormap", None)
     if record.kind == "image":
         return layers.Image(record.data, rgb=record.rgb, multiscale=record.is_pyramid, **arguments)
     if record.kind == "labels":
-        data = record.data.copy() if _is_copied(record.data) else record.data
+        data = _copy_of(record.data)
         return layers.Labels(data, multiscale=record.is_pyramid, **arguments)
     layer = TYPES[record.kind](ndim=record.ndim, **arguments)
     write_content(layer, record)
@@ -64,7 +65,7 @@ def data_of(layer: layers.Layer) -> Any:
         return [np.array(shape) for shape in layer.data]
     if layer.multiscale:
         return list(layer.data)
-    return layer.data.copy() if not isinstance(layer, layers.Image) and _is_copied(layer.data) else layer.data
+    return layer.data if isinstance(layer, layers.Image) else _copy_of(layer.data)
 
 
 def items_of(layer: layers.Layer, kind: LayerKind) -> dict[str, Any]:
@@ -85,7 +86,7 @@ def has_content_of(layer: layers.Layer, record: Layer) -> bool:
     elif record.is_pyramid or layer.multiscale:
         is_same = record.is_pyramid and layer.multiscale and layer.data[0] is record.data[0]
     else:
-        is_copy = record.kind != "image" and _is_copied(record.data)
+        is_copy = record.kind != "image" and _is_small(record.data)
         is_same = np.array_equal(layer.data, record.data) if is_copy else layer.data is record.data
     return is_same and items_of(layer, record.kind) == record.items
 
@@ -93,7 +94,7 @@ def has_content_of(layer: layers.Layer, record: Layer) -> bool:
 def write_content(layer: layers.Layer, record: Layer) -> None:
     """Give a layer of labels, shapes or points the content of a record."""
     if record.kind == "labels":
-        layer.data = record.data.copy() if _is_copied(record.data) else record.data
+        layer.data = _copy_of(record.data)
         forget_history(layer)
         return
     items = dict(record.items)
@@ -167,5 +168,9 @@ def visible_region(layer: layers.Layer, viewer: ViewerModel) -> Region:
     return tuple(region)
 
 
-def _is_copied(data: Any) -> bool:
+def _is_small(data: Any) -> bool:
     return isinstance(data, np.ndarray) and data.nbytes <= _MOST_COPIED_BYTES
+
+
+def _copy_of(data: Any) -> Any:
+    return data.copy() if _is_small(data) else data

@@ -1,12 +1,12 @@
 """The layers that we put in the viewer, as views of the document."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from napari.components import ViewerModel
 from napari.layers import Labels, Layer
 from napari.utils.events import Event
 from qtpy.QtCore import QObject, QTimer, Signal
@@ -25,8 +25,10 @@ from napari_mmseg.gui.kinds import (
     refill,
     unmark,
 )
-from napari_mmseg.gui.mirror import Mirror
 from napari_mmseg.gui.napari_layers import move
+
+if TYPE_CHECKING:
+    from napari_mmseg.gui.session import Session
 
 _BUSY_SECONDS = 0.02  # after this long on layers, the event loop gets a turn
 
@@ -47,6 +49,10 @@ class _Owned:
         return self.content.source.placement.gathered(self.given)
 
     @property
+    def is_renamed(self) -> bool:
+        return self.layer.name != self.name
+
+    @property
     def is_edited(self) -> bool:
         """Whether the layer holds something that the document does not."""
         if self.layer.data is not self.given:
@@ -58,18 +64,19 @@ class _Owned:
 class Outputs(QObject):
     """Changes wait their turn, a few per pass of the event loop, and a newer one replaces one that still waits.
 
-    A layer that the user has renamed or given other data becomes theirs, and is never written to again.
+    A layer that the user has renamed is not given other data. It becomes theirs, and a new one takes its place.
     """
 
     changed = Signal()  # a layer came or went, or was shown or hidden
     caught_up = Signal()
 
-    def __init__(
-        self, viewer: ViewerModel, mirror: Mirror, keys: dict[str, Callable[[], None]], parent: QObject
-    ) -> None:
-        """`keys` are the shortcuts of the layers that can be painted on."""
-        super().__init__(parent)
-        self._viewer, self._mirror, self._keys = viewer, mirror, keys
+    def __init__(self, session: "Session") -> None:
+        super().__init__(session)
+        self._viewer, self._mirror, self._attempt = session.viewer, session.mirror, session.attempt
+        self._keys = {
+            "Control-Z": session.undo,
+            "Control-Shift-Z": session.redo,
+        }  # of the layers that can be painted on
         self.is_outlined = False
         self._image = NO_IMAGE
         self._owned: dict[Slot, _Owned] = {}
@@ -115,7 +122,7 @@ class Outputs(QObject):
         self._deleted.discard(slot)
         if (owned := self._owned.get(slot)) is None:
             return
-        if owned.layer.name != owned.name or owned.is_edited:
+        if owned.is_renamed or owned.is_edited:
             self._give_away(slot)
             return
         del self._owned[slot]
@@ -139,7 +146,6 @@ class Outputs(QObject):
         if image == self._image:
             return
         self.drop_shared(but=LIVE)
-        self._give_away_renamed(NO_IMAGE)
         self._image, self._deleted = image, set()
         for contents in (self._waiting, self._latest):
             for key in LIVE:
@@ -150,8 +156,6 @@ class Outputs(QObject):
     def start_run(self, image: str) -> None:
         self.turn_to(image)
         self._deleted.clear()
-        for owner in (image, NO_IMAGE):
-            self._give_away_renamed(owner)
         if not any(self.is_shown(key) for _, key in self._latest if kind_of(key).fills):
             self.show("labels", True)
 
@@ -202,7 +206,9 @@ class Outputs(QObject):
 
     def release(self, image: str) -> list[Layer]:
         """Give up the labels and objects of an image that the user has deleted, and return their layers."""
-        released = [self._owned.pop((image, key)).layer for key in ("labels", "objects") if (image, key) in self._owned]
+        slots = [(image, key) for key in ("labels", "objects") if (image, key) in self._owned]
+        # Labels that cannot be painted on are those of an iteration, and not the result.
+        released = [self._owned.pop(slot).layer for slot in slots if self._owned[slot].content.on_edit is not None]
         for layer in released:
             self._unbind(layer)
         return released
@@ -220,10 +226,13 @@ class Outputs(QObject):
 
     def _collect(self, slot: Slot, owned: _Owned) -> None:
         owned.is_touched, content = False, owned.content
-        if content.on_edit is not None and owned.layer.data is owned.given and owned.is_edited:
+        data = owned.layer.data
+        if isinstance(data, np.ndarray) and content.on_edit is not None and data.shape == owned.given.shape:
+            owned.given = data  # napari replaces the array when it converts its type.
+        if content.on_edit is not None and data is owned.given and owned.is_edited:
             self._latest[slot] = owned.content = replace(content, data=owned.pixels.copy())
             self._waiting.pop(slot, None)
-            content.on_edit(content.data, owned.content.data)
+            self._attempt(partial(content.on_edit, content.data, owned.content.data))
 
     def _catch_up(self) -> None:
         start = time.perf_counter()
@@ -246,7 +255,7 @@ class Outputs(QObject):
             self._add(slot, content, visible)
         elif _is_unchanged(kind, owned.content, content):
             self._restyle(owned, kind, content)
-        elif owned.is_edited:
+        elif owned.is_edited or (owned.is_renamed and slot[1] != "strokes"):
             self._give_away(slot)
             self._add(slot, content, visible)
         elif not _can_hold(owned, content):
@@ -317,14 +326,9 @@ class Outputs(QObject):
         if layer in self._viewer.layers:
             self._viewer.layers.remove(layer)
 
-    def _give_away_renamed(self, image: str) -> None:
-        for (owner, key), owned in list(self._owned.items()):
-            if owner == image and key != "strokes" and owned.layer.name != owned.name:
-                self._give_away((owner, key))
-
     def _give_away(self, slot: Slot) -> None:
         owned = self._owned.pop(slot)
-        if owned.layer.name == owned.name:
+        if not owned.is_renamed:
             owned.layer.name = f"{owned.name} (edited)"
         if isinstance(owned.layer, Labels):
             self._unbind(owned.layer)

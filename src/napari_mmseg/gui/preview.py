@@ -8,6 +8,7 @@ from qtpy.QtCore import QObject, QTimer
 
 from napari_mmseg.document.commands import fits
 from napari_mmseg.document.jobs import Job
+from napari_mmseg.document.result import Result
 from napari_mmseg.document.source import LayerSource
 from napari_mmseg.document.work import Work
 
@@ -23,6 +24,7 @@ class Preview(QObject):
         self._session = session
         self._source: LayerSource | None = None  # of the latest preview, for as long as previewing is on
         self._fitted_with: tuple = ()
+        self._replaced: Result | None = None  # the result from before previewing, which Undo must lead back to
         self._settling = QTimer(self, singleShot=True, interval=_SETTLING_MS)
         self._settling.timeout.connect(partial(session.attempt, self._follow))
         session.viewer.dims.events.point.connect(self._on_moved)
@@ -34,6 +36,7 @@ class Preview(QObject):
 
     def start(self) -> None:
         work = self._session.document.work
+        self._replaced = work.of(work.chosen).result
         self._start(fits.run(work, self._session.visible_region(work.inputs.layer.id)))
 
     def stop(self) -> None:
@@ -59,11 +62,18 @@ class Preview(QObject):
             return
         work = self._session.document.work
         region, result = self._session.visible_region(work.chosen), work.of(work.chosen).result
-        if _inputs_of(work) != self._fitted_with:
+        is_changed, is_moved = _inputs_of(work) != self._fitted_with, not self._source.covers(region)
+        if result is None or (
+            self._replaced is not None and result.run is self._replaced.run
+        ):  # The first preview has yet to arrive.
+            job = fits.run(work, region)
+        elif is_changed:
             # A preview that the user has worked on is kept as an undo step of its own.
-            self._start(replace(fits.run(work, region), completes=result is None or not result.is_steered))
-        elif not self._source.covers(region):
-            self._start(fits.move_preview(work, region))
+            job = replace(fits.run(work, region), is_follow_up=not result.is_steered)
+        else:
+            job = fits.move_preview(work, region)
+        if is_changed or is_moved:
+            self._start(job)
 
     def _on_moved(self) -> None:
         if self.is_on:

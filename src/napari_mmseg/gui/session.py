@@ -58,7 +58,7 @@ class Session(QObject):
         self._tasks: WeakSet[Task] = WeakSet()
         self._untiled: Result | None = None  # the last result whose tiles were asked for
         self.mirror = Mirror(viewer, self.document, self)
-        self.outputs = Outputs(viewer, self.mirror, {"Control-Z": self.undo, "Control-Shift-Z": self.redo}, self)
+        self.outputs = Outputs(self)
         self.display, self.strokes, self.objects = Display(self), StrokeFollower(self), ObjectFinder(self)
         self.preview, self.project = Preview(self), Project(self)
         self._fitting = self.new_task(self)
@@ -126,8 +126,15 @@ class Session(QObject):
         self._travel(self.document.redo, "Redid", lambda: self.document.future)
 
     def _travel(self, step: Callable[[], None], verb: str, steps: Callable[[], list]) -> None:
+        """While a job is on its way to a step of its own, that job is all that gets taken back."""
         self.collect()
-        if steps():
+        self.strokes.try_again()
+        if self.job is not None and not (self.job.is_follow_up or self.job.amends):
+            title = self.job.title
+            self.preview.stop()
+            self.abandon()
+            self.say(f"Cancelled {title}.")
+        elif steps():
             title = steps()[-1].title
             self.preview.stop()
             self._end_job()
@@ -185,7 +192,11 @@ class Session(QObject):
             self.mirror.note_removed(layer_id, self.outputs.release(layer_id))
             if work.of(layer_id).result is not None or work.of(layer_id).strokes:
                 self.say(f"{layer.name} was deleted with its result and strokes. Undo brings them back.")
-        elif (slot := self.outputs.forget(layer)) is not None and slot[1] == "strokes":
+        elif (slot := self.outputs.forget(layer)) is not None and slot[1] in ("labels", "objects"):
+            self.say(
+                f"Only the layer is gone. Press {'Labels' if slot[1] == 'labels' else 'Find objects'} to see it again."
+            )
+        elif slot is not None and slot[1] == "strokes":
             close_strokes(self.document, slot[0])
             self.say("The strokes are kept, and still teach. Press Undo or choose a brush to see them again.")
 

@@ -13,6 +13,7 @@ from napari_mmseg.core.palette import class_colour
 from napari_mmseg.core.settings import MAX_CLASSES
 from napari_mmseg.document.commands import painting
 from napari_mmseg.document.commands.layers import turn_to
+from napari_mmseg.document.source import LayerSource
 from napari_mmseg.document.work import Option
 from napari_mmseg.gui.kinds import Content
 from napari_mmseg.gui.task import are_same
@@ -51,6 +52,10 @@ class StrokeFollower(QObject):
         if work.own.has_new_strokes:
             self._soon.start()
 
+    def try_again(self) -> None:
+        """The last job was cancelled, and did not fail."""
+        self._tried = ()
+
     def take_brush(self, label: int | None) -> None:
         """Get the current image's strokes ready for the mouse to paint a class, or with None to erase."""
         session, layers = self._session, self._session.viewer.layers
@@ -66,11 +71,11 @@ class StrokeFollower(QObject):
             layer.selected_label = int(own.strokes.brushes_of_labels(own.model)[label])
         session.changed.emit()
 
-    def teach(self, completes: bool = False) -> None:
+    def teach(self, is_follow_up: bool = False) -> None:
         """Start the job that makes the result follow the strokes."""
         session, work = self._session, self._session.document.work
         self._tried = work.own.strokes, work.result, work.own.overrides
-        session.start(replace(painting.teach(work, session.visible_region(work.current)), completes=completes))
+        session.start(replace(painting.teach(work, session.visible_region(work.current)), is_follow_up=is_follow_up))
 
     def _put(self, image: str) -> None:
         work = self._session.document.work
@@ -79,13 +84,13 @@ class StrokeFollower(QObject):
         by_brush = [colours[label - 1] for label in own.strokes.labels_of_brushes(own.model)[1:]]
         self._session.outputs.follow(source)
         self._session.outputs.put(
-            "strokes", Content(source, own.strokes.drawn(source), by_brush, partial(self._paint, image))
+            "strokes", Content(source, own.strokes.drawn(source), by_brush, partial(self._paint, source))
         )
 
-    def _paint(self, image: str, before: np.ndarray, after: np.ndarray) -> None:
+    def _paint(self, source: LayerSource, before: np.ndarray, after: np.ndarray) -> None:
         pixels = np.flatnonzero(before != after)
-        turn_to(self._session.document, image)
-        painting.paint_strokes(self._session.document, pixels, after.flat[pixels])
+        turn_to(self._session.document, source.layer.id)
+        painting.paint_strokes(self._session.document, source, pixels, after.flat[pixels])
 
     def _follow(self) -> None:
         """A job under way is left to finish, since the next one reuses its features."""
@@ -93,7 +98,7 @@ class StrokeFollower(QObject):
         is_due = work.own.has_new_strokes and LIVE.of(work) and painting.can_teach(work.own)
         is_tried = are_same(self._tried, (work.own.strokes, work.result, work.own.overrides))
         if is_due and not is_tried and self._session.job is None:
-            self.teach(completes=True)
+            self.teach(is_follow_up=True)
 
 
 def label_palette(model: Model | None) -> list[str]:

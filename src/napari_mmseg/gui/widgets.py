@@ -27,6 +27,7 @@ from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.task import are_same
 
 WAIT = "Wait for the run to end."
+CLICK_SLACK = 4  # The mouse may move this many pixels during a click. Any further is a drag, which pans.
 
 
 class Panel(QWidget):
@@ -56,7 +57,7 @@ class Panel(QWidget):
         """Return a sentence on why the panel cannot work at present, or nothing if it can."""
         return ""
 
-    def is_new(self, *parts: object) -> bool:
+    def differs_from_last_call(self, *parts: object) -> bool:
         """Tell whether any of these is another object than at the last call. A slow `refresh` starts with this."""
         is_same, self._seen = are_same(parts, self._seen), parts
         return not is_same

@@ -11,6 +11,8 @@ from napari_mmseg.document.document import Document
 from napari_mmseg.document.jobs import Finished, Job, with_result
 from napari_mmseg.document.work import Work
 
+COUNTING = "changing the count"
+
 
 def rename(document: Document, label: int, name: str) -> None:
     result = document.work.own.require_result().edited(steering.rename, label, name)
@@ -47,16 +49,22 @@ def split(work: Work, label: int) -> Job:
     return Job("splitting", start.source, states, finish, start)
 
 
-def set_count(document: Document, n_classes: int, amends: bool = False) -> None:
+def set_count(work: Work, n_classes: int, amends: bool = False) -> Job:
     """Go to another level of the hierarchy. Coming back to where the slider started gives that very result."""
-    start = document.work.own.require_result()
-    level = tree = start.levels_of or start
-    if n_classes != tree.state.n_classes:
-        state = tree.state.with_classes(n_classes)
+    start = work.own.require_result()
+    tree = start.levels_of or start
+
+    def states() -> list[State]:
+        level = tree.state.with_classes(n_classes)
+        return [level if level.stop_reason else replace(level, stop_reason="stopped")]
+
+    def finish(state: State, stopped_at: int | None) -> Finished:
+        if n_classes == tree.state.n_classes:
+            return Finished(tree)
         script = tree.script.then(f"result = result.with_classes({n_classes})")
-        level = replace(tree.relabelled(state, script, f"Set to {classes_in(state)}."), levels_of=tree)
-    title = "changing the count"
-    document.do(title, with_result(document.work, level), amends=amends and document.last_title == title)
+        return Finished(replace(tree.relabelled(state, script, f"Set to {classes_in(state)}."), levels_of=tree))
+
+    return Job(COUNTING, start.source, states, finish, start, amends=amends)
 
 
 def refine(work: Work) -> Job:
@@ -71,4 +79,4 @@ def refine(work: Work) -> Job:
         refined = start.relabelled(state, script, f"Set to {classes_in(state)}, and refined.")
         return Finished(replace(refined, levels_of=start.levels_of))
 
-    return Job("refining", start.source, states, finish, start, completes=True)
+    return Job("refining", start.source, states, finish, start, is_follow_up=True)

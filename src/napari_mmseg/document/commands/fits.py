@@ -39,10 +39,10 @@ def move_preview(work: Work, region: Region) -> Job:
     """Preview another region. Classes that the user has had a hand in are applied there, and others are found anew."""
     own = work.of(work.chosen)
     if own.result is None or not (own.result.is_steered or own.strokes or own.label_edits or own.objects.edits):
-        return replace(run(work, region), completes=True)
+        return replace(run(work, region), is_follow_up=True)
     if own.result.state.model.features is None:  # Regions cannot be applied elsewhere, so Undo keeps them.
         return run(work, region)
-    return replace(carry(work, work.inputs.source(region)), completes=True)
+    return replace(carry(work, work.inputs.source(region)), is_follow_up=True)
 
 
 def apply_model(source: LayerSource, model: Model, origin: Script) -> Job:
@@ -111,7 +111,7 @@ def carry(work: Work, source: LayerSource) -> Job:
 
 def label_tiles(start: Result) -> Job:
     """Return a job that leaves a result in tiles as it is. The window labels the tiles of any job that it runs."""
-    return Job("", start.source, lambda: [start.state], lambda *_: Finished(start), start)
+    return Job("labelling the tiles", start.source, lambda: [start.state], lambda *_: Finished(start), start)
 
 
 def with_channels_for(work: Work, model: Model, channels: Channels = ()) -> Work:

@@ -71,4 +71,5 @@ def with_channels(work: Work, channels: Iterable[Channel]) -> Work:
 def _change_settings(document: Document, what: str, work: Work) -> None:
     """One change after another to the same setting makes a single undo step."""
     title = f"changing the {what}"
-    document.do(title, work, by_hand=False, amends=document.last_title == title)
+    is_repeated = document.last_title == title and document.past[-1].work.chosen == work.chosen
+    document.do(title, work, by_hand=False, amends=is_repeated)

@@ -10,7 +10,7 @@ from napari_mmseg.core.source import open_source
 from napari_mmseg.core.state import State
 from napari_mmseg.document.document import Document
 from napari_mmseg.document.geometry import Transform
-from napari_mmseg.document.inputs import Choices
+from napari_mmseg.document.inputs import Choices, Inputs
 from napari_mmseg.document.layers import Layer, Origin
 from napari_mmseg.document.result import Result
 from napari_mmseg.document.source import LayerSource
@@ -20,9 +20,11 @@ from napari_mmseg.files.calibration import unit_symbol
 
 def add_layer(document: Document, layer: Layer) -> None:
     """Add a layer, and choose it if it is an image. Undo never removes it, since it may have no other copy."""
+    has_file = layer.origin is not None or layer.group is not None
+    is_handwork = layer.kind != "image" and not has_file and _holds_anything(layer)
 
     def added(work: Work) -> Work:
-        work = work.with_layer(layer)
+        work = replace(work.with_layer(layer), has_handwork=work.has_handwork or is_handwork)
         return _with_chosen(work, layer.id) if layer.kind == "image" and work.chosen == NO_IMAGE else work
 
     document.rewrite(added)
@@ -48,7 +50,11 @@ def remove_layer(document: Document, layer_id: str, leaving: Iterable[Layer] = (
 
 def draw_on_layer(document: Document, layer: Layer) -> None:
     """Give a layer of labels, shapes or points other content. A mask that steps made counts as drawn from then on."""
-    document.do(f"drawing on {layer.name}", document.work.with_layer(replace(layer, made=None)))
+    document.do(drawing_title(layer), document.work.with_layer(replace(layer, made=None)))
+
+
+def drawing_title(layer: Layer) -> str:
+    return f"drawing on {layer.name}"
 
 
 def move_layer(document: Document, layer_id: str, transform: Transform) -> None:
@@ -68,8 +74,8 @@ def update_layer(document: Document, layer_id: str, **fields: object) -> None:
 
 
 def restyle_layers(document: Document, styles: dict[str, dict]) -> None:
-    """Note how the layers are drawn. `styles` has the id of each, in their order."""
-    layers = {key: replace(document.work.layers[key], style=style) for key, style in styles.items()}
+    """Note how the layers are drawn. `styles` has the id of each."""
+    layers = {key: replace(layer, style=styles.get(key, layer.style)) for key, layer in document.work.layers.items()}
     document.show(replace(document.work, layers=layers))
 
 
@@ -93,9 +99,10 @@ def with_pixel_size(work: Work, spacing: Sequence[float], unit: str | None) -> W
         raise ValueError("This image is labelled in tiles. Open it again, and set the pixel size before the run.")
     if len(spacing) not in (1, len(axes)):
         raise ValueError(f"The pixel size needs one number, or {len(axes)}.")
+    lying_on_it = {layer.id for layer in work.layers.values() if _lies_on(layer, work.inputs)}
     for layer in work.layers.values():
         shared, old = min(layer.ndim, image.ndim), layer.transform
-        if old.scale[-shared:] != image.transform.scale[-shared:] or _has_own_size(layer, image):
+        if old.scale[-shared:] != image.transform.scale[-shared:] or layer.id not in lying_on_it:
             continue
         scale, translate, units = list(old.scale), list(old.translate), list(old.units)
         for axis, step in zip(np.subtract(axes, image.ndim), np.resize(spacing, len(axes)).tolist(), strict=True):
@@ -108,17 +115,24 @@ def with_pixel_size(work: Work, spacing: Sequence[float], unit: str | None) -> W
 
 
 def _with_chosen(work: Work, image: str) -> Work:
-    """Choose an image. A new one takes on the mask, and the axes if it is of the same kind, but not the settings."""
+    """Choose an image. A new one takes on a mask that steps made. If it is alike, it takes any mask, and the axes."""
     if image in work.images:
         return replace(work, chosen=image)
     layer, before, own = work.layers[image], work.layers.get(work.chosen), work.of(work.chosen)
     is_alike = before is not None and _layout(before) == _layout(layer)
-    choices = Choices(own.choices.roles if is_alike else None, None, own.choices.mask)
+    mask = work.layers.get(own.choices.mask or "")
+    takes_mask = mask is not None and (is_alike or mask.made is not None)
+    choices = Choices(own.choices.roles if is_alike else None, None, own.choices.mask if takes_mask else None)
     # Settings that were made before any image was open are meant for the first, and all its channels share them.
     if NO_IMAGE in work.images or (before is not None and before.belongs_with(layer)):
         work = replace(work, images={key: each for key, each in work.images.items() if key != NO_IMAGE})
         work = work.changed(image, preset=own.preset, overrides=own.overrides)
     return replace(work.changed(image, choices=choices), chosen=image)
+
+
+def _holds_anything(layer: Layer) -> bool:
+    is_array = layer.kind == "labels" and isinstance(layer.data, np.ndarray)
+    return bool(layer.data.any() if is_array else len(layer.data))
 
 
 def _layout(layer: Layer) -> tuple:
@@ -146,6 +160,15 @@ def _moved(result: Result, transform: Transform) -> Result:
 def _with_spacing(state: State, source: LayerSource) -> State:
     spacing = open_source(source.image(), mask=None, **source.axes).spacing
     return state if spacing == state.image.spacing else replace(state, image=replace(state.image, spacing=spacing))
+
+
+def _lies_on(layer: Layer, inputs: Inputs) -> bool:
+    """Tell whether a layer is a channel of an image, or marks something on it."""
+    image, shared = inputs.layer, min(layer.ndim, inputs.layer.ndim)
+    if layer.kind == "image":
+        return layer.id == image.id or any(channel.layer.id == layer.id for channel in inputs.recorded)
+    is_alike = layer.kind != "labels" or layer.shape[-shared:] == image.shape[-shared:] or layer is inputs.mask
+    return is_alike and not _has_own_size(layer, image)
 
 
 def _has_own_size(layer: Layer, image: Layer) -> bool:

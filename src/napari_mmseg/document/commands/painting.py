@@ -10,13 +10,12 @@ import numpy as np
 from napari_mmseg import api, steering
 from napari_mmseg.analysis.script import Code, Script, call, embedded, import_of
 from napari_mmseg.core.regions import Region, shape_of
-from napari_mmseg.core.settings import MAX_CLASSES
 from napari_mmseg.core.state import Progress, State
 from napari_mmseg.document.commands.fits import classes_in, fitting_script
 from napari_mmseg.document.document import Document
 from napari_mmseg.document.jobs import Finished, Job
 from napari_mmseg.document.layers import Layer
-from napari_mmseg.document.marks import Marks, Painting
+from napari_mmseg.document.marks import Marks, Painting, checked_labels
 from napari_mmseg.document.masks import resampler
 from napari_mmseg.document.result import Result, Teacher
 from napari_mmseg.document.source import LayerSource
@@ -45,10 +44,10 @@ def close_strokes(document: Document, image: str) -> None:
     document.do("deleting the strokes layer", document.work.changed(image, shows_strokes=False), by_hand=False)
 
 
-def paint_strokes(document: Document, pixels: np.ndarray, brushes: np.ndarray) -> None:
-    """`pixels` are flat indices into the labels of `Work.painting_source`. The brush 0 erases."""
+def paint_strokes(document: Document, source: LayerSource, pixels: np.ndarray, brushes: np.ndarray) -> None:
+    """`pixels` are flat indices into the labels of `source`. The brush 0 erases."""
     work = document.work
-    strokes = work.own.strokes.painted(work.painting_source(work.current), pixels, brushes, work.own.model)
+    strokes = work.own.strokes.painted(source, pixels, brushes, work.own.model)
     _set_strokes(document, "a stroke", strokes.subset(strokes.values > 0))
 
 
@@ -65,10 +64,8 @@ def copy_strokes(document: Document, layer: Layer) -> None:
         labels = np.asarray(layer.pixels)
     else:
         labels = np.broadcast_to(source.on_labels(resampler(layer, source.layer, source.region)()), source.shape)
-    if labels.min() < 0 or labels.max() > MAX_CLASSES:
-        raise ValueError(f"The strokes must be whole numbers from 0 (unpainted) to {MAX_CLASSES}.")
     pixels = np.flatnonzero(labels)
-    brushes = work.own.strokes.brushes_of_labels(work.own.model)[labels.flat[pixels].astype(np.uint8)]
+    brushes = work.own.strokes.brushes_of_labels(work.own.model)[checked_labels(labels.flat[pixels])]
     _set_strokes(document, "copying strokes", work.own.strokes.painted(source, pixels, brushes, work.own.model))
 
 

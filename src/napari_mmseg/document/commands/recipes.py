@@ -54,7 +54,7 @@ def run_recipe(work: Work, recipe: Recipe, origin: Script | None) -> Job:
 
         return Finished(result, with_the_rest)
 
-    return replace(job, finish=finish, completes=True)
+    return replace(job, finish=finish, is_follow_up=True)
 
 
 def _corrected(own: ImageWork, recipe: Recipe) -> ImageWork:

@@ -27,6 +27,7 @@ _TRANSFORM: dict[str, Any] = {
     **dict.fromkeys(("units", "axis_labels"), list[str]),
 }
 _STYLE: dict[str, Any] = {
+    "height": int,  # the place in the viewer's list, from the bottom
     "visible": bool,
     "opacity": float,
     "blending": str,

@@ -9,10 +9,10 @@ from qtpy.QtWidgets import QSizePolicy, QWidget
 
 from napari_mmseg.gui.inspect.plane import Camera, Window
 from napari_mmseg.gui.legend import picture_of
+from napari_mmseg.gui.widgets import CLICK_SLACK
 
 Painter = Callable[[Window], np.ndarray]  # returns (rows, columns, 3) uint8
 
-_STILL = 4  # pixels on screen; further is a drag, which pans
 _ZOOM_PER_NOTCH = 1.25
 
 
@@ -57,7 +57,7 @@ class MapView(QWidget):
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         point = event.position().toPoint()
-        if self._camera.plane is None or (point - self._pressed).manhattanLength() > _STILL:
+        if self._camera.plane is None or (point - self._pressed).manhattanLength() > CLICK_SLACK:
             return
         window = self._camera.window(self.size())
         if window.rect.contains(point):

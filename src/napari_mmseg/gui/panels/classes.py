@@ -92,8 +92,8 @@ class ClassesPanel(Panel):
             why_not = WAIT if result is None else "Move the slider “Iteration” to its end first."
         else:
             why_not = result.why_not_in_memory("to merge or split classes")
-        enable(self.merge, why_not or "Click two or more rows first." * (n_selected < 2))
-        enable(self.split, why_not or "Click the row of one class first." * (n_selected != 1))
+        enable(self.merge, why_not or ("Click two or more rows first." if n_selected < 2 else ""))
+        enable(self.split, why_not or ("Click the row of one class first." if n_selected != 1 else ""))
 
     def _fill(self) -> None:
         display, view = self.session.display, self.session.display.view

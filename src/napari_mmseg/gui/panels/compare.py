@@ -61,7 +61,7 @@ class ComparePanel(Panel):
             chosen = next((key for key, layer in work.layers.items() if layer.name == truth), chosen)
         self.reference.offer(work, chosen)
         layer = work.layers.get(self.reference.layer_id or "")
-        if self.is_new(self.session.settled, work.own.label_edits, layer and layer.data):
+        if self.differs_from_last_call(self.session.settled, work.own.label_edits, layer and layer.data):
             self.session.attempt(self._compare)
 
     def showEvent(self, event: QShowEvent) -> None:

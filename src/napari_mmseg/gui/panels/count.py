@@ -4,7 +4,8 @@ from qtpy.QtCore import QPointF, Qt, QTimer
 from qtpy.QtGui import QPainter, QPaintEvent, QPolygonF
 from qtpy.QtWidgets import QLabel, QSlider, QStyle, QStyleOptionSlider
 
-from napari_mmseg.document.commands.classes import refine, set_count
+from napari_mmseg.document.commands.classes import COUNTING, refine, set_count
+from napari_mmseg.document.result import Result
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.widgets import WAIT, Panel, column, row, wrapped
 
@@ -43,7 +44,8 @@ class CountPanel(Panel):
         self.count = QLabel(minimumWidth=26, alignment=Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.found = self.button("Found", "Back to the count that was found.", self._back_to_found)
         column(row(QLabel("Classes", minimumWidth=58), self.slider, self.count, self.found), parent=self)
-        self._is_moving = False  # The levels that one gesture passes make a single undo step.
+        self._start: Result | None = None  # where the gesture under way began. Its levels make a single undo step.
+        self._is_released = False  # The gesture has ended, and its last level is to be refined once it has arrived.
         self._rest = QTimer(self, singleShot=True, interval=_REST_MS)
         self._rest.timeout.connect(self._release)
         self.slider.valueChanged.connect(self.guarded(self._move))
@@ -52,29 +54,36 @@ class CountPanel(Panel):
 
     def why_not(self) -> str:
         job = self.session.job
-        return WAIT if job is not None and not (job.start and job.start.levels_of and not job.learns) else ""
+        is_ours = job is None or job.title == COUNTING or (job.start and job.start.levels_of and not job.learns)
+        return "" if is_ours else WAIT
 
     def refresh(self) -> None:
         result = self.work.result
         hierarchy = (result.levels_of or result).state.hierarchy if result else None
         self.slider.mark = hierarchy.found if hierarchy else None
+        self.slider.update()
+        if self.session.job is not None:
+            return
+        self.setVisible(hierarchy is not None)
         if result is not None and hierarchy is not None:
             self.slider.setRange(1, hierarchy.max_classes)
             self.slider.setValue(result.state.n_classes)
-        if self.session.job is None:
-            self.setVisible(hierarchy is not None)
-        self.slider.update()
+        if self._is_released:
+            self._release()
 
     def _move(self) -> None:
-        set_count(self.document, self.slider.value(), amends=self._is_moving)
-        self._is_moving = True
+        self._start, self._is_released = self._start or self.work.result, False
+        self.session.start(set_count(self.work, self.slider.value(), amends=self.work.result is not self._start))
         if not self.slider.isSliderDown():
             self._rest.start()
 
     def _release(self) -> None:
-        level, was_moving, self._is_moving = self.session.settled, self._is_moving, False
+        self._is_released = self.session.job is not None and self.session.job.title == COUNTING
+        if self._is_released:
+            return
+        level, start, self._start = self.session.settled, self._start, None
         # The labels of a photograph are regions, which have nothing to refine.
-        if was_moving and level is not None and level.levels_of and level.state.model.features:
+        if start is not None and level is not None and level.levels_of and level.state.model.features:
             self.session.start(refine(self.work))
 
     def _back_to_found(self) -> None:

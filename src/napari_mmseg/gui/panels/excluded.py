@@ -23,7 +23,7 @@ class ExcludedPanel(Panel):
 
     def refresh(self) -> None:
         result = self.session.settled
-        if self.is_new(result and result.state.image):
+        if self.differs_from_last_call(result and result.state.image):
             self.line.setText("" if result is None else _in_words(result.state.image))
             self.setVisible(bool(self.line.text()))
 

@@ -28,11 +28,11 @@ class ExtraLayersPanel(Panel):
         return WAIT if result is None else result.why_not_in_memory("for these layers")
 
     def refresh(self) -> None:
-        if (result := self.session.settled) is None or not self.is_new(result):
+        if (result := self.session.settled) is None or not self.differs_from_last_call(result):
             return
         self._task.cancel()
         self.stacks.setChecked(self.session.display.wishes.has_stacks)
-        enable(self.features, "This preset fits the pixel values themselves." * (not has_maps(result.state)))
+        enable(self.features, "This preset fits the pixel values themselves." if not has_maps(result.state) else "")
 
     def _toggle_stacks(self) -> None:
         display = self.session.display

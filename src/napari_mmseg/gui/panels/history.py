@@ -36,7 +36,7 @@ class HistoryPanel(Panel):
         session.display.shown.connect(self._show)
 
     def refresh(self) -> None:
-        if not self.is_new(self.session.job, self.work.result, self.work.own.label_edits):
+        if not self.differs_from_last_call(self.session.job, self.work.result, self.work.own.label_edits):
             return
         count = len(self.session.display.frames)
         self._stop_playing()

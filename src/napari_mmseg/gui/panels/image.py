@@ -73,6 +73,6 @@ def _in_words(inputs: Inputs) -> str:
     if names == ["red", "green", "blue"]:
         text += ": RGB"
     elif names and not is_plain and (len(names) <= _MOST_NAMED_CHANNELS or len(names) < len(inputs.recorded)):
-        more = " and more" * (len(names) > _MOST_NAMED_CHANNELS)
+        more = " and more" if len(names) > _MOST_NAMED_CHANNELS else ""
         text += f": {', '.join(names[:_MOST_NAMED_CHANNELS])}{more}"
     return text if inputs.mask is None else f"{text}; within {inputs.mask.name}"

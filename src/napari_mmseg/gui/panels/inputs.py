@@ -40,7 +40,7 @@ class InputsPanel(Panel):
 
     def refresh(self) -> None:
         work, choices = self.work, self.work.of(self.work.chosen).choices
-        if self.is_new(work.layers, work.chosen, choices):
+        if self.differs_from_last_call(work.layers, work.chosen, choices):
             inputs = None if work.chosen == NO_IMAGE else work.inputs
             self.mask.offer(work, choices.mask)
             self._show_axes(inputs)

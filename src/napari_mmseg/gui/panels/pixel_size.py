@@ -26,7 +26,7 @@ class PixelSizePanel(Panel):
 
     def refresh(self) -> None:
         work, layer = self.work, self.work.layers.get(self.work.chosen)
-        if self.is_new(layer and layer.transform, work.of(work.chosen).choices):
+        if self.differs_from_last_call(layer and layer.transform, work.of(work.chosen).choices):
             axes = work.inputs.spatial_axes if layer else []
             spacing, unit = work.inputs.layer.transform.pixel_size(axes) if axes else ((), None)
             self.field.setText(f"{' × '.join(f'{step:g}' for step in spacing)} {unit}" if unit else "")

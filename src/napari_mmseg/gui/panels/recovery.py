@@ -16,7 +16,7 @@ class RecoveryPanel(Panel):
 
     def refresh(self) -> None:
         file = self.session.project.recoverable
-        if self.is_new(file):
+        if self.differs_from_last_call(file):
             self.setVisible(file is not None)
             if file is not None:
                 when = datetime.fromtimestamp(file.path.stat().st_mtime)

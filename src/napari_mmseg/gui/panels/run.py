@@ -7,7 +7,7 @@ from napari_mmseg.document.axes import counted
 from napari_mmseg.document.commands import fits
 from napari_mmseg.document.commands.layers import turn_to
 from napari_mmseg.document.commands.painting import begin_painting
-from napari_mmseg.document.work import NO_IMAGE
+from napari_mmseg.document.work import NO_IMAGE, NO_IMAGE_OPEN
 from napari_mmseg.gui.compiling import compiler, warm_up
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.widgets import Panel, Status, column, enable, row
@@ -48,7 +48,7 @@ class RunPanel(Panel):
         is_elsewhere = job is None and not (work.current != NO_IMAGE and work.is_chosen_current)
         has_result = work.of(work.chosen).result is not None
         for button in (self.run, self.preview, self.paint):
-            enable(button, "There is no image. Open one, or try File > Open Sample." * (work.chosen == NO_IMAGE))
+            enable(button, NO_IMAGE_OPEN if work.chosen == NO_IMAGE else "")
         self.preview.setChecked(session.preview.is_on)
         for button in (self.run, self.preview):
             button.setVisible(not is_whole)
@@ -58,7 +58,9 @@ class RunPanel(Panel):
             button.setVisible(is_whole)
             button.setEnabled(not session.control.stopped)
         self.pause.setText("Resume" if session.control.paused else "Pause")
-        is_new = self.is_new(job, work.result, is_elsewhere)
+        is_new = self.differs_from_last_call(
+            job, work.result, is_elsewhere, work.current and work.layers[work.current].data
+        )
         if job is not None:
             self._ticker.start()
             self._show_progress()
@@ -104,10 +106,12 @@ class RunPanel(Panel):
         self.progress.setValue(0 if result is None else 1000)
         if result is None:
             self.status.say("")
+        elif result.source.layer.data is not self.work.layers[self.work.current].data:
+            self.status.say(f"{result.source.name} has other pixels than when it was labelled. Press Run.", True)
         elif not self.work.is_chosen_current:
             self.status.say(f"{result.source.name}: {result.outcome}")
         else:
-            self.status.say("Preview: " * result.source.is_part + result.outcome)
+            self.status.say(f"Preview: {result.outcome}" if result.source.is_part else result.outcome)
 
     def _show_progress(self) -> None:
         session, view, progress = self.session, self.session.display.view, self.session.progress
@@ -115,6 +119,8 @@ class RunPanel(Panel):
             return
         if session.control.stopped:
             self.status.say("Stopping…")
+        elif session.job.start is not None and not (session.has_news or session.job.learns):
+            return  # Most corrections are over before a message could be read.
         elif session.job.learns and session.job.start is not None:
             self.progress.setValue(500 * session.has_news)
             self.status.say("Learning from the strokes…")

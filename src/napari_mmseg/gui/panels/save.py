@@ -70,12 +70,15 @@ class SavePanel(Panel):
         if (result := self.session.settled) is None:
             return
         view = self.session.display.view
-        no_posterior = "This preset has no posterior." * (view is not None and view.lacks_posterior)
+        no_posterior = "This preset has no posterior." if view is not None and view.lacks_posterior else ""
         enable(self.posterior, result.why_not_in_memory("to save posteriors of") or no_posterior)
         enable(self.overlay, result.why_not_in_memory("for an overlay"))
-        enable(self.strokes, result.why_not_in_memory("for strokes") or "There are none." * (not self.work.own.strokes))
+        enable(
+            self.strokes,
+            result.why_not_in_memory("for strokes") or ("" if self.work.own.strokes else "There are none."),
+        )
         for button in (self.apply, self.model, self.recipe):
-            enable(button, _NO_MODEL * (result.state.model.features is None))
+            enable(button, _NO_MODEL if result.state.model.features is None else "")
 
     def _save_labels(self) -> None:
         result = self.work.own.painted()

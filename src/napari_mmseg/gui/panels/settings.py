@@ -26,7 +26,7 @@ class SettingsPanel(Panel):
 
     def refresh(self) -> None:
         own = self.work.of(self.work.chosen)
-        if self.is_new(own.preset, own.overrides):
+        if self.differs_from_last_call(own.preset, own.overrides):
             for field in self.fields.values():
                 field.show(own.settings)
 

@@ -107,7 +107,11 @@ class ObjectsPanel(Panel):
 
     def refresh(self) -> None:
         result, objects = self.session.settled, self.work.own.objects
-        if result is None or not self.isVisible() or not self.is_new(result, objects.options, objects.class_id):
+        if (
+            result is None
+            or not self.isVisible()
+            or not self.differs_from_last_call(result, objects.options, objects.class_id)
+        ):
             return
         model, options, image = result.state.model, objects.options, result.state.image
         self.which.clear()
@@ -117,7 +121,7 @@ class ObjectsPanel(Panel):
         for name, box in self._ticks.items():
             box.setChecked(getattr(options, name))
         self.splitting.setValue(round(options.splitting * _NOTCHES))
-        enable(self.splitting, "Tick “Split touching” first." * (not options.split_touching))
+        enable(self.splitting, "Tick “Split touching” first." if not options.split_touching else "")
         self._size_name.setText(pixel_measure(image, result.source.table_unit)[0].capitalize())
         for box, size in ((self.smallest, options.min_size), (self.largest, options.max_size or 0)):
             box.setSingleStep(10 ** round(np.log10(10 * pixel_measure(image, None)[1])))
@@ -154,7 +158,7 @@ class ObjectsPanel(Panel):
         self.table.horizontalHeader().setSortIndicator(0, Qt.SortOrder.AscendingOrder)
         self.table.clearSelection()
         for widget in (self.save_table, self.save_labels, self.wide):
-            enable(widget, "Find objects first." * (measured is None))
+            enable(widget, "Find objects first." if measured is None else "")
         if measured is None or result is None:
             self.summary.setText("Choose a class, and press Find objects.")
             return

@@ -50,7 +50,7 @@ class ObjectPlotPanel(Panel):
         return {kept.column: kept for kept in self.work.own.objects.options.keep}
 
     def refresh(self) -> None:
-        if self.is_new(self.work.own.objects.options):
+        if self.differs_from_last_call(self.work.own.objects.options):
             self._show()
 
     def _take_table(self) -> None:
@@ -86,7 +86,7 @@ class ObjectPlotPanel(Panel):
         kept = self.ranges.get(self._name, Range(""))
         for field, limit in ((self.low, kept.low), (self.high, kept.high)):
             field.setText("" if limit is None else f"{limit:.12g}")
-        enable(self.clear, "No column has a limit." * (not self.ranges))
+        enable(self.clear, "No column has a limit." if not self.ranges else "")
         layer, note = self.session.outputs.layer("objects"), ""
         if layer is not None and self.colour.isChecked() and len(values):
             low, high = float(np.nanmin(values)), float(np.nanmax(values))

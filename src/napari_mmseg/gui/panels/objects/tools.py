@@ -7,9 +7,9 @@ import numpy as np
 from qtpy.QtWidgets import QLabel
 
 from napari_mmseg.analysis.clumps import deleted, divided, joined
-from napari_mmseg.document.commands.objects import edit_objects, forget_object_edits
+from napari_mmseg.document.commands.objects import forget_object_edits
 from napari_mmseg.gui.session import Session
-from napari_mmseg.gui.widgets import Panel, column, enable, row
+from napari_mmseg.gui.widgets import CLICK_SLACK, Panel, column, enable, row
 
 _TIPS = {
     "Split": "Click an object to cut it in two.",
@@ -17,7 +17,6 @@ _TIPS = {
     "Delete": "Click an object to remove it.",
 }
 _FORGET_TIP = "Go back to the objects as they were found."
-_STILL = 4  # pixels on screen; further is a drag, which pans
 
 
 class ObjectTools(Panel):
@@ -36,7 +35,7 @@ class ObjectTools(Panel):
         return "" if self.work.own.objects.is_wanted else "Find objects first."
 
     def refresh(self) -> None:
-        enable(self.forget, "No object has been edited." * (not self.work.own.objects.own_edits))
+        enable(self.forget, "No object has been edited." if not self.work.own.objects.own_edits else "")
 
     def hideEvent(self, event: object) -> None:
         self._choose(None)
@@ -59,16 +58,15 @@ class ObjectTools(Panel):
         yield
         while event.type == "mouse_move":
             yield
-        if np.abs(np.array(event.pos) - start).max() <= _STILL:
+        if np.abs(np.array(event.pos) - start).max() <= CLICK_SLACK:
             self.guarded(lambda: self._edit(position))()
 
     def _edit(self, position: tuple[float, ...]) -> None:
-        result, measured = self.session.settled, self.session.objects.measured
-        if result is None or measured is None or (pixel := result.source.pixel_at(position)) is None:
+        result, objects = self.session.settled, self.session.objects.on_screen
+        if result is None or objects is None or (pixel := result.source.pixel_at(position)) is None:
             return
         if self.session.viewer.dims.ndisplay == 3:
             raise ValueError("Objects are clicked in the 2-D view.")
-        objects = measured.objects
         if self._tool == "Join" and self._first is None and objects[pixel]:
             self._first = pixel
             self.session.say("Now click the object to join it with.")
@@ -77,5 +75,5 @@ class ObjectTools(Panel):
             changed, self._first = joined(objects, self._first or pixel, pixel), None
         else:
             changed = deleted(objects, pixel) if self._tool == "Delete" else divided(objects, pixel, result.state.image)
-        edit_objects(self.document, objects, changed)
+        self.session.objects.edit(changed)
         self.session.say(_TIPS[self._tool or "Split"])

@@ -30,10 +30,10 @@ class WithinPanel(Panel):
 
     def why_not(self) -> str:
         is_preview = self.work.result is not None and self.work.result.source.is_part
-        return "This is a preview. Run on the whole image first." * is_preview
+        return "This is a preview. Run on the whole image first." if is_preview else ""
 
     def refresh(self) -> None:
-        if self.is_new(self.work.result):
+        if self.differs_from_last_call(self.work.result):
             self._task.cancel()
 
     def _use(self) -> None:
@@ -41,5 +41,5 @@ class WithinPanel(Panel):
 
     def _deliver(self, mask: Layer) -> None:
         use_as_mask(self.document, mask)
-        fixed = " No model repeats it, so other images would get these very pixels." * (mask.made is None)
+        fixed = " No model repeats it, so other images would get these very pixels." if mask.made is None else ""
         self.session.say(f"{mask.name} is now the mask. Press Run to find the classes within it.{fixed}")

@@ -80,7 +80,11 @@ class DensitiesPanel(Panel):
 
     def refresh(self) -> None:
         result = self.work.result
-        if self.session.job is not None or (result is not None and not self.isVisible()) or not self.is_new(result):
+        if (
+            self.session.job is not None
+            or (result is not None and not self.isVisible())
+            or not self.differs_from_last_call(result)
+        ):
             return
         if result is None:
             self._task.cancel()

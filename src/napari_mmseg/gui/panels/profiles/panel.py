@@ -81,7 +81,7 @@ class ProfilesPanel(Panel):
         if (
             self.session.job is not None
             or is_hidden
-            or not self.is_new(result, own.label_edits, self.which.currentIndex())
+            or not self.differs_from_last_call(result, own.label_edits, self.which.currentIndex())
         ):
             return
         self._task.cancel()
@@ -105,7 +105,7 @@ class ProfilesPanel(Panel):
     def _draw(self, curves: tuple[dict[str, list] | None, tuple[str, ...]]) -> None:
         self.plot.table, self.plot.colours = curves
         self.plot.refresh()
-        enable(self.save, "There are no curves yet." * (self.plot.table is None))
+        enable(self.save, "There are no curves yet." if self.plot.table is None else "")
 
     def _save(self) -> None:
         if (table := self.plot.table) is not None:

@@ -58,8 +58,8 @@ class StrokesPanel(Panel):
         self.own.offer(work, self.own.layer_id)
         self.features.show(own.settings)
         for button in (self.erase, self.clear):
-            enable(button, _NO_STROKES * (not own.strokes))
-        if self.is_new(own.strokes, own.result):
+            enable(button, _NO_STROKES if not own.strokes else "")
+        if self.differs_from_last_call(own.strokes, own.result):
             self._list_brushes()
         layer = self.session.outputs.layer("strokes")
         is_in_hand = layer is not None and layer.mode == "paint" and not self._is_elsewhere
@@ -97,6 +97,9 @@ class StrokesPanel(Panel):
             self.brushes.addItem(QListWidgetItem(swatch(colour), name))
 
     def _take_brush(self, label: int) -> None:
+        there, result = self.work.of(self.work.chosen).result, self.work.result
+        if self._is_elsewhere and there is not None and result is not None and there.lineage is not result.lineage:
+            raise ValueError("That image has classes of its own. Press “Show its result” to paint on them.")
         if self._is_elsewhere:
             self.session.start(carry_to_chosen(self.work))
             self._wanted = label
@@ -114,4 +117,4 @@ class StrokesPanel(Panel):
                 layer.visible = False
         if not self.work.own.strokes and not self.work.own.has_new_strokes:
             raise ValueError(_NO_STROKES)
-        self.session.strokes.teach(completes=layer_id is not None)
+        self.session.strokes.teach(is_follow_up=layer_id is not None)

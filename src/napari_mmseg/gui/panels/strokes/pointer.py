@@ -25,7 +25,7 @@ class Pointer(Panel):
         return "There is no result yet." if self.work.result is None else ""
 
     def refresh(self) -> None:
-        if self.is_new(self.work.result):
+        if self.differs_from_last_call(self.work.result):
             self._task.cancel()
             # This may be called while napari is removing another layer.
             QTimer.singleShot(0, self._remove)
