@@ -51,3 +51,14 @@ def test_a_spectrum_has_a_row_per_class_and_channel():
     labels = balls((20, 20), [(10, 10)], 5)
     table = spectrum_table(state_with(labels, np.stack([labels, 10 * labels, -labels]), channel_axis=0), "abc")
     assert (table["mean"], table["channel name"]) == ([1, 10, -1, 2, 20, -2], list("abcabc"))
+
+
+@pytest.mark.parametrize("spacing", [(1, 1), (0.3, 2), (2, 0.5, 0.5), (0.65, 3, 1.1)])
+@pytest.mark.parametrize("slices", [1, 2, 3, 4, 7])
+def test_a_layer_along_the_axes_has_its_exact_thickness(spacing, slices):
+    for axis, step in enumerate(spacing):
+        labels = np.ones((14,) * len(spacing), int)
+        np.moveaxis(labels, axis, 0)[3 : 3 + slices] = 2
+        assert local_thickness(labels == 2, spacing)[labels == 2] == pytest.approx(slices * step)
+        table = thickness_table(state_with(labels, spacing=spacing))
+        assert table["thickness from"][-1] <= 1.0001 * slices * step < table["thickness to"][-1]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import reduce
 from operator import add
 
+from napari_mmseg.analysis.units import heading_of
 from napari_mmseg.core.image import Image, Layout
 from napari_mmseg.core.model import SET_ASIDE, Model
 from napari_mmseg.core.moments import LabelMoments
@@ -106,12 +107,15 @@ def measured_axes(layout: Image | Layout) -> list[int]:
     return extended if len(extended) >= 2 else spatial[-2:]
 
 
+def named_axes(image: Image) -> list[str]:
+    """Return "x", "y" or "z" for each measured axis. Unless the image names them all so, the last is x."""
+    axes = measured_axes(image)
+    names = [image.axis_names[axis].lower() for axis in axes] if image.axis_names else []
+    return names if len(set(names) & set("zyx")) == len(axes) else list("zyx"[-len(axes) :])
+
+
 def pixel_measure(layout: Image | Layout, unit: str | None) -> tuple[str, float]:
     """A heading such as "area (µm²)", and how much of that one pixel is."""
     axes = measured_axes(layout)
-    name, power = ("volume", "³") if len(axes) == 3 else ("area", "²")
-    return with_unit(name, unit and unit + power), math.prod(layout.spacing[axis] for axis in axes)
-
-
-def with_unit(heading: str, unit: str | None) -> str:
-    return f"{heading} ({unit})" if unit else heading
+    name = "volume" if len(axes) == 3 else "area"
+    return heading_of(name, unit, len(axes)), math.prod(layout.spacing[axis] for axis in axes)

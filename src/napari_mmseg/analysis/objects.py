@@ -7,10 +7,11 @@ from scipy import ndimage
 
 from napari_mmseg.analysis.classes import pixel_measure, specimen_labels
 from napari_mmseg.analysis.clumps import split_clumps
-from napari_mmseg.analysis.measurements import object_table, on_border
+from napari_mmseg.analysis.measurements import DropBorder, object_table, on_border
 from napari_mmseg.analysis.outlines import Outlines, as_labelled, enclosed, redrawn
 from napari_mmseg.analysis.painting import unpainted
 from napari_mmseg.analysis.shapes import planes_of, steps_of
+from napari_mmseg.analysis.units import in_range
 from napari_mmseg.core.image import Image
 from napari_mmseg.core.state import State
 from napari_mmseg.features.values import Values
@@ -29,7 +30,7 @@ def find_objects(
     fill_holes: bool = False,
     min_size: float = 0,
     max_size: float | None = None,
-    drop_border: bool = False,
+    drop_border: DropBorder = False,
     *,
     splitting: float = 0.5,
     exact: bool = False,
@@ -50,8 +51,9 @@ def find_objects(
         The least area or volume to keep, in the units of the image's spacing.
     max_size : float, optional
         The greatest area or volume to keep.
-    drop_border : bool
-        Drop objects that touch the border of the image or of its mask.
+    drop_border : bool or "sides"
+        Drop objects that touch the border of the image or of its mask. With "sides", the first and last slice of a
+        volume are no border.
     splitting : float
         How readily touching objects are cut, from 0 to 1.
     exact : bool
@@ -106,15 +108,17 @@ def find_objects(
 
 
 def within_limits(
-    objects: np.ndarray, image: Image, min_size: float, max_size: float | None, drop_border: bool
+    objects: np.ndarray, image: Image, min_size: float, max_size: float | None, drop_border: DropBorder
 ) -> np.ndarray:
     """Return the objects that pass these options of `find_objects`, numbered from 1 in the same order."""
     if max_size is not None and max_size < min_size:
         raise ValueError(f"The largest size, {max_size:g}, is below the smallest, {min_size:g}.")
+    if drop_border not in (False, True, "sides"):
+        raise ValueError(f'drop_border must be False, True or "sides", not {drop_border!r}.')
     sizes = np.bincount(objects.ravel())[1:] * pixel_measure(image, None)[1]
-    kept = (sizes >= min_size) & (sizes <= (np.inf if max_size is None else max_size))
+    kept = in_range(sizes, min_size, max_size)
     if drop_border:
-        kept &= ~on_border(objects, len(sizes), image)
+        kept &= ~on_border(objects, len(sizes), image, sides_only=drop_border == "sides")
     return _only(objects, kept)
 
 

@@ -7,12 +7,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy import ndimage
 
-from napari_mmseg.analysis.classes import measured_axes, with_unit
+from napari_mmseg.analysis.classes import measured_axes
+from napari_mmseg.analysis.units import heading_of
 from napari_mmseg.core.image import Image
 from napari_mmseg.core.state import State
 from napari_mmseg.kernels.compiled import exact_kernel
 
 _DIRECTIONS = 1 << 15
+_ROUNDING = 1e-4  # keeps a thickness of exactly 2 or 4 pixels out of the range below
 
 
 def planes_of(image: Image, *arrays: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
@@ -54,12 +56,15 @@ def local_thickness(region: np.ndarray, steps: Sequence[float] | np.ndarray) -> 
     if region.all():
         return np.full(region.shape, np.nan, np.float32)
     depth = ndimage.distance_transform_edt(region, steps).astype(np.float32)
+    # Depth runs to the centre of the first pixel outside, which in the middle of an odd number of slices is half a
+    # slice too far. No ball is wider than the region along an axis through its centre.
+    for axis, step in enumerate(steps):
+        _limit_to_half_chords(np.moveaxis(np.atleast_3d(depth), axis, -1), float(step))
     volume, pixel = depth.reshape(-1, *depth.shape[-2:]), float(np.min(steps))
     centres = np.flatnonzero(region)
     centres = centres[np.argsort(-depth.flat[centres], kind="stable")]
     radii = _covering_radii(volume, centres, np.array([pixel, *steps], float)[-3:], pixel / 2).reshape(region.shape)
-    # Depth runs to the centre of the first pixel outside: half a pixel too far, or none for an even width.
-    return np.where(region, 2 * radii - pixel / 2, 0)
+    return np.where(region, 2 * radii, 0)
 
 
 def thickness_table(state: State, unit: str | None = None) -> dict[str, list]:
@@ -75,13 +80,13 @@ def thickness_table(state: State, unit: str | None = None) -> dict[str, list]:
         for label, name in enumerate(state.model.names, 1):
             values = local_thickness(labels == label, steps)[labels == label]
             values = values[np.isfinite(values)]
-            bins = (2 * np.log2(values / steps.min())).astype(int)
+            bins = (2 * np.log2(values / steps.min()) + _ROUNDING).astype(int)
             counts, sums = np.bincount(bins), np.bincount(bins, values)
             for index in np.flatnonzero(counts).tolist():
                 low, pixels = float(steps.min() * 2 ** (index / 2)), int(counts[index])
                 mean = float(sums[index] / pixels)
                 rows.append((frame, label, name, low, low * math.sqrt(2), mean, pixels, pixels / len(values)))
-    lengths = (with_unit(heading, unit) for heading in ("thickness from", "thickness to", "mean thickness"))
+    lengths = (heading_of(heading, unit) for heading in ("thickness from", "thickness to", "mean thickness"))
     headings = ("frame", "label", "name", *lengths, "pixels", "share of class")
     table = {heading: [row[column] for row in rows] for column, heading in enumerate(headings)}
     return {heading: column for heading, column in table.items() if heading != "frame" or image.time_axis is not None}
@@ -96,6 +101,21 @@ def with_mean_thickness(table: dict[str, list], thickness: dict[str, list]) -> d
         sums[tuple(key)] = sums.get(tuple(key), 0) + np.array([mean * pixels, pixels])
     rows = zip(*(table[name] for name in keys), strict=True)
     return table | {heading: [float(np.divide(*sums[key])) if key in sums else None for key in rows]}
+
+
+@exact_kernel
+def _limit_to_half_chords(depth: np.ndarray, step: float) -> None:
+    """Lower each run of non-zero depths along the last axis to half its length, unless it reaches the image's edge."""
+    for k in range(depth.shape[0]):
+        for j in range(depth.shape[1]):
+            wall = -1
+            for i in range(depth.shape[2]):
+                if depth[k, j, i] > 0:
+                    continue
+                if wall >= 0:
+                    for within in range(wall + 1, i):
+                        depth[k, j, within] = min(depth[k, j, within], (i - wall - 1) * step / 2)
+                wall = i
 
 
 @exact_kernel

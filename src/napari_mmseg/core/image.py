@@ -99,7 +99,7 @@ class Image(Raster):
     """An image in memory, or a part of one."""
 
     channels: np.ndarray  # (C, *shape), in the user's dtype
-    inside: np.ndarray  # shape; false outside the mask and at NaN or infinite values
+    inside: np.ndarray  # shape; false outside the mask and where one of `channels` is NaN or infinite
     spacing: tuple[float, ...]
     time_axis: int | None = None
     place: Place | None = None  # where this image lies in a larger one, if it is a part
@@ -107,6 +107,7 @@ class Image(Raster):
     gain: float = 1.0  # what `channels` were divided by, to match a model's exposure
     exclusion: Exclusion | None = None
     excluded: np.ndarray | None = None  # shape; true where `exclusion` has taken a pixel out of `inside`
+    axis_names: tuple[str, ...] = ()  # one per axis of shape, such as "x", if they are known
 
     @property
     def recorded(self) -> np.ndarray:
@@ -230,20 +231,27 @@ def check_image(
     time_axis: int | None = None,
     mask: Any = None,
     spacing: Sequence[float] | None = None,
+    fitted: Sequence[int] | None = None,
 ) -> Image:
+    """Return an array as an `Image`. If only the `fitted` channels are segmented, the others may hold NaN."""
     array = np.asarray(image)
     layout = check_layout(array.shape, array.dtype, channel_axis, time_axis, spacing)
     channels = _channels_first(array, layout)
     inside = np.ones(layout.shape, bool) if mask is None else _checked_mask(mask, layout)
     if np.ma.isMaskedArray(image):
         inside &= ~_channels_first(np.ma.getmaskarray(image), layout).any(axis=0)
-    if array.dtype.kind == "f":
-        for channel in channels:
-            inside &= np.isfinite(channel)
+    clear_non_finite(inside, channels, fitted)
     if not inside.any():
         where = "" if mask is None else " inside the mask"
         raise ValueError(f"The image has no usable pixel{where}: every one is NaN, infinite or masked.")
     return Image(channels, inside, layout.spacing, layout.time_axis)
+
+
+def clear_non_finite(inside: np.ndarray, channels: np.ndarray, fitted: Sequence[int] | None) -> None:
+    """Take out of `inside` the pixels that are NaN or infinite in a fitted channel. None stands for all channels."""
+    if channels.dtype.kind == "f":
+        for index in range(len(channels)) if fitted is None else fitted:
+            inside &= np.isfinite(channels[index])
 
 
 def check_strokes(strokes: Any, image: Image) -> np.ndarray | None:

@@ -19,21 +19,22 @@ class LabelMoments:
     """The statistics of each label from 1. Adding those of an image's parts gives those of the whole."""
 
     pixels: np.ndarray  # (K,)
-    means: np.ndarray  # (C, K); 0 where a label has no pixel
+    counts: np.ndarray  # (C, K) the pixels whose value is finite, which alone enter the means and squares
+    means: np.ndarray  # (C, K); 0 where the count is 0
     squares: np.ndarray  # (C, K) summed squares about the means
 
     def __add__(self, other: "LabelMoments") -> "LabelMoments":
-        pixels = self.pixels + other.pixels
-        shift, pull = other.means - self.means, other.pixels / np.maximum(pixels, 1)
-        squares = self.squares + other.squares + shift**2 * self.pixels * pull
-        return LabelMoments(pixels, self.means + shift * pull, squares)
+        counts = self.counts + other.counts
+        shift, pull = other.means - self.means, other.counts / np.maximum(counts, 1)
+        squares = self.squares + other.squares + shift**2 * self.counts * pull
+        return LabelMoments(self.pixels + other.pixels, counts, self.means + shift * pull, squares)
 
     def columns(self, channel_names: Sequence[str] | None = None) -> dict[str, list]:
-        """Return table columns of the mean and standard deviation per channel, with NaN for an empty label."""
-        pixels = np.where(self.pixels > 0, self.pixels, np.nan)
-        means, spreads = np.where(self.pixels > 0, self.means, np.nan), np.sqrt(self.squares / pixels)
+        """Return table columns of the mean and standard deviation per channel, with NaN where no value is finite."""
+        counts = np.where(self.counts > 0, self.counts, np.nan)
+        means, spreads = np.where(self.counts > 0, self.means, np.nan), np.sqrt(self.squares / counts)
         columns = {}
-        for suffix, mean, spread in zip(_suffixes(len(means), channel_names), means, spreads, strict=True):
+        for suffix, mean, spread in zip(channel_suffixes(len(means), channel_names), means, spreads, strict=True):
             columns["mean" + suffix], columns["sd" + suffix] = mean.tolist(), spread.tolist()
         return columns
 
@@ -65,34 +66,46 @@ def frame_moments(labels: np.ndarray, image: Image, n_labels: int) -> list[Label
 
 def _piece_moments(labels: np.ndarray, channels: np.ndarray, n_labels: int) -> LabelMoments:
     pixels = np.zeros(n_labels + 1, np.int64)
+    counts = np.zeros((len(channels), n_labels + 1), np.int64)
     means, squares = np.zeros((2, len(channels), n_labels + 1))
     values = channels.astype(np.float64, order="C").reshape(len(channels), -1)
-    _measure(labels.astype(np.uint32).ravel(), values, pixels, means, squares)
-    return LabelMoments(pixels[1:], means[:, 1:], squares[:, 1:])
+    _measure(labels.astype(np.uint32).ravel(), values, pixels, counts, means, squares)
+    return LabelMoments(pixels[1:], counts[:, 1:], means[:, 1:], squares[:, 1:])
 
 
 @exact_kernel
 def _measure(
-    labels: np.ndarray, values: np.ndarray, pixels: np.ndarray, means: np.ndarray, squares: np.ndarray
+    labels: np.ndarray,
+    values: np.ndarray,
+    pixels: np.ndarray,
+    counts: np.ndarray,
+    means: np.ndarray,
+    squares: np.ndarray,
 ) -> None:
     """Sums are taken about the first value of each label, so that a large offset costs no precision."""
-    firsts = np.zeros(len(pixels), np.int64)
-    for n in range(len(labels) - 1, -1, -1):
-        firsts[labels[n]] = n
-        pixels[labels[n]] += 1
+    firsts = np.zeros(len(pixels))
+    for label in labels:
+        pixels[label] += 1
     for channel in range(len(values)):
-        row, sums, summed_squares = values[channel], means[channel], squares[channel]
+        row, finite, sums, summed_squares = values[channel], counts[channel], means[channel], squares[channel]
         for n in range(len(labels)):
-            offset = row[n] - row[firsts[labels[n]]]
-            sums[labels[n]] += offset
-            summed_squares[labels[n]] += offset * offset
+            label = labels[n]
+            if not math.isfinite(row[n]):
+                continue
+            if finite[label] == 0:
+                firsts[label] = row[n]
+            offset = row[n] - firsts[label]
+            finite[label] += 1
+            sums[label] += offset
+            summed_squares[label] += offset * offset
         for label in range(len(pixels)):
-            if pixels[label]:
-                summed_squares[label] = max(summed_squares[label] - sums[label] ** 2 / pixels[label], 0.0)
-                sums[label] = row[firsts[label]] + sums[label] / pixels[label]
+            if finite[label]:
+                summed_squares[label] = max(summed_squares[label] - sums[label] ** 2 / finite[label], 0.0)
+                sums[label] = firsts[label] + sums[label] / finite[label]
 
 
-def _suffixes(n_channels: int, names: Sequence[str] | None) -> list[str]:
+def channel_suffixes(n_channels: int, names: Sequence[str] | None) -> list[str]:
+    """Return what follows a heading such as "mean" for each channel."""
     if n_channels == 1:
         return [""]
     if names is not None and len(set(names)) == n_channels:

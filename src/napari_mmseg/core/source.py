@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_mmseg.core.appearance import Reading
 from napari_mmseg.core.exclusion import Exclusion
-from napari_mmseg.core.image import Image, Layout, Raster, check_image, check_layout
+from napari_mmseg.core.image import Image, Layout, Raster, check_image, check_layout, clear_non_finite
 from napari_mmseg.core.limits import check_size, memory_limit
 from napari_mmseg.core.regions import Region, cover, grown
 from napari_mmseg.core.workers import run_all
@@ -35,6 +35,7 @@ class Source(Raster):
     mask: Any = None
     reading: Reading = field(default_factory=Reading)
     exclusion: Exclusion | None = None
+    axis_names: tuple[str, ...] = ()  # see `Image.axis_names`
 
     def __post_init__(self) -> None:
         if self.mask is None:
@@ -91,8 +92,7 @@ class Source(Raster):
         if np.ma.isMaskedArray(values):
             inside &= ~np.ma.getmaskarray(values).any(axis=0)
         channels = np.asarray(values)
-        if channels.dtype.kind == "f":
-            inside &= np.isfinite(channels).all(axis=0)
+        clear_non_finite(inside, channels, self.reading.channels)
         if self.mask is not None:
             if time is not None and len(self.mask.shape) < len(region):
                 given = np.expand_dims(_load(self.mask, region[:time] + region[time + 1 :]), time)
@@ -106,7 +106,7 @@ class Source(Raster):
         channel, time = self.layout.channel_axis, self.layout.time_axis
         spacing = [step for axis, step in enumerate(self.spacing) if axis != time]
         time = time if time is None or channel is None else time + (channel <= time)
-        return self._as_fitted(check_image(loaded(self.data), channel, time, self.mask, spacing))
+        return self._as_fitted(check_image(loaded(self.data), channel, time, self.mask, spacing, self.reading.channels))
 
     def excluding(self, exclusion: Exclusion | None) -> Self:
         return replace(self, exclusion=exclusion)
@@ -119,6 +119,7 @@ class Source(Raster):
 
     def _as_fitted(self, image: Image) -> Image:
         """Select the channels, mask out the artefacts, and rescale. Artefacts are found before the scale is known."""
+        image = replace(image, axis_names=self.axis_names)
         selected = Reading(self.reading.channels).of(image).excluding(self.exclusion)
         return replace(self.reading, channels=None).of(selected)
 

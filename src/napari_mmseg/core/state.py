@@ -1,6 +1,6 @@
 """One moment of a fit. The last state of a run is its result."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy as shallow_copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -165,9 +165,34 @@ class State:
 
     def with_recorded(self, channels: np.ndarray) -> Self:
         """Return this state with other (C, *shape) channels for tables to measure. Its labels stay as they are."""
+        return self._with_image(replace(self.image, original=channels))
+
+    def with_axis_names(self, names: Sequence[str]) -> Self:
+        """Say which axes are x, y and z, for the table of objects and for `drop_border="sides"`.
+
+        Parameters
+        ----------
+        names : str or sequence of str
+            One name for each axis of the labels, such as "XYZ", or `file.calibration.axes` for a file.
+
+        Returns
+        -------
+        State
+            The same result, with the names.
+
+        Raises
+        ------
+        ValueError
+            If there is not one name for each axis.
+        """
+        if len(names) != len(self.image.shape):
+            raise ValueError(f"The labels have {len(self.image.shape)} axes, but {len(names)} are named.")
+        return self._with_image(replace(self.image, axis_names=tuple(names)))
+
+    def _with_image(self, image: Image) -> Self:
         # Unlike `replace`, a shallow copy keeps the model and the labels if they have been computed.
         state = shallow_copy(self)
-        object.__setattr__(state, "image", replace(self.image, original=channels))
+        object.__setattr__(state, "image", image)
         return state
 
     def with_classes(self, n_classes: int) -> "State":

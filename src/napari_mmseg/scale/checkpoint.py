@@ -32,7 +32,7 @@ class Checkpoint:
         """Return the checkpoint for this model and tiling. Blocks that were labelled in any other way are deleted."""
         model = replace(tiler.model, settings=tiler.model.settings.changed(threads=None))
         made = [self.key, version("napari-mmseg"), to_plain(model), lookup.tolist(), tiler.tile, tiler.halo, blocks[0]]
-        key = hashlib.sha256(json.dumps(made, default=repr).encode()).hexdigest()
+        key = hashlib.sha256(json.dumps([*made, _MOMENTS], default=repr).encode()).hexdigest()
         if not (self.folder / key).is_dir():
             self.remove()
             (self.folder / key).mkdir(parents=True)

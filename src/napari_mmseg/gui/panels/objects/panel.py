@@ -115,7 +115,7 @@ class ObjectsPanel(Panel):
             self.which.addItem(swatch(colour), name)
         self.which.setCurrentIndex(objects.label_in(result) - 1)
         for name, box in self._ticks.items():
-            box.setChecked(getattr(options, name))
+            box.setChecked(bool(getattr(options, name)))
         self.splitting.setValue(round(options.splitting * _NOTCHES))
         enable(self.splitting, "Tick “Split touching” first." * (not options.split_touching))
         self._size_name.setText(pixel_measure(image, result.source.table_unit)[0].capitalize())
@@ -202,7 +202,7 @@ def _in_words(measured: MeasuredObjects, options: Objects, size_heading: str) ->
     typical = f", with a median {name} of {readable(float(np.median(sizes)))} {unit}".rstrip() if sizes else ""
     if len(sizes) >= measured.n_unfiltered:
         return f"{counted(len(sizes), 'object')}{typical}."
-    filters = ["the border"] * options.drop_border + ["size"] * bool(options.min_size or options.max_size)
+    filters = ["the border"] * bool(options.drop_border) + ["size"] * bool(options.min_size or options.max_size)
     filters += [kept.column for kept in options.keep]
     count = f"{len(sizes):,} of {counted(measured.n_unfiltered, 'object')}"
     return f"{count}{typical}. The rest are filtered out by {' and '.join(filters)}."

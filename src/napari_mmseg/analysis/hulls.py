@@ -1,0 +1,191 @@
+"""The convex hulls of objects, which give their solidity and Feret diameters.
+
+As in scikit-image, a hull goes through the middles of the pixels' sides (their faces in 3-D). Points are (z, y, x) in
+half pixels, so that they are whole numbers, and z is 0 in 2-D. The pixel size enters only when a length is taken.
+"""
+
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from napari_mmseg.kernels.compiled import exact_kernel, inner_kernel
+
+_EMPTY = 1 << 40  # beyond any coordinate
+_TOLERANCE = 1e-7
+
+
+class Hulls(NamedTuple):
+    """Each array has one value per object."""
+
+    pixels: np.ndarray  # how many pixels have their centre in the hull
+    max_feret: np.ndarray
+    min_feret: np.ndarray
+
+
+def measure_hulls(starts: np.ndarray, lengths: np.ndarray, bounds: np.ndarray, steps: np.ndarray) -> Hulls:
+    """Measure objects that are given as runs of pixels along the last axis.
+
+    `starts` is (axes, runs). Object k has the runs from `bounds[k]` up to `bounds[k + 1]`.
+    """
+    runs = np.zeros((len(lengths), 4), np.int64)  # z, y, the first x and the last x
+    runs[:, 3 - len(steps) : 3] = 2 * starts.T
+    runs[:, 3] = runs[:, 2] + 2 * (lengths - 1)
+    half_steps = np.array([1.0, *steps])[-3:] / 2
+    if len(steps) == 2:
+        return Hulls(*_measure_polygons(runs, bounds, half_steps).T)
+    rows = [_measure_polyhedron(runs[first:end], half_steps) for first, end in itertools.pairwise(bounds)]
+    return Hulls(*np.reshape(rows, (-1, 3)).T)
+
+
+def _measure_polyhedron(runs: np.ndarray, half_steps: np.ndarray) -> tuple[float, float, float]:
+    points = _outlines(runs, 1)
+    hull = scipy.spatial.ConvexHull(points)
+    corners, normals = points[hull.vertices], np.ascontiguousarray(hull.equations[:, :3])
+    pixels, longest, shortest = _measure(corners, normals, half_steps)
+    # A polyhedron may also be narrowest between two of its edges, as a tetrahedron is.
+    between_edges = _least_width_between_edges(points, corners, hull.simplices, hull.neighbors, normals, half_steps)
+    return pixels, longest, min(shortest, between_edges)
+
+
+@exact_kernel
+def _measure_polygons(runs: np.ndarray, bounds: np.ndarray, half_steps: np.ndarray) -> np.ndarray:
+    rows = np.empty((len(bounds) - 1, 3))
+    for k in range(len(rows)):
+        corners = _outlines(runs[bounds[k] : bounds[k + 1]], 0)
+        normals = np.zeros(corners.shape)  # Each points out of the edge that ends at its corner.
+        for n in range(len(corners)):
+            normals[n, 1] = corners[n, 2] - corners[n - 1, 2]
+            normals[n, 2] = corners[n - 1, 1] - corners[n, 1]
+        rows[k, 0], rows[k, 1], rows[k, 2] = _measure(corners, normals, half_steps)
+    return rows
+
+
+@exact_kernel
+def _outlines(runs: np.ndarray, depth: int) -> np.ndarray:
+    """Return the corners of one object's 2-D hull in each plane, in order. `depth` is 1 in 3-D, and 0 in 2-D."""
+    z0, y0 = runs[:, 0].min() - depth, runs[:, 1].min() - 1
+    planes, rows = runs[:, 0].max() + depth + 1 - z0, runs[:, 1].max() + 2 - y0
+    # These are the least x and the least -x of each line, so that both sides are lower envelopes.
+    ends = np.full((planes, 2, rows), _EMPTY)
+    for n in range(len(runs)):
+        for dz, dy, dx in ((0, 0, 1), (0, -1, 0), (0, 1, 0), (-depth, 0, 0), (depth, 0, 0)):
+            z, y = runs[n, 0] + dz - z0, runs[n, 1] + dy - y0
+            ends[z, 0, y] = min(ends[z, 0, y], runs[n, 2] - dx)
+            ends[z, 1, y] = min(ends[z, 1, y], -runs[n, 3] - dx)
+    points, chain, count = np.empty((10 * len(runs), 3)), np.empty(rows, np.int64), 0
+    for z in range(planes):
+        for side in range(2):
+            length = _lower_envelope(ends[z, side], chain)
+            for n in range(length):
+                y = chain[length - 1 - n] if side else chain[n]
+                points[count, 0], points[count, 1] = z + z0, y + y0
+                points[count, 2] = -ends[z, side, y] if side else ends[z, side, y]
+                count += 1
+    return points[:count]
+
+
+@exact_kernel
+def _lower_envelope(heights: np.ndarray, chain: np.ndarray) -> int:
+    """Fill `chain` with the indices of the envelope's corners, by Andrew's monotone chain, and return their number."""
+    length = 0
+    for new in range(len(heights)):
+        if heights[new] == _EMPTY:
+            continue
+        while length >= 2:
+            first, middle = chain[length - 2], chain[length - 1]
+            if (heights[middle] - heights[first]) * (new - first) < (heights[new] - heights[first]) * (middle - first):
+                break
+            length -= 1
+        chain[length] = new
+        length += 1
+    return length
+
+
+@exact_kernel
+def _measure(corners: np.ndarray, normals: np.ndarray, half_steps: np.ndarray) -> tuple[float, float, float]:
+    """Return a hull's number of pixels, its greatest diameter, and its least width across one of its faces."""
+    longest, shortest, limits = 0.0, np.inf, np.empty(len(normals))
+    for n in range(len(corners)):
+        for m in range(n):
+            square = 0.0
+            for axis in range(3):
+                square += ((corners[n, axis] - corners[m, axis]) * half_steps[axis]) ** 2
+            longest = max(longest, square)
+    for n in range(len(normals)):
+        limits[n], width = _span(corners, normals[n, 0], normals[n, 1], normals[n, 2], half_steps)
+        shortest = min(shortest, width)
+    return float(_pixels_within(corners, normals, limits)), math.sqrt(longest), shortest
+
+
+@exact_kernel
+def _span(corners: np.ndarray, z: float, y: float, x: float, half_steps: np.ndarray) -> tuple[float, float]:
+    """Return the greatest product of a corner with the normal (z, y, x), and the hull's physical width across it."""
+    low, high = np.inf, -np.inf
+    for n in range(len(corners)):
+        product = corners[n, 0] * z + corners[n, 1] * y + corners[n, 2] * x
+        low, high = min(low, product), max(high, product)
+    norm = math.sqrt((z / half_steps[0]) ** 2 + (y / half_steps[1]) ** 2 + (x / half_steps[2]) ** 2)
+    return high, (high - low) / norm if norm > 0 else np.inf
+
+
+@exact_kernel
+def _pixels_within(corners: np.ndarray, normals: np.ndarray, limits: np.ndarray) -> int:
+    """Count the pixel centres whose product with each normal is within its limit, a line at a time."""
+    count = 0
+    for z in range(math.ceil(corners[:, 0].min() / 2), math.floor(corners[:, 0].max() / 2) + 1):
+        for y in range(math.ceil(corners[:, 1].min() / 2), math.floor(corners[:, 1].max() / 2) + 1):
+            low, high = -float(_EMPTY), float(_EMPTY)
+            for n in range(len(normals)):
+                room = limits[n] / 2 - normals[n, 0] * z - normals[n, 1] * y + _TOLERANCE
+                if normals[n, 2] > _TOLERANCE:
+                    high = min(high, room / normals[n, 2])
+                elif normals[n, 2] < -_TOLERANCE:
+                    low = max(low, room / normals[n, 2])
+                elif room < 0:
+                    high = -float(_EMPTY) - 1
+            count += max(math.floor(high) - math.ceil(low) + 1, 0)
+    return count
+
+
+@exact_kernel
+def _least_width_between_edges(
+    points: np.ndarray,
+    corners: np.ndarray,
+    triangles: np.ndarray,
+    neighbours: np.ndarray,
+    normals: np.ndarray,
+    half_steps: np.ndarray,
+) -> float:
+    """Try each pair of edges on which two parallel planes can rest (Houle and Toussaint, 1988)."""
+    edges, count = np.empty((3 * len(triangles), 3, 3)), 0  # an edge's direction, and the normals of its two faces
+    for face in range(len(triangles)):
+        for n in range(3):
+            other, bend = neighbours[face, n], 0.0
+            for axis in range(3):
+                edges[count, 0, axis] = points[triangles[face, n - 1], axis] - points[triangles[face, n - 2], axis]
+                edges[count, 1, axis], edges[count, 2, axis] = normals[face, axis], normals[other, axis]
+                bend += abs(normals[face, axis] - normals[other, axis])
+            if face < other and bend > _TOLERANCE:
+                count += 1
+    least = np.inf
+    for n in range(count):
+        for m in range(n):
+            if _separates(edges, n, m) and _separates(edges, m, n):
+                z = edges[n, 0, 1] * edges[m, 0, 2] - edges[n, 0, 2] * edges[m, 0, 1]
+                y = edges[n, 0, 2] * edges[m, 0, 0] - edges[n, 0, 0] * edges[m, 0, 2]
+                x = edges[n, 0, 0] * edges[m, 0, 1] - edges[n, 0, 1] * edges[m, 0, 0]
+                least = min(least, _span(corners, z, y, x, half_steps)[1])
+    return least
+
+
+@inner_kernel
+def _separates(edges: np.ndarray, n: int, m: int) -> bool:
+    """Tell whether a plane that rolls over edge m, from one of its faces to the other, becomes parallel to edge n."""
+    first, second = 0.0, 0.0
+    for axis in range(3):
+        first += edges[n, 0, axis] * edges[m, 1, axis]
+        second += edges[n, 0, axis] * edges[m, 2, axis]
+    return first * second < -(_TOLERANCE**2)
