@@ -81,7 +81,7 @@ class Job(Recipe):
     def terms(self) -> dict[str, Any]:
         """All that decides the results, besides the pixels and the mask files."""
         plain = plain_recipe(self)
-        terms = {name: plain[name] for name in ("axes", "series", "spacing", "unit", "slices", "objects")}
+        terms = {name: plain[name] for name in ("axes", "series", "spacing", "unit", "slices", "objects", "size_unit")}
         terms |= {name: plain[name] or None for name in ("channels", "thickness")}
         terms |= {name: _digest(plain[name]) for name in ("drawn", "within", "corrections") if plain[name]}
         if isinstance(self.model, Model):

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
-from napari_mmseg.analysis.classes import class_table, frame_table
+from napari_mmseg.analysis.classes import class_table, frame_table, measured_axes
 from napari_mmseg.analysis.objects import object_table
 from napari_mmseg.analysis.shapes import thickness_table, with_mean_thickness
 from napari_mmseg.api import run, run_model
@@ -19,6 +20,7 @@ from napari_mmseg.core.model import Model
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.source import Source, open_source
 from napari_mmseg.core.state import Progress, State
+from napari_mmseg.files.calibration import conversion, unit_symbol
 from napari_mmseg.files.models import read_model
 from napari_mmseg.files.read import ImageFile, read_image
 from napari_mmseg.matching import channels_by_name
@@ -51,6 +53,7 @@ class Recipe:
     objects: Objects | None = None
     thickness: bool = False
     corrections: tuple[Correction, ...] = ()
+    size_unit: str | None = None  # the unit of length of the objects' size limits; None is each image's own
 
     def __post_init__(self) -> None:
         if self.corrections and self.model is None:
@@ -61,6 +64,29 @@ class Recipe:
     @cached_property
     def fitted(self) -> Model | None:
         return self.model if self.model is None or isinstance(self.model, Model) else read_model(self.model)
+
+    @property
+    def has_sizes(self) -> bool:
+        """Whether the objects, or those of a mask step, have limits that depend on the unit of length."""
+        limited = [self.objects, *(step.of for step in self.within if step.shape == "objects")]
+        return any(objects is not None and objects.has_sizes for objects in limited)
+
+    def with_size_unit(self, unit: str | None) -> Self:
+        """Return the recipe with this as the unit that its sizes are given in, if it has any."""
+        return replace(self, size_unit=unit if self.has_sizes else None)
+
+    def sized_for(self, ndim: int, unit: str | None) -> Self:
+        """Return the recipe with its size limits converted, for a 2-D or 3-D image whose spacing is in `unit`."""
+        if self.size_unit is None or not self.has_sizes:
+            return self
+        if (factor := conversion(unit_symbol(self.size_unit), unit_symbol(unit))) is None:
+            has = f"is in {unit}" if unit else "has no unit"
+            raise ValueError(
+                f"The limits on the objects' sizes are in {self.size_unit}, but this image's pixel size {has}. "
+                "Give a pixel size and its unit, as with --spacing and --unit."
+            )
+        within = tuple(replace(step, of=step.of.scaled(factor, ndim)) for step in self.within)
+        return replace(self, objects=self.objects and self.objects.scaled(factor, ndim), within=within, size_unit=unit)
 
     def apply(self, path: str | Path) -> Measured:
         """To one file, writing nothing."""
@@ -79,7 +105,8 @@ class Recipe:
 
     def source(self, image: ImageFile, wanted: Sequence[str] = ()) -> Source:
         """What is to be segmented. `wanted` names the channels, unless the recipe does."""
-        source = self.masked(open_source(image.data, **image.arguments), image.channel_names)
+        source = replace(open_source(image.data, **image.arguments), axis_names=tuple(image.calibration.axes))
+        source = self.masked(source, image.channel_names, image.unit)
         return with_channels(source, image.channel_names, self.channels, wanted)
 
     def framed(self, source: Source) -> Source:
@@ -88,14 +115,15 @@ class Recipe:
         spacing = tuple(1.0 if axis == self.slices else step for axis, step in enumerate(source.spacing))
         return replace(source, layout=replace(source.layout, time_axis=self.slices, spacing=spacing))
 
-    def masked(self, source: Source, names: Names) -> Source:
+    def masked(self, source: Source, names: Names, unit: str | None = None) -> Source:
         """An image with all its channels, within the drawn mask and after the mask steps."""
         source = self.framed(source)
         if self.drawn is not None:
             source = replace(source, mask=_within(source, self.drawn))
-        for step in self.within:
+        for step in self.sized_for(len(measured_axes(source.layout)), unit).within:
             chosen = with_channels(source, names, step.channels, step.model.channel_names)
-            source = replace(source, mask=step.mask(finish(run_model(self._threaded(step.model), chosen)), names))
+            state = finish(run_model(self._threaded(step.model), chosen))
+            source = replace(source, mask=step.mask(state, names, unit))
         return source
 
     def states(self, image: ImageFile, tiled: bool = False) -> Iterator[State | Progress]:
@@ -112,13 +140,13 @@ class Recipe:
         if state.image.time_axis is not None:
             sizes["frames"] = frame_table(state, unit, names)
         objects, tables = own.objects if self.objects else None, {}
-        if self.objects is not None:
+        if (options := self.sized_for(len(measured_axes(state.image)), unit).objects) is not None:
             if objects is None:
-                objects, tables["objects"] = self.objects.measure(state, unit, names)
+                objects, tables["objects"] = options.measure(state, unit, names)
             else:
                 tables["objects"] = object_table(state, objects, unit, names)
             objects = objects.astype(np.uint16 if objects.max() < 2**16 else np.uint32)
-            label = next(iter(self.objects.labels_in(state)), 1)
+            label = next(iter(options.labels_in(state)), 1)
             sizes = {kind: _with_counts(table, label, tables["objects"]) for kind, table in sizes.items()}
         if self.thickness:
             tables["thickness"] = thickness_table(state, unit)

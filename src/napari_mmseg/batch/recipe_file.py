@@ -54,6 +54,7 @@ def load_recipe(path: str | PathLike[str]) -> Recipe:
 def plain_recipe(recipe: Recipe) -> dict[str, Any]:
     return {name: to_plain(getattr(recipe, name)) for name in _FIELDS} | {
         "settings": recipe.settings.overrides() | {"preset": recipe.settings.preset, "threads": None},
+        "size_unit": recipe.size_unit,
         "drawn": _packed(recipe.drawn),
         "within": [to_plain(step) | {"model": plain_model(step.model)} for step in recipe.within],
         "model": recipe.fitted and plain_model(recipe.fitted),
@@ -82,6 +83,7 @@ def recipe_from_plain(stored: dict[str, Any]) -> Recipe:
             for each in stored["corrections"]
         ),
         within=steps,
+        size_unit=checked(str | None, stored.get("size_unit")),
         model=None if stored["model"] is None else model_from_plain(stored["model"], "in it"),
         **{name: checked(kind, stored[name]) for name, kind in _FIELDS.items()},
     )

@@ -59,7 +59,8 @@ def write_report(
     import jinja2
 
     terms = json.loads(json.dumps(job.terms))
-    own = [name for name, record in records.items() if {**record.recipe, "mask": 0} == {**terms, "mask": 0}]
+    per_image = {"mask": None, "size_unit": None}
+    own = [name for name, record in records.items() if record.recipe | per_image == terms | per_image]
     verdicts, model, is_own = ranked(records), job.fitted, set(own)
     settings = (job.settings if model is None else model.settings).model_dump(exclude={"threads"})
     versions: dict[str, set[str]] = {}
@@ -150,6 +151,8 @@ def _methods(job: Job, records: list[Record], version: str) -> str:
         lines.append(f"For {rescaled} of them, a gain and offset were fitted to match the model's intensity scale.")
     if job.objects is not None:
         lines.append(f"Objects were taken from the class {_named(job.objects, model)}{_options(job.objects)}.")
+    if job.size_unit is not None:
+        lines.append(f"The unit of length for limits on size was {job.size_unit}.")
     if corrected := sum(record.review.get("is_corrected", False) for record in records):
         lines.append(f"In {corrected} of the images, labels or objects were also corrected by hand.")
     if job.thickness:
@@ -173,7 +176,7 @@ def _options(objects: Objects) -> str:
         f"touching objects were split by a watershed (readiness {objects.splitting:g})": objects.split_touching,
         f"objects smaller than {objects.min_size:g} were left out": objects.min_size,
         f"objects larger than {objects.max_size or 0:g} were left out": objects.max_size,
-        "objects at the border were left out": objects.drop_border,
+        f"objects at the {'sides' if objects.drop_border == 'sides' else 'border'} were left out": objects.drop_border,
     }
     for kept in objects.keep:
         limits = (

@@ -13,6 +13,7 @@ import numpy as np
 import PIL.Image
 
 from napari_mmseg.analysis.soft_maps import uncertainty
+from napari_mmseg.analysis.units import common_unit, heading_in, split_heading
 from napari_mmseg.batch.ledger import Record
 from napari_mmseg.batch.recipe import Measured
 from napari_mmseg.files.tiff_write import rgb_of
@@ -110,7 +111,10 @@ def _versions() -> dict[str, str]:
 
 def _unusual_sizes(records: Mapping[str, Record]) -> dict[str, list[tuple[float, str]]]:
     """By the object that holds the median pixel, so that one blot or unsplit clump shows."""
-    sizes = {name: record.review["diameter"] for name, record in records.items() if "diameter" in record.review}
+    reviews = {name: record.review for name, record in records.items() if "diameter" in record.review}
+    headings = {name: review.get("sizes", {}).get("heading", "") for name, review in reviews.items()}
+    unit = common_unit(split_heading(heading)[1] for heading in headings.values())
+    sizes = {name: review["diameter"] * heading_in(headings[name], unit)[1] for name, review in reviews.items()}
     if len(sizes) < _FEWEST:
         return {}
     ratios = dict(zip(sizes, np.divide(list(sizes.values()), np.median(list(sizes.values()))).tolist(), strict=True))

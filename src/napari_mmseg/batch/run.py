@@ -19,6 +19,7 @@ from napari_mmseg.batch.recipe import channel_names_of, with_channels
 from napari_mmseg.batch.report import size_counts, thickness_counts
 from napari_mmseg.batch.review import evidence, write_picture
 from napari_mmseg.batch.shared import fit_shared
+from napari_mmseg.batch.size_units import size_units
 from napari_mmseg.batch.summary import Summary
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.source import open_source
@@ -75,20 +76,26 @@ def segment_files(
     def report(name: str, files_done: int, activity: str, fraction: float | None) -> None:
         on_progress(BatchProgress(name, files_done, len(images), activity, fraction))
 
+    units = size_units(images, job, partial(report, "pixel sizes", 0))
+    size_unit = next(iter(units.values()), job.size_unit)
     if job.shared:
-        job = _with_shared_model(images, folder, job, protected, partial(report, "shared model", 0))
+        fitting = replace(job, size_unit=size_unit)
+        shared = _with_shared_model(images, folder, fitting, protected, partial(report, "shared model", 0))
+        job = replace(shared, size_unit=job.size_unit)
+    # Images in the unit of the sizes keep the job as it is, so their results stay valid when others join the folder.
     worker = _Worker(folder, job, protected)
+    converting = _Worker(folder, replace(job, size_unit=size_unit), protected) if units else worker
     failures = {}
     for index, (path, name) in enumerate(zip(images, result_names(images, folder, job.series), strict=True)):
         try:
-            outcome = worker.process(path, name, partial(report, path.name, index))
+            outcome = (converting if path in units else worker).process(path, name, partial(report, path.name, index))
         except Exception as error:  # whatever a decoder raises halfway through one file must not end the batch
             if isinstance(error, OSError) and error.errno in _DISK_FULL:
                 raise OSError(f"The disk of {folder} is full. Make room and run again to go on from here.") from error
             outcome = Outcome(path, "failed", describe(error))
             failures[name] = path.name, outcome.message
         yield replace(outcome, name=name)
-    summary.write(failures, job)
+    summary.write(failures, converting.job)
 
 
 def describe(error: BaseException) -> str:

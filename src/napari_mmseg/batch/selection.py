@@ -1,14 +1,16 @@
 """The parts of a result that a recipe goes on with: objects to measure, and masks to look within."""
 
-from dataclasses import asdict, dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 import scipy
 import skimage
 
 from napari_mmseg.analysis.classes import specimen_labels
+from napari_mmseg.analysis.measurements import MEASUREMENTS, DropBorder
 from napari_mmseg.analysis.objects import find_objects, object_table, typical_size
+from napari_mmseg.analysis.units import converted, heading_in, in_range, split_heading
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.moments import label_moments
 from napari_mmseg.core.state import State
@@ -24,19 +26,29 @@ _CRUMB = 0.1  # of a typical piece; smaller ones would pull a hull away from the
 
 @dataclass(frozen=True)
 class Range:
-    """Of a column of the object table, which may be named without its unit."""
+    """Of a column of the object table. If the column is named with a unit, the range is in that unit in every image."""
 
     column: str
     low: float | None = None
     high: float | None = None
 
+    @property
+    def power(self) -> int:
+        """The power of the unit of length that the range leaves unsaid, which is 0 unless the column is a size."""
+        return next((each.power for each in MEASUREMENTS if each.name == self.column), 0)
+
+    def scaled(self, factor: float) -> Self:
+        """Return the range in a unit in which lengths are `factor` times as large."""
+        low, high = (limit and converted(limit, factor**self.power) for limit in (self.low, self.high))
+        return replace(self, low=low, high=high)
+
     def holds(self, table: dict[str, list]) -> np.ndarray:
-        name = next((name for name in table if self.column in (name, name.rpartition(" (")[0])), None)
-        if name is None:
-            raise ValueError(f"The objects have no column {self.column}. They have {', '.join(table)}.")
-        values = np.array(table[name], float)
-        low, high = -np.inf if self.low is None else self.low, np.inf if self.high is None else self.high
-        return (low <= values) & (values <= high)
+        unit = split_heading(self.column)[1]
+        for name, column in table.items():
+            heading, factor = heading_in(name, unit)
+            if self.column in (heading, name.rpartition(" (")[0]):
+                return in_range(factor * np.array(column, float), self.low, self.high)
+        raise ValueError(f"The objects have no column {self.column}. They have {', '.join(table)}.")
 
 
 @dataclass(frozen=True)
@@ -51,7 +63,7 @@ class Objects:
     fill_holes: bool = False
     min_size: float = 0.0
     max_size: float | None = None
-    drop_border: bool = False
+    drop_border: DropBorder = False
     splitting: float = 0.5
     exact: bool = False
     keep: tuple[Range, ...] = ()
@@ -61,6 +73,20 @@ class Objects:
             raise ValueError(f"The readiness to split must be from 0 to 1, not {self.splitting:g}.")
         if not 0 <= self.min_size < np.inf:
             raise ValueError(f"The smallest size must be 0 or more, not {self.min_size:g}.")
+
+    @property
+    def has_sizes(self) -> bool:
+        """Whether any limit depends on the unit of length."""
+        return bool(self.min_size) or self.max_size is not None or any(each.power for each in self.keep)
+
+    def scaled(self, factor: float, ndim: int) -> Self:
+        """Return the options in a unit in which lengths are `factor` times as large, for 2-D or 3-D objects."""
+        return replace(
+            self,
+            min_size=converted(self.min_size, factor**ndim),
+            max_size=self.max_size and converted(self.max_size, factor**ndim),
+            keep=tuple(each.scaled(factor) for each in self.keep),
+        )
 
     def label_in(self, model: Model) -> int | None:
         """None where it depends on the image."""
@@ -125,10 +151,10 @@ class MaskStep:
     shape: MaskShape = "class"
     channels: Channels = ()
 
-    def mask(self, state: State, names: Names = None) -> np.ndarray:
+    def mask(self, state: State, names: Names = None, unit: str | None = None) -> np.ndarray:
         """From a result of the model. It is filled or wrapped slice by slice, since pores run right through a core."""
         if self.shape == "objects":
-            inside = self.of.measure(state, None, names)[0] > 0
+            inside = self.of.measure(state, unit, names)[0] > 0
         else:
             inside = np.isin(state.labels, self.of.labels_in(state))
         if not inside.any():

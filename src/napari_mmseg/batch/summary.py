@@ -1,13 +1,15 @@
 """The tables and the page that cover a whole folder of results."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from napari_mmseg.analysis.units import common_unit, converted, heading_in, split_heading
 from napari_mmseg.batch.job import Job
 from napari_mmseg.batch.ledger import Claim, Record, fingerprint, locked, read_records
 from napari_mmseg.batch.report import write_report
+from napari_mmseg.files.calibration import unit_symbol
 from napari_mmseg.files.tables import as_cell, write_csv
 
 SUMMARY, REPORT = "summary.csv", "report.html"
@@ -35,19 +37,20 @@ class Summary:
         with locked(self.folder):
             records, others = comparable(self.folder, job.terms.get("model"))
             failures = {name: (Path(record.source).name, _OTHER_MODEL) for name, record in others.items()} | failures
+            unit = _table_unit(records, job)
             for name, claim in self.claims.items():
                 if not (records or name in (SUMMARY, REPORT) or (self.folder / name).exists()):
                     continue
                 with claim.publishing([self.folder / name]) as (temporary,):
                     if name == SUMMARY:
-                        write_csv(temporary, _class_rows(records, failures))
+                        write_csv(temporary, _class_rows(records, failures, unit))
                     elif name == REPORT:
                         write_report(temporary, self.folder, records, failures, job)
                     else:
-                        self._join(temporary, Path(name).stem, records)
+                        self._join(temporary, Path(name).stem, records, unit)
 
-    def _join(self, path: Path, kind: str, records: dict[str, Record]) -> None:
-        """The results' own tables, one below the other. Only one row is in memory at a time."""
+    def _join(self, path: Path, kind: str, records: dict[str, Record], unit: str | None) -> None:
+        """The results' own tables, one below the other and in one unit. Only one row is in memory at a time."""
         parts = {name: self.folder / f"{name}.{kind}.csv" for name, record in records.items() if kind in record.recipe}
         # A table that someone has changed may no longer have these columns.
         parts = {
@@ -57,14 +60,14 @@ class Summary:
         }
         headings = dict.fromkeys(["file", "result"])
         for part in parts.values():
-            headings |= dict.fromkeys(next(_rows(part), []))
+            headings |= dict.fromkeys(heading_in(heading, unit)[0] for heading in next(_rows(part), []))
         with path.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
             writer = csv.DictWriter(file, list(headings))
             writer.writeheader()
             for name, part in parts.items():
                 whose, rows = {"file": as_cell(Path(records[name].source).name), "result": as_cell(name)}, _rows(part)
                 own = next(rows, [])
-                writer.writerows(whose | dict(zip(own, row, strict=False)) for row in rows)
+                writer.writerows(whose | row for row in _in_unit(own, rows, unit))
 
 
 def comparable(folder: Path, model: str | None) -> tuple[dict[str, Record], dict[str, Record]]:
@@ -80,11 +83,28 @@ def comparable(folder: Path, model: str | None) -> tuple[dict[str, Record], dict
     return {name: record for name, record in records.items() if name not in others}, others
 
 
-def _class_rows(records: dict[str, Record], failures: Failures) -> dict[str, list]:
+def _table_unit(records: dict[str, Record], job: Job) -> str | None:
+    """Return the unit of length for the folder's tables. Results that agree in their unit keep it."""
+    units = [unit for record in records.values() for heading in record.table if (unit := split_heading(heading)[1])]
+    asked = unit_symbol(job.unit or job.size_unit)
+    return asked if asked and len(set(units)) > 1 else common_unit(units)
+
+
+def _in_unit(headings: list[str], rows: Iterable[Iterable[Any]], unit: str | None) -> Iterator[dict[str, Any]]:
+    """Yield each row by its headings, with its sizes converted. Its cells may be numbers or the text of a CSV file."""
+    columns = [heading_in(heading, unit) for heading in headings]
+    for row in rows:
+        yield {
+            heading: cell if factor == 1 or cell in (None, "") else converted(float(cell), factor)
+            for (heading, factor), cell in zip(columns, row, strict=False)
+        }
+
+
+def _class_rows(records: dict[str, Record], failures: Failures, unit: str | None) -> dict[str, list]:
     rows: list[dict[str, Any]] = [
-        {"file": Path(record.source).name, "result": name} | dict(zip(record.table, row, strict=True))
+        {"file": Path(record.source).name, "result": name} | row
         for name, record in records.items()
-        for row in zip(*record.table.values(), strict=True)
+        for row in _in_unit(list(record.table), zip(*record.table.values(), strict=True), unit)
     ]
     headings = dict.fromkeys(["file", "result", *(heading for row in rows for heading in row), "error"])
     rows += ({"file": file, "result": name, "error": message} for name, (file, message) in failures.items())

@@ -62,8 +62,12 @@ def segment(
         float | None, _option("How readily touching objects are split, from 0 for never to 1. [default: 0.5]")
     ] = None,
     min_size: Annotated[float | None, _option("Leave out objects below this area or volume.")] = None,
+    max_size: Annotated[float | None, _option("Leave out objects above this area or volume.")] = None,
     drop_border: Annotated[
         bool, _option("Leave out objects at the edge of the image or mask.", "--drop-border")
+    ] = False,
+    drop_sides: Annotated[
+        bool, _option("As --drop-border, but keep objects in the first and last slice of a stack.", "--drop-sides")
     ] = False,
     thickness: Annotated[bool, _option("Also measure each class's thickness or pore size.", "--thickness")] = False,
     recipe: Annotated[Path | None, _option("Do what this saved recipe holds. Other options replace its own.")] = None,
@@ -95,6 +99,7 @@ def segment(
     """
     base = Recipe() if recipe is None else load_recipe(recipe)
     has_model = (model or base.model) is not None
+    border = "sides" if drop_sides else drop_border or None
     given = {
         "settings": settings_of(({} if has_model else _stated(base.settings)) | _given(settings)),
         "axes": axes,
@@ -104,7 +109,7 @@ def segment(
         "channels": None if channels is None else tuple(map(_number_or_name, channels.split(","))),
         "model": model,
         "corrections": None if model is None else (),
-        "objects": _objects(base.objects, objects, splitting, min_size, drop_border),
+        "objects": _objects(base.objects, objects, splitting, min_size=min_size, max_size=max_size, drop_border=border),
         "thickness": thickness or None,
     }
     job = Job.of(
@@ -151,15 +156,15 @@ def _number_or_name(text: str) -> int | str:
     return int(text) if text.strip().isdecimal() else text.strip()
 
 
-def _objects(
-    base: Objects | None, label: str | None, splitting: float | None, min_size: float | None, drop_border: bool
-) -> Objects | None:
-    changes: dict[str, Any] = {"splitting": splitting, "min_size": min_size, "drop_border": drop_border or None}
-    changes = _given(changes | {"split_touching": None if splitting is None else splitting > 0})
+def _objects(base: Objects | None, label: str | None, splitting: float | None, **limits: Any) -> Objects | None:
+    changes = _given(limits)
+    if splitting is not None:
+        changes |= {"splitting": splitting, "split_touching": splitting > 0}
     if label is not None:
         return replace(base or Objects(1), label=_number_or_name(label), **changes)
     if base is None and changes:
-        raise ValueError(f"--{next(iter(changes)).replace('_', '-')} applies to objects. Add --objects CLASS.")
+        option = "drop_sides" if changes.get("drop_border") == "sides" else next(iter(changes))
+        raise ValueError(f"--{option.replace('_', '-')} applies to objects. Add --objects CLASS.")
     return base and replace(base, **changes)
 
 

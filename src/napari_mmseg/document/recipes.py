@@ -63,8 +63,10 @@ def recipe_to_fit(work: Work) -> Recipe:
 
 def masking_of(source: LayerSource) -> Recipe:
     """The image's own transparency is left out, since each file of a batch has that for itself."""
-    if source.masking is not None or source.chosen_mask is None:
-        return source.masking or Recipe()
+    if source.masking is not None:
+        return source.masking.sized_for(source.ndim, source.unit)
+    if source.chosen_mask is None:
+        return Recipe()
     if source.is_part:
         raise ValueError("This is a masked preview. Run on the whole image first, so that its mask is whole.")
     return Recipe(drawn=np.asarray(source.on_labels(source.chosen_mask())) != 0)
@@ -98,7 +100,8 @@ def _recipe_for(source: LayerSource, **fields: Any) -> Recipe:
             "unit": source.unit,
         }
     masking = masking_of(source)
-    return Recipe(channels=channels_of(source), drawn=masking.drawn, within=masking.within, **fields)
+    recipe = Recipe(channels=channels_of(source), drawn=masking.drawn, within=masking.within, **fields)
+    return recipe.with_size_unit(source.unit)
 
 
 def file_names(source: LayerSource) -> tuple[str, ...] | None:

@@ -1,5 +1,6 @@
 """The script that “Copy as Python” gives."""
 
+from napari_mmseg.analysis.classes import named_axes
 from napari_mmseg.analysis.objects import find_objects, object_table
 from napari_mmseg.analysis.script import Code, Script, call, embedded, import_of
 from napari_mmseg.batch.selection import Objects, Range
@@ -16,6 +17,8 @@ def script_of(own: ImageWork) -> Script:
     options, naming = own.objects.options_for(result), (source.table_unit, list((source.whole or source).channel_names))
     if source.whole is not None:
         script = script.then(all_channels_script(source.whole))
+    if named_axes(result.state.with_axis_names(source.axis_names).image) != named_axes(result.state.image):
+        script = script.then(f"result = {call('result.with_axis_names', source.axis_names)}")
     if own.objects.own_edits:
         script = script.then(lambda: embedded("objects", own.objects.measure(result).objects))
     elif options.keep or not isinstance(options.label, int):

@@ -121,6 +121,7 @@ class LayerSource:
 
     def measured(self, state: State) -> tuple[State, tuple[str, ...]]:
         """A result that is measured in every channel of the image, and their names. It may read the image."""
+        state = state.with_axis_names(self.axis_names)
         if self.whole is None or not isinstance(state.image.inside, np.ndarray):
             return state, self.channel_names
         return state.with_recorded(self.whole._planes), self.whole.channel_names
@@ -133,6 +134,17 @@ class LayerSource:
     def shape(self) -> tuple[int, ...]:
         """That of the labels."""
         return self._without_channels([part.stop - part.start for part in self.region])
+
+    @property
+    def axis_names(self) -> tuple[str, ...]:
+        """The layer's name for each axis of the labels."""
+        return self._without_channels(self.layer.transform.axis_labels)
+
+    @property
+    def ndim(self) -> int:
+        """2 if objects have areas, and 3 if they have volumes."""
+        sides = zip(self.region, self.roles, strict=True)
+        return max(2, sum(role is Role.SPACE and part.stop - part.start > 1 for part, role in sides))
 
     @property
     def is_part(self) -> bool:
@@ -174,7 +186,8 @@ class LayerSource:
     def mask_by(self, masking: Recipe) -> np.ndarray:
         """Return the mask that a batch would make, for a source with all the channels and pixels of its image."""
         opened = open_source(self.image(), mask=replace(self, chosen_mask=None).mask(), **self.axes)
-        return np.array(masking.masked(opened, self.channel_names).mask, bool)
+        opened = replace(opened, axis_names=self.axis_names)
+        return np.array(masking.masked(opened, self.channel_names, self.table_unit).mask, bool)
 
     def on_labels(self, values: Any) -> Any:
         """Values over the region of the layer, without the channel axis. A mark on one channel counts for all."""

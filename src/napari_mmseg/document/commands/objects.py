@@ -59,9 +59,9 @@ def mask_within(work: Work, shape: MaskShape) -> Layer:
     if shape == "objects" and objects.own_edits:
         return mask_layer(source, name, objects.measure(result).objects > 0, None)
     if state.model.features is None:
-        return mask_layer(source, name, step.mask(*source.measured(state)), None)
+        return mask_layer(source, name, step.mask(*source.measured(state), source.table_unit), None)
     masking = masking_of(source)
-    masking = replace(masking, within=(*masking.within, step))
+    masking = replace(masking, within=(*masking.within, step)).with_size_unit(source.unit)
     return mask_layer(source, name, (source.whole or source).mask_by(masking), masking)
 
 

@@ -32,7 +32,9 @@ def set_up(document: Document, recipe: Recipe) -> None:
 
 def run_recipe(work: Work, recipe: Recipe, origin: Script | None) -> Job:
     """`origin` is a script that sets `model`. Without it, the model is the current result's, whose strokes go on."""
-    masking = Recipe(drawn=recipe.drawn, within=recipe.within) if recipe.drawn is not None or recipe.within else None
+    masking = None
+    if recipe.drawn is not None or recipe.within:
+        masking = Recipe(drawn=recipe.drawn, within=recipe.within, size_unit=recipe.size_unit)
     source = work.inputs.source() if masking is None else work.inputs.masked_by(masking)
     if recipe.fitted is None:
         job = fits.run_with(work, source, recipe.settings)
@@ -66,9 +68,9 @@ def _corrected(own: ImageWork, recipe: Recipe) -> ImageWork:
     correction = next((each for each in recipe.corrections if each.image == mark), Correction(mark))
     if correction.labels is not None:
         own = own.with_labels(correction.of(result.state).labels)
-    if recipe.objects is None:
+    if (options := recipe.sized_for(result.source.ndim, result.source.unit).objects) is None:
         return own
-    objects = replace(own.objects.with_options(recipe.objects, result), is_wanted=True).with_found(own.painted())
+    objects = replace(own.objects.with_options(options, result), is_wanted=True).with_found(own.painted())
     if correction.objects is not None and not objects.own_edits:
         objects = objects.replaced_by(correction.objects, own.painted())
     elsewhere = {each.image: each.objects for each in recipe.corrections if each.objects is not None}

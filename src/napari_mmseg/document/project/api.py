@@ -27,13 +27,13 @@ class Project:
     @cached_property
     def result(self) -> State | None:
         """The result, with any labels that were edited by hand. It is None if nothing had been run."""
-        return None if self._own.result is None else self._own.painted().state
+        return None if self._own.result is None else _result_of(self._own)
 
     @cached_property
     def results(self) -> dict[str, State]:
         """The result of every image that has one and is unchanged, by the name of its layer."""
         images = self._work.images.items()
-        return {self._work.layers[image].name: own.painted().state for image, own in images if own.result is not None}
+        return {self._work.layers[image].name: _result_of(own) for image, own in images if own.result is not None}
 
     @property
     def model(self) -> Model | None:
@@ -71,6 +71,11 @@ class Project:
     def _measured(self) -> MeasuredObjects | None:
         own = self._own
         return own.objects.measure(own.painted()) if own.objects.is_wanted else None
+
+
+def _result_of(own: ImageWork) -> State:
+    result = own.painted()
+    return result.state.with_axis_names(result.source.axis_names)
 
 
 def load_project(path: str | PathLike[str]) -> Project:
