@@ -12,6 +12,7 @@ from napari_mmseg.core.state import State
 _LAZY_MODULES = {
     "class_table": "analysis.classes",
     "find_objects": "analysis.objects",
+    "find_similar": "similar.learning",
     "load_project": "document.project.api",
     "object_table": "analysis.objects",
     "read_image": "files.read",
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from napari_mmseg.document.project.api import load_project
     from napari_mmseg.files.read import read_image
     from napari_mmseg.files.write import write_labels
+    from napari_mmseg.similar.learning import find_similar
 else:
 
     def __getattr__(name: str) -> object:
@@ -41,6 +43,7 @@ __all__ = [
     "State",
     "class_table",
     "find_objects",
+    "find_similar",
     "iterate",
     "load_model",
     "load_project",

@@ -4,31 +4,60 @@ import numpy as np
 import skimage
 from scipy import ndimage
 
+from napari_mmseg.analysis.cuts import Terrain, merged_lobes
 from napari_mmseg.analysis.outlines import Outlines, blurred_within, spread
 from napari_mmseg.analysis.shapes import planes_of, steps_of
 from napari_mmseg.core.image import Image
 
-_NECK = 0.05  # at a readiness of one half, how far the height must dip between two summits
+_DIP = 0.05  # at a readiness of one half, how far the height must dip between two summits
 _SEAM = 3  # standard deviations of the grain
 _FAINTEST = 0.2  # of the typical contrast; below it, differences count for little
+_DEPTH_BLUR = 0.7  # pixels. It evens out the steps of the grid, and leaves a neck.
 
 
 def split_clumps(outlines: Outlines, steps: np.ndarray, readiness: float) -> np.ndarray:
-    """One frame's objects, from 1. The height is on a log scale, so one rule serves any size and brightness."""
+    """Return one frame's objects, from 1. A watershed proposes cuts, and those that follow a neck or a seam are kept.
+
+    The watershed's height is on a log scale, so one rule serves any size and brightness.
+    """
     region, radius = outlines.region, outlines.radius
     if region.all() or not region.any():
         return region.astype(np.int32)
     # A speck of a hole would otherwise raise a ring of summits around it.
     holes, _ = ndimage.label(~region)
     solid = region | (np.bincount(holes.ravel()) <= 3**region.ndim)[holes]
-    depth = ndimage.gaussian_filter(ndimage.distance_transform_edt(solid, steps), max(1, radius / 10) / steps)
-    contrast = blurred_within(outlines.contrast, region, max(1, 0.28 * radius) / steps)
+    depth = ndimage.distance_transform_edt(solid, steps).astype(np.float32)
+    body = blurred_within(outlines.contrast, region, max(1, 0.28 * radius) / steps)
     # That blur hides the grain of an object, and a thin seam with it. What lies far below the grain is kept.
     fine = blurred_within(outlines.contrast, region, 1 / steps)
-    contrast = np.minimum(contrast, fine + _SEAM * spread((fine - contrast)[region]))
+    grain = spread((fine - body)[region])
+    contrast = np.maximum(np.minimum(body, fine + _SEAM * grain), 0)
     # The added pixel keeps the roughness of an outline from counting as necks in thin objects.
-    height = np.log(depth + 1) + np.log(np.maximum(contrast, 0) + _FAINTEST)
-    dip = _NECK * 100 ** (0.5 - readiness)
+    height = np.log(ndimage.gaussian_filter(depth, max(1, radius / 10) / steps) + 1) + np.log(contrast + _FAINTEST)
+    lobes, count = _lobes(region, height, _DIP * 100 ** (0.5 - readiness))
+    terrain = Terrain(solid, ndimage.gaussian_filter(depth, _DEPTH_BLUR / steps), fine, grain, steps)
+    return in_reading_order(merged_lobes(lobes, terrain, strictness=30 ** (0.5 - readiness)), count)
+
+
+def filled(objects: np.ndarray, is_free: np.ndarray) -> np.ndarray:
+    """Give each object the pixels of `is_free` that it encloses alone. A gap amid several objects stays empty."""
+    holes, count = ndimage.label(objects == 0)
+    faces, lowest = (
+        ndimage.generate_binary_structure(objects.ndim, 1),
+        np.where(objects > 0, objects, objects.max() + 1),
+    )
+    is_open = np.ones(objects.shape, bool)
+    is_open[(slice(1, -1),) * objects.ndim] = False
+    highest_around, lowest_around = np.zeros(count + 1, objects.dtype), np.full(count + 1, lowest.max())
+    np.maximum.at(highest_around, holes.ravel(), ndimage.maximum_filter(objects, footprint=faces).ravel())
+    np.minimum.at(lowest_around, holes.ravel(), ndimage.minimum_filter(lowest, footprint=faces).ravel())
+    owners = np.where(highest_around == lowest_around, highest_around, 0)
+    owners[holes[is_open]] = 0
+    return np.where((objects == 0) & is_free, owners[holes], objects)
+
+
+def _lobes(region: np.ndarray, height: np.ndarray, dip: float) -> tuple[np.ndarray, int]:
+    """Return the watershed's basins, numbered from 1, and their count."""
     height = np.where(region, height - height[region].min() + 1 + dip, 0)
     faces = ndimage.generate_binary_structure(region.ndim, 1)
     pieces, count = ndimage.label(region)
@@ -40,7 +69,7 @@ def split_clumps(outlines: Outlines, steps: np.ndarray, readiness: float) -> np.
             parts = _basins(np.pad(height[box] * own, 1), dip, faces)[(slice(1, -1),) * region.ndim]
             pieces[box][parts > 1] = parts[parts > 1] + count - 1
             count += int(parts.max()) - 1
-    return _in_reading_order(pieces, count)
+    return pieces, count
 
 
 def _basins(height: np.ndarray, dip: float, faces: np.ndarray) -> np.ndarray:
@@ -50,7 +79,8 @@ def _basins(height: np.ndarray, dip: float, faces: np.ndarray) -> np.ndarray:
     return skimage.segmentation.watershed(-height, summits, mask=height > 0)
 
 
-def _in_reading_order(pieces: np.ndarray, count: int) -> np.ndarray:
+def in_reading_order(pieces: np.ndarray, count: int) -> np.ndarray:
+    """Number the pieces, of which there are at most `count`, from 1 by their first pixels."""
     firsts, where = np.full(count + 1, pieces.size), np.flatnonzero(pieces)
     np.minimum.at(firsts, pieces.flat[where], where)
     firsts[0] = -1

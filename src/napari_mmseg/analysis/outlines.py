@@ -1,6 +1,6 @@
 """A class drawn again object by object, each at its own edge over its own background.
 
-A class has one border for the whole image, which makes bright objects too large and misses dim ones.
+A class has one border for the whole image, which makes bright objects too large and dim ones too small.
 Arrays are one frame. `steps` is the pixel size per axis, in units of the finest.
 """
 
@@ -12,7 +12,7 @@ from scipy import ndimage
 _CLEAR = 10  # the ratio of contrast to noise to which the image is blurred
 _BLURS = (0.7, 1.0, 1.4, 2.0, 2.8, 4.0, 5.6)
 _DIMMEST = 0.25  # of the class's typical contrast
-_OFTEN = 0.25  # of a class's pixels
+_EDGE_WIDTHS = 2  # An edge is placed by the brightness within this many widths of it, and not by a neighbour's.
 _SURE = 6  # standard deviations of the background
 _STRAY_LIGHT = 0.05  # of the background, which keeps the optical density of black finite
 # A blurred object is steepest a little inside its outline, since it is also thickest in the middle.
@@ -25,7 +25,6 @@ class Outlines:
     contrast: np.ndarray  # over the background, which is 0; the class's typical pixel is 1
     radius: float  # of a typical object, in pixels
     is_class: np.ndarray  # the class, with the brighter cores that it encloses
-    is_distinct: np.ndarray  # where an object outside the class would stand out enough to count
 
 
 def as_labelled(region: np.ndarray, channels: np.ndarray, inside: np.ndarray, steps: np.ndarray) -> Outlines:
@@ -35,7 +34,7 @@ def as_labelled(region: np.ndarray, channels: np.ndarray, inside: np.ndarray, st
         signal = _signal(channels, inside, region, around)
         grain = (signal - blurred_within(signal, region, max(1, radius / 5) / steps))[region].var()
         contrast += (signal - 1) / max(1, 9 * grain)
-    return Outlines(region, contrast, radius, region, region)
+    return Outlines(region, contrast, radius, region)
 
 
 def redrawn(labels: np.ndarray, label: int, channels: np.ndarray, steps: np.ndarray) -> Outlines | None:
@@ -48,10 +47,8 @@ def redrawn(labels: np.ndarray, label: int, channels: np.ndarray, steps: np.ndar
     signal = _signal(channels, inside, is_class, is_background)
     levels = {other: np.median(signal[labels == other]) for other in np.flatnonzero(counts)}
     minor = [other for other, level in levels.items() if level > 1 and counts[other] < is_class.sum() / 2]
-    for beyond in (labels == other for other in minor):
-        cores = enclosed(beyond, labels == label)
-        # A class that often lies within these objects is their brightest part, and some of them are all of it.
-        is_class = is_class | (beyond if cores.sum() > _OFTEN * beyond.sum() else cores)
+    for other in minor:
+        is_class = is_class | enclosed(labels == other, labels == label)
     # Any class between this and the background is a thing of its own.
     usable = is_class | np.isin(labels, [other for other, level in levels.items() if level < _DIMMEST])
     clarity, blur, smooth = _denoised(signal * usable, is_class, is_background, steps)
@@ -63,18 +60,22 @@ def redrawn(labels: np.ndarray, label: int, channels: np.ndarray, steps: np.ndar
     if (typical := np.median(contrast[is_class])) <= 0:
         return None
     contrast /= typical
-    body = ndimage.gaussian_filter(contrast, radius / 4 / steps)
+    slopes = np.sum([np.square(np.gradient(contrast, step, axis=axis)) for axis, step in enumerate(steps)], axis=0)
+    steepness = np.sqrt(
+        np.median(slopes[is_class & ~ndimage.binary_erosion(is_class)])
+    )  # It is 1 over an edge's width.
+    reach = min(radius, _EDGE_WIDTHS / max(steepness, 1e-6))
+    body = ndimage.gaussian_filter(contrast, reach / 4 / steps)
     least = min(max(_DIMMEST, _SURE * spread(body[is_background])), 1)
-    peak = ndimage.uniform_filter(ndimage.maximum_filter(body, _odd(1.6 * radius / steps)), _odd(radius / steps))
+    peak = ndimage.uniform_filter(ndimage.maximum_filter(body, _odd(1.6 * reach / steps)), _odd(reach / steps))
     height = contrast / np.maximum(peak, 1.3 * least)
     on_slope = usable & (peak > 1.3 * least) & (np.abs(height - 0.5) < 0.35)
-    slopes = sum(np.square(np.gradient(contrast, step, axis=axis)) for axis, step in enumerate(steps))
-    weights = np.asarray(slopes)[on_slope] / np.square(peak[on_slope])
+    weights = slopes[on_slope] / np.square(peak[on_slope])
     edge = _EDGE * np.average(height[on_slope], weights=weights) if weights.any() else 0.5
     region = _without_pits(height > edge, contrast, radius**labels.ndim / steps.prod()) & usable
     if region[is_class].mean() < 0.5:
         return None
-    return Outlines(region, contrast, radius, is_class, (body > least) & is_background)
+    return Outlines(region, contrast, radius, is_class)
 
 
 def blurred_within(values: np.ndarray, region: np.ndarray, blur: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from napari_mmseg.analysis.classes import class_table, frame_table, measured_axes
 from napari_mmseg.analysis.objects import object_table
@@ -24,7 +25,8 @@ from napari_mmseg.files.calibration import conversion, unit_symbol
 from napari_mmseg.files.models import read_model
 from napari_mmseg.files.read import ImageFile, read_image
 from napari_mmseg.matching import channels_by_name
-from napari_mmseg.methods.base import finish
+from napari_mmseg.methods.base import finish, outcome
+from napari_mmseg.similar.learning import learn
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +90,15 @@ class Recipe:
         within = tuple(replace(step, of=step.of.scaled(factor, ndim)) for step in self.within)
         return replace(self, objects=self.objects and self.objects.scaled(factor, ndim), within=within, size_unit=unit)
 
+    @classmethod
+    def from_examples(
+        cls, image: ImageFile, examples: ArrayLike, background: ArrayLike | None = None, features: str = "auto"
+    ) -> "Recipe":
+        """Return the recipe that finds objects like the examples in other images. See `find_similar`."""
+        learnt = outcome(learn(open_source(image.data, **image.arguments), examples, background, features))
+        model = replace(learnt.state.model, channel_names=tuple(image.channel_names or ()))
+        return cls(model=model, objects=Objects(**learnt.options)).with_size_unit(image.unit)
+
     def apply(self, path: str | Path) -> Measured:
         """To one file, writing nothing."""
         image = self.open(Path(path))
@@ -141,13 +152,18 @@ class Recipe:
             sizes["frames"] = frame_table(state, unit, names)
         objects, tables = own.objects if self.objects else None, {}
         if (options := self.sized_for(len(measured_axes(state.image)), unit).objects) is not None:
+            dropped: dict[str, int] = {}
             if objects is None:
-                objects, tables["objects"] = options.measure(state, unit, names)
+                objects, tables["objects"], dropped = options.measure_all(state, unit, names)
             else:
                 tables["objects"] = object_table(state, objects, unit, names)
             objects = objects.astype(np.uint16 if objects.max() < 2**16 else np.uint32)
             label = next(iter(options.labels_in(state)), 1)
             sizes = {kind: _with_counts(table, label, tables["objects"]) for kind, table in sizes.items()}
+            is_own = [each == label for each in sizes["classes"]["label"]]
+            sizes["classes"] |= {
+                f"dropped: {why}": [n if own else None for own in is_own] for why, n in dropped.items()
+            }
         if self.thickness:
             tables["thickness"] = thickness_table(state, unit)
             sizes = {kind: with_mean_thickness(table, tables["thickness"]) for kind, table in sizes.items()}

@@ -161,8 +161,7 @@ def _methods(job: Job, records: list[Record], version: str) -> str:
 
 
 def _named(objects: Objects, model: Model | None) -> str:
-    label = model and objects.label_in(model)
-    return f"“{model.names[label - 1] if model and label else objects.label}”"
+    return f"“{objects.in_words(model)}”"
 
 
 def _on(channels: Channels) -> str:

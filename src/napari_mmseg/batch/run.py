@@ -113,7 +113,7 @@ class _Worker:
     def __init__(self, folder: Path, job: Job, protected: Protected) -> None:
         self.folder, self.job, self.protected = folder, job, protected
         if (model := job.fitted) is not None and job.objects is not None:
-            job.objects.label_in(model)  # a class that the model lacks is one error, not one per file
+            job.objects.fixed_labels(model)  # a class that the model lacks is one error, not one per file
 
     def process(self, path: Path, name: str, report: Report) -> Outcome:
         report("reading", None)

@@ -1,7 +1,7 @@
 """The parts of a result that a recipe goes on with: objects to measure, and masks to look within."""
 
 from dataclasses import asdict, dataclass, replace
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import scipy
@@ -9,12 +9,12 @@ import skimage
 
 from napari_mmseg.analysis.classes import specimen_labels
 from napari_mmseg.analysis.measurements import MEASUREMENTS, DropBorder
-from napari_mmseg.analysis.objects import find_objects, object_table, typical_size
+from napari_mmseg.analysis.objects import Pieces, find_pieces, object_table, typical_size, within_limits
 from napari_mmseg.analysis.units import converted, heading_in, in_range, split_heading
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.moments import label_moments
 from napari_mmseg.core.state import State
-from napari_mmseg.steering import merge
+from napari_mmseg.similar.learning import outlined_pieces
 
 Channels = tuple[int | str, ...]  # names, or numbers from 1; none is all, or those that the model names
 Names = tuple[str, ...] | list[str] | None
@@ -22,6 +22,12 @@ MaskShape = Literal["class", "filled", "hull", "objects"]
 
 _SIDES = {"bright": 1, "dark": -1}
 _CRUMB = 0.1  # of a typical piece; smaller ones would pull a hull away from the specimen
+
+
+class MeasuredObjects(NamedTuple):
+    objects: np.ndarray
+    table: dict[str, list]
+    dropped: dict[str, int]  # how many objects went for each reason
 
 
 @dataclass(frozen=True)
@@ -53,12 +59,12 @@ class Range:
 
 @dataclass(frozen=True)
 class Objects:
-    """A class by its label or name, and the options of `find_objects`.
+    """A class by its label or name, or several by their labels, and the options of `find_objects`.
 
     "bright" or "dark" is all that lies on that side of the commonest class, however many classes an image has.
     """
 
-    label: int | str
+    label: int | str | tuple[int, ...]
     split_touching: bool = True
     fill_holes: bool = False
     min_size: float = 0.0
@@ -67,17 +73,21 @@ class Objects:
     splitting: float = 0.5
     exact: bool = False
     keep: tuple[Range, ...] = ()
+    sam_size: float | None = None  # If this is given, SAM outlines the objects, which are typically of this size.
 
     def __post_init__(self) -> None:
         if not 0 <= self.splitting <= 1:
             raise ValueError(f"The readiness to split must be from 0 to 1, not {self.splitting:g}.")
         if not 0 <= self.min_size < np.inf:
             raise ValueError(f"The smallest size must be 0 or more, not {self.min_size:g}.")
+        if self.sam_size is not None and not 0 < self.sam_size < np.inf:
+            raise ValueError(f"The typical size must be above 0, not {self.sam_size:g}.")
 
     @property
     def has_sizes(self) -> bool:
         """Whether any limit depends on the unit of length."""
-        return bool(self.min_size) or self.max_size is not None or any(each.power for each in self.keep)
+        has_limits = bool(self.min_size) or self.max_size is not None or any(each.power for each in self.keep)
+        return has_limits or self.sam_size is not None
 
     def scaled(self, factor: float, ndim: int) -> Self:
         """Return the options in a unit in which lengths are `factor` times as large, for 2-D or 3-D objects."""
@@ -85,24 +95,33 @@ class Objects:
             self,
             min_size=converted(self.min_size, factor**ndim),
             max_size=self.max_size and converted(self.max_size, factor**ndim),
+            sam_size=self.sam_size and converted(self.sam_size, factor**ndim),
             keep=tuple(each.scaled(factor) for each in self.keep),
         )
 
-    def label_in(self, model: Model) -> int | None:
-        """None where it depends on the image."""
-        names = model.names
-        labels = [label for label, name in enumerate(names, 1) if self.label == label] or [
-            label for label, name in enumerate(names, 1) if str(self.label) == name
-        ]
-        if len(labels) != 1 and (labels or self.label not in _SIDES):
-            listed = ", ".join(f"{label} ({name})" for label, name in enumerate(names, 1))
-            raise ValueError(f"There is no one class {self.label}. Choose bright, dark, or one of {listed}.")
-        return labels[0] if labels else None
+    def fixed_labels(self, model: Model) -> list[int] | None:
+        """Return the labels of the classes, or None where they depend on the image."""
+        names, wanted = model.names, self.label if isinstance(self.label, tuple) else (self.label,)
+        found = []
+        for each in wanted:
+            labels = [label for label in range(1, len(names) + 1) if each == label]
+            labels = labels or [label for label, name in enumerate(names, 1) if str(each) == name]
+            if not labels and each in _SIDES:
+                return None
+            if len(labels) != 1:
+                listed = ", ".join(f"{label} ({name})" for label, name in enumerate(names, 1))
+                raise ValueError(f"There is no one class {each}. Choose bright, dark, or one of {listed}.")
+            found += labels
+        return found
+
+    def in_words(self, model: Model | None) -> str:
+        labels = None if model is None else self.fixed_labels(model)
+        return " and ".join(model.names[label - 1] for label in labels) if model and labels else str(self.label)
 
     def labels_in(self, state: State) -> list[int]:
-        """The largest first. An image with nothing but its background has none."""
-        if (label := self.label_in(state.model)) is not None:
-            return [label]
+        """For "bright" or "dark", the largest comes first, and an image with nothing but its background has none."""
+        if (labels := self.fixed_labels(state.model)) is not None:
+            return labels
         moments = label_moments(state.labels, state.image.channels, state.n_classes)
         sizes, levels = moments.pixels, _SIDES[str(self.label)] * moments.means.mean(axis=0)
         present = sorted((k - 1 for k in specimen_labels(state.model) if sizes[k - 1]), key=lambda k: -sizes[k])
@@ -113,30 +132,36 @@ class Objects:
 
     def options(self) -> dict:
         """The arguments of `find_objects` after the label."""
-        return {name: value for name, value in asdict(self).items() if name not in ("label", "keep")}
+        return {name: value for name, value in asdict(self).items() if name not in ("label", "keep", "sam_size")}
 
-    def find(self, state: State) -> np.ndarray:
-        """Before `keep`."""
-        if not (labels := self.labels_in(state)):
-            return np.zeros(state.image.shape, np.uint32)
-        component = np.argmax(state.model.component_class == labels[0] - 1)
-        state = merge(state, labels) if len(labels) > 1 else state
-        return find_objects(state, int(state.model.component_class[component]) + 1, **self.options())
+    def pieces(self, state: State) -> Pieces:
+        """Return the objects before any limits."""
+        labels = self.labels_in(state)
+        pieces = find_pieces(state, labels, self.split_touching, self.fill_holes, self.splitting, self.exact)
+        return pieces if self.sam_size is None or not labels else outlined_pieces(state, labels, pieces, self.sam_size)
+
+    def limited(self, pieces: Pieces, state: State) -> tuple[np.ndarray, dict[str, int]]:
+        return within_limits(pieces, state.image, self.min_size, self.max_size, self.drop_border)
 
     def measure(self, state: State, unit: str | None = None, names: Names = None) -> tuple[np.ndarray, dict[str, list]]:
         """The objects and their table. Those that `keep` leaves out leave gaps in the numbers."""
-        return self.kept(state, self.find(state), unit, names)
+        return self.measure_all(state, unit, names)[:2]
+
+    def measure_all(self, state: State, unit: str | None = None, names: Names = None) -> MeasuredObjects:
+        """As `measure`, with the counts of the objects that were dropped."""
+        return self.kept(state, *self.limited(self.pieces(state), state), unit, names)
 
     def kept(
-        self, state: State, objects: np.ndarray, unit: str | None, names: Names
-    ) -> tuple[np.ndarray, dict[str, list]]:
-        """Those of these objects that pass `keep`, and their table."""
+        self, state: State, objects: np.ndarray, dropped: dict[str, int], unit: str | None, names: Names
+    ) -> MeasuredObjects:
+        """Measure these objects, and drop those that do not pass `keep`. `dropped` counts those that have gone."""
         table = object_table(state, objects, unit, names)
+        count = len(table["object"])
         for wanted in self.keep:
             kept = np.flatnonzero(wanted.holds(table))
             table = {name: [column[row] for row in kept] for name, column in table.items()}
             objects = objects * np.isin(objects, table["object"])
-        return objects, table
+        return MeasuredObjects(objects, table, dropped | {"filtered out": count - len(table["object"])})
 
 
 @dataclass(frozen=True, eq=False)

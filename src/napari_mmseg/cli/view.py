@@ -8,9 +8,6 @@ from typing import Annotated
 
 import typer
 
-from napari_mmseg.document.opening import read_layers, sample_layers
-from napari_mmseg.document.project.archive import ENDING
-
 _BINDINGS = ("PyQt6", "PyQt5", "PySide6")
 _INSTALL = 'pip install ".[pyqt6]"'
 
@@ -28,6 +25,8 @@ def view(
     # Qt would abort the process.
     if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))):
         raise ValueError("There is no screen to open a window on. Use mmseg segment, or connect with ssh -X.")
+    from napari_mmseg.document.opening import read_layers, sample_layers
+    from napari_mmseg.document.project.archive import ENDING
     from napari_mmseg.gui.launch import show
 
     if image is not None and image.suffix == ENDING and image.is_file():

@@ -347,7 +347,6 @@ def _in_words(recipe: Recipe, work: Work | None) -> str:
         bool(own.strokes or own.label_edits or own.objects.own_edits) for own in kin
     )
     model, objects = recipe.fitted, recipe.objects
-    label = objects and model and objects.label_in(model)
     channels = (f"channel {each}" if isinstance(each, int) else each for each in recipe.channels)
     size = " × ".join(f"{step:g}" for step in recipe.spacing or ())
     parts = {
@@ -355,7 +354,7 @@ def _in_words(recipe: Recipe, work: Work | None) -> str:
         f"pixels of {size} {recipe.unit or ''}".rstrip(): recipe.spacing,
         "the same drawn mask on every image": recipe.drawn is not None,
         counted(len(recipe.within), "mask step"): recipe.within,
-        f"objects: {model.names[label - 1] if model and label else objects and objects.label}": objects,
+        f"objects: {objects and objects.in_words(model)}": objects,
         "no objects": objects is None,
         f"{counted(n_corrected, 'image')} corrected by hand": n_corrected,
     }
