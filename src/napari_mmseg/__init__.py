@@ -16,11 +16,13 @@ _LAZY_MODULES = {
     "load_project": "document.project.api",
     "object_table": "analysis.objects",
     "read_image": "files.read",
+    "result_of_objects": "analysis.imported",
     "write_labels": "files.write",
 }
 
 if TYPE_CHECKING:
     from napari_mmseg.analysis.classes import class_table
+    from napari_mmseg.analysis.imported import result_of_objects
     from napari_mmseg.analysis.objects import find_objects, object_table
     from napari_mmseg.document.project.api import load_project
     from napari_mmseg.files.read import read_image
@@ -49,6 +51,7 @@ __all__ = [
     "load_project",
     "object_table",
     "read_image",
+    "result_of_objects",
     "segment",
     "suggest",
     "write_labels",

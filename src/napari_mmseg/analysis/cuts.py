@@ -107,7 +107,7 @@ def _is_on_outline(pixels: np.ndarray, solid: np.ndarray) -> np.ndarray:
 
 
 def _object_shares(pixels: np.ndarray, radii: np.ndarray, terrain: Terrain) -> np.ndarray:
-    """Return the share of object on a circle or sphere around the outline at each pixel. It is a half on a flat side."""
+    """Return the share of object on a circle or sphere around each pixel of an outline. A flat side has a half."""
     points = np.array(np.unravel_index(pixels, terrain.solid.shape)).T
     offsets = radii[:, None, None] * _directions(terrain.solid.ndim) / terrain.steps
     shares = _at(terrain.solid, np.rint(points[:, None] + offsets).astype(int)).mean(axis=1)

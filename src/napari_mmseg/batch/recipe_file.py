@@ -54,9 +54,12 @@ def load_recipe(path: str | PathLike[str]) -> Recipe:
 def plain_recipe(recipe: Recipe) -> dict[str, Any]:
     return {name: to_plain(getattr(recipe, name)) for name in _FIELDS} | {
         "settings": recipe.settings.overrides() | {"preset": recipe.settings.preset, "threads": None},
+        "objects": recipe.objects and _plain_objects(recipe.objects),
         "size_unit": recipe.size_unit,
         "drawn": _packed(recipe.drawn),
-        "within": [to_plain(step) | {"model": plain_model(step.model)} for step in recipe.within],
+        "within": [
+            to_plain(step) | {"model": plain_model(step.model), "of": _plain_objects(step.of)} for step in recipe.within
+        ],
         "model": recipe.fitted and plain_model(recipe.fitted),
         "corrections": [
             {"image": each.image, "labels": _packed(each.labels), "objects": _packed(each.objects)}
@@ -94,6 +97,11 @@ def checked(kind: Any, value: Any) -> Any:
         return TypeAdapter(kind).validate_python(value)
     except ValidationError:
         raise ValueError(f"the value {str(value)[:40]} is not valid") from None
+
+
+def _plain_objects(objects: Objects) -> dict[str, Any]:
+    """Leave out an unused `sam_size`, since a batch compares these values with those in its earlier records."""
+    return {name: value for name, value in to_plain(objects).items() if name != "sam_size" or value is not None}
 
 
 def _packed(labels: np.ndarray | None) -> dict[str, Any] | None:

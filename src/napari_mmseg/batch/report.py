@@ -171,8 +171,9 @@ def _on(channels: Channels) -> str:
 def _options(objects: Objects) -> str:
     parts = {
         "outlines were refined where the class allowed it, and specks removed": not objects.exact,
+        "SAM 2.1 outlined each object": objects.sam_size,
         "holes were filled": objects.fill_holes,
-        f"touching objects were split by a watershed (readiness {objects.splitting:g})": objects.split_touching,
+        f"touching objects were split at necks and seams (readiness {objects.splitting:g})": objects.split_touching,
         f"objects smaller than {objects.min_size:g} were left out": objects.min_size,
         f"objects larger than {objects.max_size or 0:g} were left out": objects.max_size,
         f"objects at the {'sides' if objects.drop_border == 'sides' else 'border'} were left out": objects.drop_border,

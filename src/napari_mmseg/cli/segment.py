@@ -56,7 +56,7 @@ def segment(
     ] = None,
     objects: Annotated[
         str | None,
-        _option("Count and measure the objects of a class: its label or name, bright or dark.", metavar="CLASS"),
+        _option("Count and measure the objects of a class: its label or name, bright or dark. 2,3 joins two.", metavar="CLASS"),
     ] = None,
     splitting: Annotated[
         float | None, _option("How readily touching objects are split, from 0 for never to 1. [default: 0.5]")
@@ -160,6 +160,8 @@ def _objects(base: Objects | None, label: str | None, splitting: float | None, *
     changes = _given(limits)
     if splitting is not None:
         changes |= {"splitting": splitting, "split_touching": splitting > 0}
+    if label is not None and "," in label and all(part.strip().isdecimal() for part in label.split(",")):
+        return replace(base or Objects(1), label=tuple(map(int, label.split(","))), **changes)
     if label is not None:
         return replace(base or Objects(1), label=_number_or_name(label), **changes)
     if base is None and changes:

@@ -101,7 +101,8 @@ def _large_parts(work: Work) -> Iterator[tuple[int, int]]:
     """Yield the `id` and the bytes of whatever takes much memory. Snapshots share most of these."""
     arrays = [layer.data for layer in work.layers.values()]
     for own in work.images.values():
-        arrays += [own.objects.found, own.strokes.pixels, own.label_edits.pixels]
+        found, imported = own.objects.found, own.objects.imported
+        arrays += [found and found.objects, imported and imported.pixels, own.strokes.pixels, own.label_edits.pixels]
         if own.result is not None and not own.result.is_tiled:
             state = own.result.state
             yield id(state.maps), 8 * math.prod(state.image.shape) * max(state.n_classes, 4)

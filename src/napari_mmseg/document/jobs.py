@@ -11,6 +11,7 @@ from napari_mmseg.core.state import Progress, State
 from napari_mmseg.document.document import Document
 from napari_mmseg.document.layers import Layer
 from napari_mmseg.document.marks import Marks, Painting
+from napari_mmseg.document.objects import IMPORTED
 from napari_mmseg.document.result import Result, class_successors
 from napari_mmseg.document.source import LayerSource
 from napari_mmseg.document.work import Work
@@ -31,7 +32,7 @@ class Job:
     start: Result | None = None  # the result that it goes on from, if it is not a fresh fit
     is_follow_up: bool = False  # it belongs to the last undo step
     amends: bool = False  # it is undone together with the last step, if that has the same title
-    learns: bool = False  # it follows the strokes, and the user may paint on meanwhile
+    learns: bool = False  # it follows the strokes or examples, and the user may paint on meanwhile
     has_preview: bool = False  # its first state has new labels for the part on screen alone
 
     def and_then(self, change: Callable[[Work], Work]) -> "Job":
@@ -81,10 +82,11 @@ def with_result(work: Work, result: Result) -> Work:
         if label_edits and before.lineage is not result.lineage:
             work, label_edits = work.with_layer(_edited_labels(work, image)), Painting()
         work, edits = _object_edits_following(work, before.source.layer, objects.edits, successors)
-        class_id = successors.get(objects.class_id)  # type: ignore[arg-type]
-        objects = replace(objects, class_id=class_id, is_wanted=objects.is_wanted and class_id is not None, edits=edits)
+        class_ids = tuple(dict.fromkeys(successors[each] for each in objects.class_ids if each in successors))
+        is_wanted = objects.is_wanted and (bool(class_ids) or objects.imported is not None)
+        objects = replace(objects, class_ids=class_ids, is_wanted=is_wanted, edits=edits)
     if before is None or before.labelling is not result.labelling:
-        objects = replace(objects, found=None)
+        objects = replace(objects, found=None, learnt=None, has_new_examples=False)
     work = work.changed(image, result=result, strokes=strokes, label_edits=label_edits, objects=objects)
     return replace(work, current=image)
 
@@ -121,6 +123,7 @@ def _object_edits_following(
 ) -> tuple[Work, dict[int, Marks]]:
     """Move each class's edited objects to its successor. Those that find no place become a layer."""
     moved: dict[int, Marks] = {}
+    successors = {**successors, IMPORTED: IMPORTED}
     # A class that keeps its id in a merge also keeps its edits.
     for class_id in sorted(edits, key=lambda class_id: successors.get(class_id) != class_id):
         if class_id in successors and successors[class_id] not in moved:

@@ -2,26 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from napari_mmseg.analysis.classes import specimen_labels
-from napari_mmseg.analysis.objects import within_limits
-from napari_mmseg.batch.selection import Objects
+from napari_mmseg.analysis.objects import Pieces, within_limits
+from napari_mmseg.batch.selection import MeasuredObjects, Objects
+from napari_mmseg.core.state import State
 from napari_mmseg.document.marks import Marks
 from napari_mmseg.document.result import Result
 from napari_mmseg.document.source import LayerSource
+from napari_mmseg.similar.learning import with_examples
+
+IMPORTED = -1  # in place of a class id, for the edits to objects from a layer
+NOT_WANTED = 1  # the value of background strokes among the examples, whose own numbers are higher
 
 # A found object gives way to the user's edits if they cover this share of it. The rest is a rim that other options add.
 _COVERED = 2 / 3
-_NO_FILTERS = {"min_size": 0.0, "max_size": None, "drop_border": False, "keep": ()}
-
-
-class MeasuredObjects(NamedTuple):
-    objects: np.ndarray
-    table: dict[str, list]
-    n_unfiltered: int  # how many objects there would be without the filters
+_NO_FILTERS: dict[str, Any] = {"min_size": 0.0, "max_size": None, "drop_border": False, "keep": ()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,66 +31,88 @@ class ObjectWork:
     """
 
     options: Objects = field(default_factory=lambda: Objects(1))  # its label counts only if it is "bright" or "dark"
-    class_id: int | None = None  # None until the user has chosen a class or found its objects
+    class_ids: tuple[int, ...] = ()  # empty until the user has chosen. The edits are kept under the first.
     is_wanted: bool = False  # whether the user has asked for objects
-    found: np.ndarray | None = None  # before the edits and the filters; None if they have yet to be found
+    found: Pieces | None = None  # before the edits and the filters; None if they have yet to be found
     edits: Mapping[int, Marks] = field(default_factory=dict)  # by class id
     # The objects that a recipe or an older project holds for images that are not open, by the digest of the image.
     elsewhere: Mapping[str, np.ndarray] = field(default_factory=dict)
+    imported: Marks | None = None  # the objects of a layer, which then stand in for those of any class
+    examples: Marks = field(default_factory=Marks)
+    shows_examples: bool = False  # whether the examples have a layer
+    learnt: Objects | None = None  # the options as the examples taught them, while the result is from the examples
+    has_new_examples: bool = False  # whether that result has yet to follow a change to the examples or the edits
+
+    @property
+    def edits_key(self) -> int | None:
+        return IMPORTED if self.imported is not None else next(iter(self.class_ids), None)
 
     @property
     def own_edits(self) -> Marks:
-        return Marks() if self.class_id is None else self.edits.get(self.class_id, Marks())
+        return Marks() if self.edits_key is None else self.edits.get(self.edits_key, Marks())
 
-    def label_in(self, result: Result) -> int:
-        """Return the label of the chosen class, or else of the one that is likeliest to be wanted."""
+    @property
+    def follows_examples(self) -> bool:
+        return self.learnt is not None and self.imported is None and self.options.label == self.learnt.label
+
+    @property
+    def is_by_hand(self) -> bool:
+        """Whether the objects are more than the options alone would find."""
+        return bool(self.own_edits) or self.follows_examples or self.imported is not None
+
+    def labels_in(self, result: Result) -> list[int]:
+        """Return the labels of the chosen classes, or else those of the foreground."""
         ids = result.class_ids
-        return ids.index(self.class_id) + 1 if self.class_id in ids else _likeliest_label(result)
+        return [ids.index(each) + 1 for each in self.class_ids if each in ids] or _foreground(result)
 
     def options_for(self, result: Result) -> Objects:
         is_rule = isinstance(self.options.label, str)
-        return self.options if is_rule else replace(self.options, label=self.label_in(result))
+        return self.options if is_rule else replace(self.options, label=_as_option(self.labels_in(result)))
 
     def with_options(self, options: Objects, result: Result) -> Self:
         """Return the objects with other options. They must be found again, unless only the filters have changed."""
-        label = options.label_in(result.state.model)
-        class_id = result.class_ids[(label or next(iter(options.labels_in(result.state)), 1)) - 1]
-        options = options if label is None else replace(options, label=label)
-        is_same = replace(options, **_NO_FILTERS) == replace(self.options_for(result), **_NO_FILTERS)  # type: ignore[arg-type]
+        fixed = options.fixed_labels(result.state.model)
+        ids = [result.class_ids[label - 1] for label in fixed or options.labels_in(result.state) or [1]]
+        ids.sort(key=lambda each: each not in self.class_ids[:1])  # The edits stay while their class is chosen.
+        if fixed is not None:
+            options = replace(options, label=_as_option([result.class_ids.index(each) + 1 for each in ids]))
+        is_same = replace(options, **_NO_FILTERS) == replace(self.options_for(result), **_NO_FILTERS)
         return replace(
             self,
             options=options,
-            class_id=class_id,
+            class_ids=tuple(ids),
             found=self.found if is_same else None,
-            elsewhere=self.elsewhere if self.class_id in (None, class_id) else {},
+            elsewhere=self.elsewhere if self.class_ids in ((), tuple(ids)) else {},
         )
 
     def with_found(self, result: Result) -> Self:
         """Return the objects with `found` filled in, for a result with its hand edits. This is slow."""
-        if self.found is not None:
+        if self.found is not None or self.imported is not None:
             return self
-        options = replace(self.options_for(result), **_NO_FILTERS)  # type: ignore[arg-type]
-        return replace(self, found=options.find(result.source.measured(result.state_in_memory("for objects"))[0]))
+        state = result.source.measured(result.state_in_memory("for objects"))[0]
+        return replace(self, found=self.options_for(result).pieces(state))
 
     def measure(self, result: Result) -> MeasuredObjects:
         """Apply the edits and the filters to the found objects, and measure those that are left. This is slow."""
-        found, options, source = self.with_found(result).found, self.options, result.source
-        assert found is not None
+        source, options = result.source, self.options
         state, names = source.measured(result.state)
-        limits = state.image, options.min_size, options.max_size, options.drop_border
-        objects, n_unfiltered = within_limits(found, *limits), int(found.max())
-        pixels, values = self.own_edits.on(source)
+        pieces, (pixels, values) = self._before_edits(result), self.own_edits.on(source)
+        objects, dropped = options.limited(pieces, state)
+        if self.imported is not None:
+            objects = np.where(objects > 0, pieces.objects, 0)  # They keep the numbers that their layer has.
         if len(pixels):
-            is_replaced = np.bincount(found.flat[pixels], minlength=n_unfiltered + 1) > _COVERED * _sizes(found)
-            objects[is_replaced[found]] = 0
+            sizes = np.bincount(pieces.objects.ravel())
+            is_replaced = np.bincount(pieces.objects.flat[pixels], minlength=len(sizes)) > _COVERED * sizes
+            remaining = np.where(is_replaced[pieces.objects], 0, pieces.objects)
+            dropped = options.limited(pieces._replace(objects=remaining), state)[1]
+            objects[remaining == 0] = 0
             objects.flat[pixels] = _unused_numbers(values, objects, pixels)
-            objects *= within_limits(objects, *limits) > 0
-            n_unfiltered += len(np.unique(values[values > 0])) - int(is_replaced[1:].sum())
-        return MeasuredObjects(*options.kept(state, objects, source.table_unit, names), n_unfiltered)
+            objects, also_dropped = _filtered(objects, options, state)
+            dropped = {reason: count + also_dropped[reason] for reason, count in dropped.items()}
+        return options.kept(state, objects, dropped, source.table_unit, names)
 
     def edited(self, source: LayerSource, before: np.ndarray, after: np.ndarray) -> Self:
         """Return the objects with the edit that turned those on screen from `before` into `after`."""
-        assert self.class_id is not None
         is_changed, edits = before != after, self.own_edits
         # Objects that were edited earlier are stored again, with the numbers that they now have on screen.
         touched = np.concatenate([before[is_changed], after[is_changed], before.flat[edits.on(source)[0]]])
@@ -100,8 +121,13 @@ class ObjectWork:
         # A filter hides the remaining edited objects. They get new numbers, or they could fuse with one on screen.
         numbers, ranks = np.unique(edits.values, return_inverse=True)
         moved = np.where(numbers > 0, int(after.max()) + 1 + np.arange(len(numbers)), 0).astype(np.uint32)
-        edits = Marks(edits.pixels, moved[ranks]).overlaid(source, pixels, after.flat[pixels].astype(np.uint32))
-        return replace(self, edits={**self.edits, self.class_id: edits})
+        return self.with_edits(
+            Marks(edits.pixels, moved[ranks]).overlaid(source, pixels, after.flat[pixels].astype(np.uint32))
+        )
+
+    def with_edits(self, edits: Marks) -> Self:
+        assert self.edits_key is not None
+        return replace(self, edits={**self.edits, self.edits_key: edits}, has_new_examples=self.follows_examples)
 
     def replaced_by(self, objects: np.ndarray, result: Result) -> Self:
         """Return the objects with the edits that turn them into these. This is slow."""
@@ -109,14 +135,35 @@ class ObjectWork:
         shown = found.measure(result).objects
         return found if np.array_equal(shown, objects) else found.edited(result.source, shown, objects)
 
+    def _before_edits(self, result: Result) -> Pieces:
+        if self.imported is not None:
+            return _as_pieces(self.imported.drawn(result.source))
+        found = self.with_found(result).found
+        assert found is not None
+        if not self.follows_examples:
+            return found
+        examples = self.examples.subset(self.examples.values > NOT_WANTED).drawn(result.source)
+        return with_examples(found, examples * result.state.image.inside)
 
-def _sizes(objects: np.ndarray) -> np.ndarray:
-    return np.bincount(objects.ravel())
+
+def _as_option(labels: list[int]) -> int | tuple[int, ...]:
+    return labels[0] if len(labels) == 1 else tuple(labels)
+
+
+def _as_pieces(objects: np.ndarray) -> Pieces:
+    return Pieces(objects.astype(np.uint32), np.zeros(int(objects.max()), bool))
+
+
+def _filtered(objects: np.ndarray, options: Objects, state: State) -> tuple[np.ndarray, dict[str, int]]:
+    """Return the objects that pass the limits, with their numbers as they are, and the counts of the others."""
+    limits = options.min_size, options.max_size, options.drop_border
+    kept, dropped = within_limits(_as_pieces(objects), state.image, *limits)
+    return np.where(kept > 0, objects, 0), dropped
 
 
 def _unused_numbers(values: np.ndarray, objects: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     """Return the numbers of edited objects, with a new one wherever an object outside `pixels` has the same."""
-    sizes = _sizes(objects)
+    sizes = np.bincount(objects.ravel())
     taken = np.flatnonzero(sizes > np.bincount(objects.flat[pixels], minlength=len(sizes)))
     numbers, ranks = np.unique(values.astype(np.uint32), return_inverse=True)
     clashes = (numbers > 0) & np.isin(numbers, taken)
@@ -124,10 +171,12 @@ def _unused_numbers(values: np.ndarray, objects: np.ndarray, pixels: np.ndarray)
     return numbers[ranks]
 
 
-def _likeliest_label(result: Result) -> int:
-    """Return the label of the brightest class, or of the darkest where the brightest is the background."""
+def _foreground(result: Result) -> list[int]:
+    """Return the classes on the larger side of the commonest one, which is the background. The largest is first."""
     labels = specimen_labels(result.state.model) or [1]
     if result.is_tiled:
-        return labels[-1]
-    pixels = np.bincount(result.state.labels.ravel()[::97], minlength=result.state.n_classes + 1)
-    return labels[0 if pixels[labels].argmax() == len(labels) - 1 else -1]
+        return labels[-1:]
+    sizes = np.bincount(result.state.labels.ravel()[::97], minlength=result.state.n_classes + 1)
+    background = int(sizes[labels].argmax())
+    side = max(labels[background + 1 :], labels[:background], key=lambda side: (sizes[side].sum(), len(side)))
+    return sorted(side, key=lambda label: -sizes[label]) or labels

@@ -24,7 +24,7 @@ def recipe_of(work: Work) -> Recipe:
         raise ValueError("There is no current result. Segment one image in the Segment dock first.")
     model = named_model(result.source, result.state.model)
     model.feature_set()  # refuses a result that has no classes to carry over
-    objects = work.own.objects.options_for(result) if work.own.objects.is_wanted else None
+    objects = work.own.objects.options_for(result) if _finds_objects(work.own) else None
     return _recipe_for(result.source, model=model, objects=objects, thickness=THICKNESS.of(work))
 
 
@@ -44,7 +44,7 @@ def corrected_recipe(work: Work) -> Recipe:
         mark = pixel_digest(own.result.state.image)
         if (painted := _corrected_labels(own, result)).any():
             labels[mark] = np.where(painted > 0, painted, labels.get(mark, 0)).astype(np.uint8)
-        if recipe.objects and own.objects.own_edits and own.objects.class_id == work.own.objects.class_id:
+        if recipe.objects and own.objects.is_by_hand and own.objects.class_ids == work.own.objects.class_ids:
             objects[mark] = replace(own.objects, options=recipe.objects).measure(own.painted()).objects
     corrections = (Correction(mark, labels.get(mark), objects.get(mark)) for mark in sorted({*labels, *objects}))
     return replace(recipe, corrections=tuple(corrections))
@@ -53,9 +53,9 @@ def corrected_recipe(work: Work) -> Recipe:
 def recipe_to_fit(work: Work) -> Recipe:
     """Return the recipe that finds classes in each image. Its objects are the bright or the dark ones."""
     result, objects = work.result, None
-    if result is not None and work.own.objects.is_wanted:
+    if result is not None and _finds_objects(work.own):
         objects = work.own.objects.options_for(result)
-        is_dark = work.own.objects.label_in(result) in replace(objects, label="dark").labels_in(result.state)
+        is_dark = work.own.objects.labels_in(result)[0] in replace(objects, label="dark").labels_in(result.state)
         objects = replace(objects, label="dark" if is_dark else "bright")
     fields: dict[str, Any] = {"settings": work.settings, "objects": objects, "thickness": THICKNESS.of(work)}
     return Recipe(**fields) if work.chosen == NO_IMAGE else _recipe_for(work.inputs.source(), **fields)
@@ -70,6 +70,11 @@ def masking_of(source: LayerSource) -> Recipe:
     if source.is_part:
         raise ValueError("This is a masked preview. Run on the whole image first, so that its mask is whole.")
     return Recipe(drawn=np.asarray(source.on_labels(source.chosen_mask())) != 0)
+
+
+def _finds_objects(own: ImageWork) -> bool:
+    """Objects from a layer say nothing about how to find those of another image."""
+    return own.objects.is_wanted and own.objects.imported is None
 
 
 def _corrected_labels(own: ImageWork, current: Result) -> np.ndarray:

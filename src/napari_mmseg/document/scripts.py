@@ -19,9 +19,9 @@ def script_of(own: ImageWork) -> Script:
         script = script.then(all_channels_script(source.whole))
     if named_axes(result.state.with_axis_names(source.axis_names).image) != named_axes(result.state.image):
         script = script.then(f"result = {call('result.with_axis_names', source.axis_names)}")
-    if own.objects.own_edits:
+    if own.objects.is_by_hand:
         script = script.then(lambda: embedded("objects", own.objects.measure(result).objects))
-    elif options.keep or not isinstance(options.label, int):
+    elif options.keep or options.sam_size or isinstance(options.label, str):
         line = f"objects, table = {call(f'{options!r}.measure', Code('result'), *naming)}"
         return script.then(line, import_of(Objects), import_of(Range))
     else:

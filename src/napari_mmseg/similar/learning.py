@@ -137,7 +137,7 @@ def outlined_pieces(state: State, labels: list[int], pieces: Pieces, size: float
 
 def with_examples(pieces: Pieces, examples: np.ndarray) -> Pieces:
     """Return the objects with the examples as they were outlined, in place of those that were found there."""
-    numbers = _numbered(examples)
+    numbers = numbered(examples)
     objects, count = pieces.objects, len(pieces.is_speck)
     sizes = np.bincount(objects.ravel(), minlength=count + 1)
     is_covered = np.bincount(objects[numbers > 0], minlength=count + 1) > _COVERED * sizes
@@ -172,10 +172,10 @@ def _checked(image: Image, examples: ArrayLike, background: ArrayLike | None) ->
         raise ValueError("The examples must be numbered with whole numbers from 1, with 0 elsewhere.")
     if not numbers.any():
         raise ValueError("There is no example. Outline a few objects first.")
-    return _numbered(numbers), is_background & (numbers == 0)
+    return numbered(numbers), is_background & (numbers == 0)
 
 
-def _numbered(examples: np.ndarray) -> np.ndarray:
+def numbered(examples: np.ndarray) -> np.ndarray:
     """Number the examples from 1. Pieces that do not touch are different examples, even if they share a number."""
     return skimage.measure.label(examples).astype(np.int32)
 
@@ -191,9 +191,8 @@ def _are_drawn_on_slices(numbers: np.ndarray, image: Image) -> bool:
 def _are_solid(numbers: np.ndarray) -> bool:
     """Tell whether the examples have no holes to speak of, as rings would."""
     masks = [np.squeeze(numbers[box] == number) for number, box in enumerate(ndimage.find_objects(numbers), 1)]
-    return sum(ndimage.binary_fill_holes(np.atleast_1d(mask)).sum() for mask in masks) < 1.05 * np.count_nonzero(
-        numbers
-    )
+    filled = sum(ndimage.binary_fill_holes(np.atleast_1d(mask)).sum() for mask in masks)
+    return bool(filled < 1.05 * np.count_nonzero(numbers))
 
 
 def _agreement(objects: np.ndarray, numbers: np.ndarray, within_slices: bool) -> float:

@@ -100,9 +100,10 @@ def carry(work: Work, source: LayerSource) -> Job:
         there = done.of(image)
         if image == work.current:
             return done
-        objects = (
-            replace(own.objects, found=None, edits=there.objects.edits) if own.objects.is_wanted else there.objects
-        )
+        objects = there.objects
+        if own.objects.is_wanted and own.objects.imported is None and objects.imported is None:
+            carried = {name: getattr(own.objects, name) for name in ("options", "class_ids", "is_wanted", "elsewhere")}
+            objects = replace(objects, **carried)
         overrides = {**there.overrides, "features": start.state.settings.features}
         return done.changed(image, strokes=there.strokes.tied(earlier.classes), objects=objects, overrides=overrides)
 

@@ -1,5 +1,6 @@
 """Commands on the objects of the current result, and masks that are made from its classes."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -10,10 +11,20 @@ from napari_mmseg.batch.selection import MaskShape, MaskStep
 from napari_mmseg.document.commands.inputs import with_choices
 from napari_mmseg.document.document import Document
 from napari_mmseg.document.layers import Layer, Made
-from napari_mmseg.document.objects import ObjectWork
+from napari_mmseg.document.objects import IMPORTED, ObjectWork
+from napari_mmseg.analysis.imported import result_of_objects
+from napari_mmseg.analysis.script import Code, Script, call, embedded, import_of
+from napari_mmseg.core.state import State
+from napari_mmseg.document.commands.painting import labels_on
+from napari_mmseg.document.jobs import Finished, Job
+from napari_mmseg.document.marks import Marks
+from napari_mmseg.document.provenance import inputs_script
+from napari_mmseg.document.result import Result
 from napari_mmseg.document.recipes import channels_of, masking_of, named_model
 from napari_mmseg.document.source import LayerSource
 from napari_mmseg.document.work import Work
+
+_MOST_NUMBERS = 2**24
 
 
 def want_objects(document: Document) -> None:
@@ -21,7 +32,8 @@ def want_objects(document: Document) -> None:
     work, result = document.work, document.work.own.require_result()
     result.state_in_memory("for objects")
     objects = work.own.objects.with_options(work.own.objects.options_for(result), result)
-    document.do("finding objects", work.changed(work.current, objects=replace(objects, is_wanted=True)), by_hand=False)
+    objects = replace(objects, is_wanted=True, imported=None)
+    document.do("finding objects", work.changed(work.current, objects=objects), by_hand=False)
 
 
 def keep_found(document: Document, objects: ObjectWork) -> None:
@@ -44,8 +56,58 @@ def edit_objects(document: Document, before: np.ndarray, after: np.ndarray) -> N
 
 def forget_object_edits(document: Document) -> None:
     work, objects = document.work, document.work.own.objects
-    edits = {class_id: marks for class_id, marks in objects.edits.items() if class_id != objects.class_id}
-    document.do("forgetting the edits", work.changed(work.current, objects=replace(objects, edits=edits)))
+    document.do("forgetting the edits", work.changed(work.current, objects=objects.with_edits(Marks())))
+
+
+def import_objects(work: Work, layer: Layer) -> Job:
+    """Take the objects from a Labels layer, which stays as it is. An image with no result gets one from them."""
+    image, start = work.current, work.result
+    source = work.inputs_of(image).source() if start is None else start.source
+    imported: list[Marks] = []
+
+    def states() -> Iterator[State]:
+        known = start and start.state_in_memory("for objects")
+        objects = _with_small_numbers(labels_on(layer, source))
+        if not len(pixels := np.flatnonzero(objects)):
+            raise ValueError(f"{layer.name} has no objects on this image.")
+        imported.append(Marks().overlaid(source, pixels, objects.flat[pixels]))
+        yield known or result_of_objects(source.image(), objects, mask=source.mask(), **source.axes)
+
+    def finish(state: State, stopped_at: int | None) -> Finished:
+        lines, arguments = inputs_script(source)
+        script = Script().then(lines).then(lambda: embedded("objects", imported[-1].drawn(source)))
+        line = f"result = {call('result_of_objects', Code('image'), Code('objects'), **arguments)}"
+        script = script.then(line, import_of(result_of_objects))
+        result = start or Result(source, state, script, f"Took the objects of {layer.name}.")
+        # A state of its own makes the job a step that can be undone.
+        return Finished(replace(result, state=replace(result.state), is_steered=True), with_objects)
+
+    def with_objects(done: Work) -> Work:
+        objects = done.of(image).objects
+        done = _keeping_imported_edits(done, image)
+        edits = {key: marks for key, marks in objects.edits.items() if key != IMPORTED}
+        # Limits that were set for other objects would drop some of these unasked.
+        options = replace(objects.options, min_size=0.0, max_size=None, drop_border=False, keep=())
+        return done.changed(
+            image, objects=replace(objects, options=options, imported=imported[-1], edits=edits, is_wanted=True)
+        )
+
+    return Job("taking objects from a layer", source, states, finish, start)
+
+
+def _keeping_imported_edits(work: Work, image: str) -> Work:
+    """Edits to the objects of an earlier layer do not suit another, so they become a layer of their own."""
+    edits, layer = work.of(image).objects.edits.get(IMPORTED, Marks()), work.layers[image]
+    return work.with_layer(edits.as_layer(f"{layer.name} objects (edited)", layer)) if edits.values.any() else work
+
+
+def _with_small_numbers(objects: np.ndarray) -> np.ndarray:
+    """Keep the numbers of the objects, unless a table that is indexed by them would be too large."""
+    if objects.min() < 0:
+        raise ValueError("Objects must be numbered from 1, with 0 for the background. This layer has negative numbers.")
+    if objects.max() < _MOST_NUMBERS:
+        return objects.astype(np.uint32)
+    return (np.searchsorted(np.unique(objects[objects > 0]), objects, side="right")).astype(np.uint32)
 
 
 def mask_within(work: Work, shape: MaskShape) -> Layer:
@@ -54,9 +116,9 @@ def mask_within(work: Work, shape: MaskShape) -> Layer:
     state, source = result.state_in_memory("to make a mask of"), result.source
     if source.is_part:
         raise ValueError("This is a preview. Run on the whole image first.")
-    name = f"{state.model.names[objects.label_in(result) - 1]} mask"
+    name = f"{' and '.join(state.model.names[label - 1] for label in objects.labels_in(result))} mask"
     step = MaskStep(named_model(source, state.model), objects.options_for(result), shape, channels_of(source))
-    if shape == "objects" and objects.own_edits:
+    if shape == "objects" and objects.is_by_hand:
         return mask_layer(source, name, objects.measure(result).objects > 0, None)
     if state.model.features is None:
         return mask_layer(source, name, step.mask(*source.measured(state), source.table_unit), None)

@@ -26,11 +26,10 @@ from napari_mmseg.methods.base import finish as last_state
 _SMALL_PART = 0.5  # of the image; a larger part on screen is not worth labelling first
 
 
-def begin_painting(document: Document) -> None:
-    """Turn to the chosen image, to paint on it before any run."""
+def turn_to_chosen(document: Document) -> None:
+    """Make the chosen image the current one, to paint on it or outline its objects before any run."""
     document.work.inputs.source()  # refuses inputs that cannot be segmented
-    work = document.work.changed(document.work.chosen, shows_strokes=True)
-    document.show(replace(work, current=work.chosen))
+    document.show(replace(document.work, current=document.work.chosen))
 
 
 def show_strokes(document: Document) -> None:
@@ -58,15 +57,19 @@ def clear_strokes(document: Document) -> None:
 def copy_strokes(document: Document, layer: Layer) -> None:
     """Add the strokes of a Labels layer, whose values are labels of the result."""
     work, source = document.work, document.work.painting_source(document.work.current)
-    # napari saves a layer without its place and pixel size, so one that has neither is laid on the labels if it fits.
-    is_unplaced = np.array_equal(layer.transform.to_world(), np.eye(layer.ndim + 1))
-    if is_unplaced and layer.shape == source.shape:
-        labels = np.asarray(layer.pixels)
-    else:
-        labels = np.broadcast_to(source.on_labels(resampler(layer, source.layer, source.region)()), source.shape)
+    labels = labels_on(layer, source)
     pixels = np.flatnonzero(labels)
     brushes = work.own.strokes.brushes_of_labels(work.own.model)[checked_labels(labels.flat[pixels])]
     _set_strokes(document, "copying strokes", work.own.strokes.painted(source, pixels, brushes, work.own.model))
+
+
+def labels_on(layer: Layer, source: LayerSource) -> np.ndarray:
+    """Return the values of a Labels layer on the pixels of a source."""
+    # napari saves a layer without its place and pixel size, so one that has neither is laid on the labels if it fits.
+    is_unplaced = np.array_equal(layer.transform.to_world(), np.eye(layer.ndim + 1))
+    if is_unplaced and layer.shape == source.shape:
+        return np.asarray(layer.pixels)
+    return np.broadcast_to(source.on_labels(resampler(layer, source.layer, source.region)()), source.shape)
 
 
 def set_features(document: Document, features: str) -> None:

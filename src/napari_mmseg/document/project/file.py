@@ -17,6 +17,7 @@ from napari_mmseg.document.project import version_1
 from napari_mmseg.document.project.archive import Arrays, read_archive, write_archive
 from napari_mmseg.document.project.layers import LayerPlaces, layers_from, plain_layers
 from napari_mmseg.document.project.marks import marks_from, painting_from, plain_marks, plain_painting
+from napari_mmseg.document.project.objects import objects_from, plain_objects
 from napari_mmseg.document.project.results import ImageChanged, plain_result, result_from
 from napari_mmseg.document.source import ChannelKey
 from napari_mmseg.document.work import NO_IMAGE, ImageWork, Work
@@ -57,7 +58,7 @@ def read_project(path: Path) -> Opened:
 
 
 def _plain_image(work: Work, image: str, places: LayerPlaces, arrays: Arrays) -> dict[str, Any]:
-    own, objects = work.of(image), work.of(image).objects
+    own = work.of(image)
     return {
         "shape": () if image == NO_IMAGE else work.layers[image].shape,
         "roles": own.choices.roles and [role.name for role in own.choices.roles],
@@ -71,14 +72,7 @@ def _plain_image(work: Work, image: str, places: LayerPlaces, arrays: Arrays) ->
         "has new strokes": own.has_new_strokes,
         "shows strokes": own.shows_strokes,
         "label edits": plain_painting(own.label_edits, arrays),
-        "objects": {
-            "options": to_plain(objects.options),
-            "class": None if objects.class_id is None else int(objects.class_id),
-            "is wanted": objects.is_wanted,
-            "found": arrays.keep(objects.found),
-            "edits": {int(class_id): plain_marks(marks, arrays) for class_id, marks in objects.edits.items()},
-            "elsewhere": {digest: arrays.keep(labels) for digest, labels in objects.elsewhere.items()},
-        },
+        "objects": plain_objects(own.objects, arrays),
     }
 
 
@@ -100,7 +94,7 @@ def _work_from(stored: dict[str, Any], layers: list[Layer], arrays: Arrays) -> t
             problems[image] = str(change)
             work = _without_result(work, open_layers[image], own, shape)
             continue
-        if own.objects.found is not None and own.objects.found.shape != result.source.shape:
+        if own.objects.found is not None and own.objects.found.objects.shape != result.source.shape:
             raise ValueError("its objects do not match their image")
         work = work.with_image(
             image, replace(own, result=result and replace(result, lineage=lineages[plain["lineage"]]))
@@ -110,7 +104,7 @@ def _work_from(stored: dict[str, Any], layers: list[Layer], arrays: Arrays) -> t
 
 def _image_from(plain: dict[str, Any], arrays: Arrays) -> ImageWork:
     """Return an image's work without its result."""
-    shape, objects = checked(tuple[int, ...], plain["shape"]), plain["objects"]
+    shape = checked(tuple[int, ...], plain["shape"])
     roles = plain["roles"] and tuple(Role[name] for name, _ in zip(plain["roles"], shape, strict=True))
     settings = Settings(preset=plain["preset"], **plain["settings"])
     return ImageWork(
@@ -121,14 +115,7 @@ def _image_from(plain: dict[str, Any], arrays: Arrays) -> ImageWork:
         has_new_strokes=checked(bool, plain["has new strokes"]),
         shows_strokes=checked(bool, plain["shows strokes"]),
         label_edits=painting_from(plain["label edits"], shape, arrays),
-        objects=ObjectWork(
-            checked(Objects, objects["options"]),
-            checked(int | None, objects["class"]),
-            checked(bool, objects["is wanted"]),
-            arrays.at(objects["found"]),
-            {int(class_id): marks_from(marks, shape, arrays) for class_id, marks in objects["edits"].items()},
-            {digest: arrays[place] for digest, place in objects["elsewhere"].items()},
-        ),
+        objects=objects_from(plain["objects"], shape, arrays),
     )
 
 
@@ -136,6 +123,7 @@ def _without_result(work: Work, image: Layer, own: ImageWork, shape: tuple[int, 
     """Keep the settings of an image that has changed. What was painted on its old pixels becomes plain layers."""
     painted: list[tuple[str, Marks]] = [("strokes", own.strokes), ("label edits", own.label_edits)]
     painted += [("object edits", marks) for marks in own.objects.edits.values()]
+    painted += [("examples", own.objects.examples), ("objects", own.objects.imported or Marks())]
     for title, marks in painted:
         if marks.values.any():
             work = work.with_layer(marks.as_layer(f"{image.name} saved {title}", image, shape))
