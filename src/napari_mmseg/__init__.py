@@ -10,6 +10,7 @@ from napari_mmseg.core.state import State
 
 # The modules of these functions are slow to import, so each is imported when its function is first used.
 _LAZY_MODULES = {
+    "Outliner": "outlining",
     "class_table": "analysis.classes",
     "find_objects": "analysis.objects",
     "load_project": "document.project.api",
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from napari_mmseg.document.project.api import load_project
     from napari_mmseg.files.read import read_image
     from napari_mmseg.files.write import write_labels
+    from napari_mmseg.outlining import Outliner
 else:
 
     def __getattr__(name: str) -> object:
@@ -37,6 +39,7 @@ else:
 
 __all__ = [
     "Model",
+    "Outliner",
     "Settings",
     "State",
     "class_table",

@@ -11,7 +11,7 @@ from skimage import data
 
 from napari_mmseg import Settings, load_model, segment
 from napari_mmseg.core.image import check_image
-from napari_mmseg.features import dinov2
+from napari_mmseg.features import dinov2, pretrained
 from napari_mmseg.features.deep import N_COMPONENTS, Deep
 
 pytest.importorskip("torch")
@@ -22,7 +22,7 @@ SETTINGS = Settings()
 
 @pytest.fixture
 def unloaded():
-    dinov2._load.cache_clear()
+    pretrained._load.cache_clear()
 
 
 def test_a_saved_deep_model_tells_textures_apart_better_than_filters(tmp_path):
@@ -71,13 +71,13 @@ def test_every_kind_of_image_takes_deep_features(shape, options):
 def test_the_weights_can_come_from_a_folder(tmp_path, monkeypatch):
     picture = noise((3, 28, 28))
     tokens = dinov2.network()(picture, 1)
-    folder = shutil.copytree(dinov2._download(), tmp_path / "weights")
+    folder = shutil.copytree(dinov2.CHECKPOINT.download(), tmp_path / "weights")
     monkeypatch.setattr(hub, "snapshot_download", None)
-    monkeypatch.setenv(dinov2.WEIGHTS_VARIABLE, str(folder))
+    monkeypatch.setenv("MMSEG_DEEP_WEIGHTS", str(folder))
     assert np.array_equal(dinov2.network()(picture, 1), tokens)
 
     shutil.copy(Path(folder) / "config.json", tmp_path)
-    monkeypatch.setenv(dinov2.WEIGHTS_VARIABLE, str(tmp_path))
+    monkeypatch.setenv("MMSEG_DEEP_WEIGHTS", str(tmp_path))
     with pytest.raises(ValueError, match="must name a folder with"):
         dinov2.network()
     (tmp_path / "model.safetensors").write_bytes(b"cut short")
@@ -89,7 +89,7 @@ def test_without_a_network_one_line_says_what_to_do(monkeypatch, unloaded):
     def offline(*_, **__):
         raise ConnectionError("no route\nto the host")
 
-    monkeypatch.setattr(hub, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(hub, "try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr(hub, "snapshot_download", offline)
     with pytest.raises(ValueError, match=r"^The weights .* set MMSEG_DEEP_WEIGHTS to it\.$"):
         segment(noise((9, 9)), features="deep")
