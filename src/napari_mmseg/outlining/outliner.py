@@ -12,6 +12,10 @@ from napari_mmseg.outlining.picture import as_picture
 
 # The decoder runs at most this often for one outline, which bounds the cost of a click.
 _MAX_PASSES = 4
+# SAM's masks fall slightly short of the outlines that people draw, so they are cut at this logit and not at 0.
+_LEVEL = -1.0
+# A sharp edge counts this much beside SAM's own score, in choosing between the masks for a first click.
+_STABILITY_WEIGHT = 0.5
 # A hole is filled if it has less than this share of the object's area, and no click says that it is outside.
 _SMALL_HOLE = 0.02
 # Where SAM disobeys a click, the click decides within about this share of the square root of the mask's area.
@@ -106,7 +110,7 @@ class Outliner:
         clicks = np.vstack([hits, misses])[order]
         is_inside = order < len(hits)
         logits = self._replay(corners, clicks, is_inside)
-        logits = _obeying(logits, (clicks + 0.5) / self.shape, is_inside)
+        logits = _obeying(logits - _LEVEL, (clicks + 0.5) / self.shape, is_inside)
         mask = _resized(logits, self.shape) > 0
         # A cell of the logits may span several pixels, and may hold clicks of both kinds.
         mask[*_pixels(hits)], mask[*_pixels(misses)] = True, False
@@ -121,17 +125,29 @@ class Outliner:
         previous = None
         for count in counts:
             masks = self._embedding.decode(points[None, :count], kinds[:count], previous=previous)
-            # One click may mean a part, an object or a group, so SAM offers three masks for it.
+            # One click may mean a part, an object or a group, so all of SAM's masks compete for it.
             choice = _likeliest(masks, points, kinds) if count == 1 else 0
             previous = masks.logits[:, choice]
         return masks.logits[0, choice]
 
 
 def _likeliest(masks: sam.Masks, points: np.ndarray, kinds: np.ndarray) -> int:
-    """Return the number of the mask that agrees with most of the clicks. SAM's own score decides between equals."""
-    rows, columns = (points // sam.CELL).astype(int).T
-    agreements = ((masks.logits[0][:, rows, columns] > 0) == (kinds == sam.INSIDE)).sum(axis=1)
-    return 1 + int(np.argmax((agreements + masks.scores[0])[1:]))
+    """Return the number of the mask that agrees with most of the clicks, and among those is the most plausible."""
+    cells = (points // sam.CELL).astype(int)
+    agreements = ((masks.logits[0][:, *cells.T] > _LEVEL) == (kinds == sam.INSIDE)).sum(axis=1)
+    merits = masks.scores[0] + _STABILITY_WEIGHT * masks.stabilities[0]
+    merits -= [_oddness(logits > _LEVEL, cells[0]) for logits in masks.logits[0]]
+    return int(np.lexsort((merits, agreements))[-1])
+
+
+def _oddness(mask: np.ndarray, click: np.ndarray) -> float:
+    """Penalise the clicked piece if the click is far from its centre, or if it lines the border as backgrounds do."""
+    pieces = scipy.ndimage.label(mask)[0]
+    if not mask[*click]:
+        return 1.0
+    piece = pieces == pieces[*click]
+    offset = np.linalg.norm(np.argwhere(piece).mean(axis=0) - click) / np.sqrt(np.count_nonzero(piece))
+    return min(offset, 1.0) + np.sqrt(np.r_[piece[0], piece[-1], piece[:, 0], piece[:, -1]].mean())
 
 
 def _obeying(logits: np.ndarray, places: np.ndarray, is_inside: np.ndarray) -> np.ndarray:

@@ -31,6 +31,11 @@ class Masks(NamedTuple):
     logits: np.ndarray  # (N, 4, rows, columns), in cells; positive inside the mask
     scores: np.ndarray  # (N, 4); SAM's estimate of each mask's intersection over union
 
+    @property
+    def stabilities(self) -> np.ndarray:
+        """The (N, 4) ratios of each mask's areas at the logits 1 and −1, which are near 1 where the edge is sharp."""
+        return (self.logits > 1).sum(axis=(2, 3)) / np.maximum((self.logits > -1).sum(axis=(2, 3)), 1)
+
 
 class Embedding:
     """What SAM's encoder makes of a (3, Y, X) picture between 0 and 1, after resizing it to `shape`.
