@@ -13,6 +13,7 @@ _LAZY_MODULES = {
     "Outliner": "outlining",
     "class_table": "analysis.classes",
     "find_objects": "analysis.objects",
+    "find_similar": "similar.learning",
     "load_project": "document.project.api",
     "object_table": "analysis.objects",
     "read_image": "files.read",
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from napari_mmseg.files.read import read_image
     from napari_mmseg.files.write import write_labels
     from napari_mmseg.outlining import Outliner
+    from napari_mmseg.similar.learning import find_similar
 else:
 
     def __getattr__(name: str) -> object:
@@ -44,6 +46,7 @@ __all__ = [
     "State",
     "class_table",
     "find_objects",
+    "find_similar",
     "iterate",
     "load_model",
     "load_project",

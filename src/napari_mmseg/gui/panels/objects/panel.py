@@ -107,7 +107,11 @@ class ObjectsPanel(Panel):
 
     def refresh(self) -> None:
         result, objects = self.session.settled, self.work.own.objects
-        if result is None or not self.isVisible() or not self.is_new(result, objects.options, objects.class_id):
+        if (
+            result is None
+            or not self.isVisible()
+            or not self.differs_from_last_call(result, objects.options, objects.class_id)
+        ):
             return
         model, options, image = result.state.model, objects.options, result.state.image
         self.which.clear()
@@ -115,9 +119,9 @@ class ObjectsPanel(Panel):
             self.which.addItem(swatch(colour), name)
         self.which.setCurrentIndex(objects.label_in(result) - 1)
         for name, box in self._ticks.items():
-            box.setChecked(getattr(options, name))
+            box.setChecked(bool(getattr(options, name)))
         self.splitting.setValue(round(options.splitting * _NOTCHES))
-        enable(self.splitting, "Tick “Split touching” first." * (not options.split_touching))
+        enable(self.splitting, "Tick “Split touching” first." if not options.split_touching else "")
         self._size_name.setText(pixel_measure(image, result.source.table_unit)[0].capitalize())
         for box, size in ((self.smallest, options.min_size), (self.largest, options.max_size or 0)):
             box.setSingleStep(10 ** round(np.log10(10 * pixel_measure(image, None)[1])))
@@ -154,7 +158,7 @@ class ObjectsPanel(Panel):
         self.table.horizontalHeader().setSortIndicator(0, Qt.SortOrder.AscendingOrder)
         self.table.clearSelection()
         for widget in (self.save_table, self.save_labels, self.wide):
-            enable(widget, "Find objects first." * (measured is None))
+            enable(widget, "Find objects first." if measured is None else "")
         if measured is None or result is None:
             self.summary.setText("Choose a class, and press Find objects.")
             return
@@ -202,7 +206,7 @@ def _in_words(measured: MeasuredObjects, options: Objects, size_heading: str) ->
     typical = f", with a median {name} of {readable(float(np.median(sizes)))} {unit}".rstrip() if sizes else ""
     if len(sizes) >= measured.n_unfiltered:
         return f"{counted(len(sizes), 'object')}{typical}."
-    filters = ["the border"] * options.drop_border + ["size"] * bool(options.min_size or options.max_size)
+    filters = ["the border"] * bool(options.drop_border) + ["size"] * bool(options.min_size or options.max_size)
     filters += [kept.column for kept in options.keep]
     count = f"{len(sizes):,} of {counted(measured.n_unfiltered, 'object')}"
     return f"{count}{typical}. The rest are filtered out by {' and '.join(filters)}."
