@@ -10,6 +10,7 @@ from napari_mmseg.core.state import State
 
 # The modules of these functions are slow to import, so each is imported when its function is first used.
 _LAZY_MODULES = {
+    "Outliner": "outlining",
     "class_table": "analysis.classes",
     "find_objects": "analysis.objects",
     "find_similar": "similar.learning",
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from napari_mmseg.document.project.api import load_project
     from napari_mmseg.files.read import read_image
     from napari_mmseg.files.write import write_labels
+    from napari_mmseg.outlining import Outliner
     from napari_mmseg.similar.learning import find_similar
 else:
 
@@ -41,6 +43,7 @@ else:
 
 __all__ = [
     "Model",
+    "Outliner",
     "Settings",
     "State",
     "class_table",
