@@ -82,7 +82,9 @@ def contents(work):
                 "result": own.result and result_of(own),
                 "strokes": (marks(own.strokes), marks(own.strokes.as_labels(own.model)), own.has_new_strokes),
                 "label edits": marks(own.label_edits.as_labels(own.model)),
-                "objects": (own.objects.options, own.objects.class_id, own.objects.is_wanted),
+                "objects": (own.objects.options, own.objects.class_ids, own.objects.is_wanted),
+                "examples": (marks(own.objects.examples), own.objects.learnt, own.objects.has_new_examples),
+                "imported": own.objects.imported and marks(own.objects.imported),
                 "object edits": {class_id: marks(edits) for class_id, edits in own.objects.edits.items()},
             }
             for key, own in ((key, work.of(key)) for key, layer in work.layers.items() if layer.kind == "image")

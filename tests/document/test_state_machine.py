@@ -155,7 +155,7 @@ class Editing(RuleBasedStateMachine):
     @rule(number=NUMBERS, place=PLACES, teaches=st.booleans())
     def paint(self, number, place, teaches):
         if not self.work.current:
-            painting.begin_painting(self.document)
+            painting.turn_to_chosen(self.document)
         pixels = pixels_around(place, self.work.painting_source(self.work.current).shape)
         self.step(lambda: documents.paint(self.document, self.label(number, 1), pixels), touches=["strokes"])
         if teaches and painting.can_teach(self.work.own):

@@ -56,7 +56,10 @@ def segment(
     ] = None,
     objects: Annotated[
         str | None,
-        _option("Count and measure the objects of a class: its label or name, bright or dark. 2,3 joins two.", metavar="CLASS"),
+        _option(
+            "Count and measure the objects of a class: its label or name, bright or dark. 2,3 joins two.",
+            metavar="CLASS",
+        ),
     ] = None,
     splitting: Annotated[
         float | None, _option("How readily touching objects are split, from 0 for never to 1. [default: 0.5]")

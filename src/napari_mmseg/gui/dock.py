@@ -15,7 +15,7 @@ from napari_mmseg.gui.task import Task
 from napari_mmseg.gui.widgets import Fold, Note, Panel, column, row
 
 _WIDTH, _MARGIN = 380, 6
-_PAINT_TAB = "Paint"
+_BEFORE_A_RUN = ("Paint", "Objects")  # the tabs that work without a result
 
 
 class Dock(QScrollArea):
@@ -99,13 +99,13 @@ class SegmentDock(Dock):
         self.tabs.setCurrentIndex([self.tabs.tabText(index) for index in range(self.tabs.count())].index(title))
 
     def _show_workbench(self) -> None:
-        """Until there is something on screen, only painting is of use."""
+        """Until there is something on screen, only painting and giving examples are of use."""
         has_view, is_painting = self.session.display.view is not None, self.session.document.work.current != NO_IMAGE
         job = self.session.job
-        if is_painting and not has_view:
-            self._open_tab(_PAINT_TAB)
+        if is_painting and not has_view and self.tabs.tabText(self.tabs.currentIndex()) not in _BEFORE_A_RUN:
+            self._open_tab(_BEFORE_A_RUN[0])
         for index in range(self.tabs.count() if has_view or is_painting else 0):
-            can_work = has_view or self.tabs.tabText(index) == _PAINT_TAB
+            can_work = has_view or self.tabs.tabText(index) in _BEFORE_A_RUN
             self.tabs.setTabEnabled(index, can_work)
             self.tabs.setTabToolTip(index, "" if can_work else "There is no result yet.")
             self.tabs.widget(index).explain(is_correcting=job is not None and job.start is not None)

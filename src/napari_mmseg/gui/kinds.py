@@ -33,6 +33,8 @@ KINDS = {
     "labels": Kind("labels", Labels, shown=True, persistent=True),
     "objects": Kind("objects", Labels, {"opacity": 0.6}, persistent=True),
     "strokes": Kind("strokes", Labels, {"opacity": 1.0}, shown=True, fills=False, persistent=True),
+    "examples": Kind("examples", Labels, {"opacity": 0.6}, shown=True, fills=False, persistent=True),
+    "outline": Kind("outline", Labels, {"opacity": 0.9}, shown=True, fills=False),
     "local_weights": Kind("local weights", Image, {"rgb": True, "contrast_limits": (0, 255)}),
     "global_weights": Kind("global weights", Labels, {"opacity": 1.0}),
     "edge_strength": Kind("edges", Image, _PERCENT | {"blending": "additive"}, fills=False),
@@ -49,6 +51,7 @@ MAPS = ("local_weights", "edge_strength", "uncertainty", "shading")  # those tha
 STACKS = ("posterior_stack", "local_weights_stack")  # plane k is that of label k
 ON_REQUEST = ("global_weights", *MAPS)  # they become layers when they are first switched on
 LIVE = ("global_weights", "excluded", *MAPS, *STACKS)  # they follow the fit, as the labels do
+BRUSHED = ("strokes", "examples")  # the user paints them from nothing
 EXCLUDED_COLOUR = "#ff00ff"
 POINTER = "next stroke"  # the name of the layer with the ring that “Where next?” draws
 

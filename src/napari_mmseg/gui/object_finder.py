@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from qtpy.QtCore import QObject, Signal
 
+from napari_mmseg.batch.selection import MeasuredObjects
 from napari_mmseg.document.commands.layers import turn_to
 from napari_mmseg.document.commands.objects import edit_objects, keep_found
-from napari_mmseg.document.objects import MeasuredObjects, ObjectWork
+from napari_mmseg.document.objects import ObjectWork
 from napari_mmseg.document.work import ImageWork
 from napari_mmseg.gui.kinds import Content
 from napari_mmseg.gui.task import are_same
@@ -29,6 +30,10 @@ class ObjectFinder(QObject):
         self._is_watched = False
         self._searched: ImageWork | None = None  # what the latest search was made from
         self._task = session.new_task(self)
+
+    @property
+    def busy(self) -> bool:
+        return self._task.busy
 
     def watch(self, is_watched: bool) -> None:
         """Objects are found again after the labels change only while the user looks at them, since that takes time."""
@@ -61,7 +66,8 @@ class ObjectFinder(QObject):
 
     def _needs_objects(self, own: ImageWork, is_current: bool) -> bool:
         can_find = own.result is not None and not own.result.is_tiled and own.objects.is_wanted
-        return can_find and (own.objects.found is not None or (is_current and self._is_watched))
+        is_found = own.objects.found is not None or own.objects.imported is not None
+        return can_find and (is_found or (is_current and self._is_watched))
 
     def _deliver(self, outcome: tuple[ObjectWork, MeasuredObjects]) -> None:
         (objects, measured), session = outcome, self._session

@@ -14,6 +14,7 @@ from qtpy.QtCore import QObject, QTimer, Signal
 from napari_mmseg.document.source import LayerSource
 from napari_mmseg.document.work import NO_IMAGE
 from napari_mmseg.gui.kinds import (
+    BRUSHED,
     LIVE,
     ON_REQUEST,
     Content,
@@ -255,7 +256,7 @@ class Outputs(QObject):
             self._add(slot, content, visible)
         elif _is_unchanged(kind, owned.content, content):
             self._restyle(owned, kind, content)
-        elif owned.is_edited or (owned.is_renamed and slot[1] != "strokes"):
+        elif owned.is_edited or (owned.is_renamed and slot[1] not in BRUSHED):
             self._give_away(slot)
             self._add(slot, content, visible)
         elif not _can_hold(owned, content):
@@ -308,7 +309,7 @@ class Outputs(QObject):
         layer.events.visible.connect(self._announce)
         if kind.persistent:
             layer.events.paint.connect(self._on_painted)
-            layer.brush_size = max(3, min(content.source.shape[-2:]) // 80) if key == "strokes" else layer.brush_size
+            layer.brush_size = max(3, min(content.source.shape[-2:]) // 80) if key in BRUSHED else layer.brush_size
             for shortcut, action in self._keys.items():
                 layer.bind_key(shortcut, lambda _, action=action: action(), overwrite=True)
         if visible:
@@ -316,10 +317,13 @@ class Outputs(QObject):
         self.changed.emit()
 
     def _place(self, kind: Kind, content: Content) -> int:
-        """Maps go just over the image, so that edges and labels stay on top. Strokes stay above them all."""
-        layers, strokes = self._viewer.layers, self._owned.get((content.source.layer.id, "strokes"))
+        """Maps go just over the image, so that edges and labels stay on top. Strokes and examples stay above those."""
+        layers, image = self._viewer.layers, content.source.layer.id
+        if kind is kind_of("outline"):
+            return len(layers)
         if kind.shown or kind.persistent or not kind.fills:
-            return len(layers) if strokes is None else layers.index(strokes.layer)
+            brushed = (self._owned[image, key].layer for key in BRUSHED if (image, key) in self._owned)
+            return min(map(layers.index, brushed), default=len(layers))
         return 1 + max(layers.index(layer) for key in content.source.layer_ids if (layer := self._mirror.layer(key)))
 
     def _remove(self, layer: Layer) -> None:

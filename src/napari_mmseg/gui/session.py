@@ -11,6 +11,7 @@ from qtpy.QtCore import QObject, Signal
 from napari_mmseg.core.regions import Region
 from napari_mmseg.core.state import Progress
 from napari_mmseg.document.axes import Role
+from napari_mmseg.document.commands.examples import close_examples
 from napari_mmseg.document.commands.fits import label_tiles
 from napari_mmseg.document.commands.painting import close_strokes
 from napari_mmseg.document.document import Document
@@ -18,8 +19,10 @@ from napari_mmseg.document.jobs import Job
 from napari_mmseg.document.result import Result
 from napari_mmseg.document.source import LayerSource
 from napari_mmseg.gui.display import Display
+from napari_mmseg.gui.example_follower import ExampleFollower
 from napari_mmseg.gui.fitting import Update, updates
 from napari_mmseg.gui.mirror import Mirror
+from napari_mmseg.gui.mouse import Mouse
 from napari_mmseg.gui.napari_layers import visible_region
 from napari_mmseg.gui.object_finder import ObjectFinder
 from napari_mmseg.gui.outputs import Outputs
@@ -45,6 +48,7 @@ class Session(QObject):
     progressed = Signal()  # `progress` is another
     said = Signal(str, bool)  # a message, and whether it is about a problem
     tab_wanted = Signal(str)
+    examples_wanted = Signal()  # the controls for examples should be on screen
 
     def __init__(self, viewer: Any) -> None:
         super().__init__()
@@ -60,6 +64,7 @@ class Session(QObject):
         self.mirror = Mirror(viewer, self.document, self)
         self.outputs = Outputs(self)
         self.display, self.strokes, self.objects = Display(self), StrokeFollower(self), ObjectFinder(self)
+        self.examples, self.mouse = ExampleFollower(self), Mouse(viewer)
         self.preview, self.project = Preview(self), Project(self)
         self._fitting = self.new_task(self)
         self._fitting.failed.connect(self._give_up)
@@ -69,12 +74,19 @@ class Session(QObject):
 
     @property
     def busy(self) -> bool:
-        return self.outputs.busy or self.mirror.busy or self.strokes.busy or any(task.busy for task in self._tasks)
+        is_due = self.strokes.busy or self.examples.busy
+        return is_due or self.outputs.busy or self.mirror.busy or any(task.busy for task in self._tasks)
 
     @property
     def settled(self) -> Result | None:
         """The current result, unless a job is about to replace it."""
         return None if self.job else self.document.work.result
+
+    @property
+    def correctable(self) -> Result | None:
+        """The current result, unless a job is about to replace it and would ignore what the user does meanwhile."""
+        is_kept = self.job is None or (self.job.learns and self.job.start is not None)
+        return self.document.work.result if is_kept else None
 
     def new_task(self, owner: QObject) -> Task:
         """Return a task whose problems are reported. Closing a dock cancels the tasks of all that is in it."""
@@ -104,6 +116,20 @@ class Session(QObject):
     def visible_region(self, image: str) -> Region:
         return visible_region(self.mirror.layer(image), self.viewer)
 
+    def take_brush(self, key: str, value: int | None) -> None:
+        """Get the mouse ready to paint a value on one of our layers, or with None to erase."""
+        self.display.inspect(False)
+        self.outputs.show(key, True)
+        if (layer := self.outputs.layer(key)) is None:
+            return
+        self.mouse.release()
+        layers = self.viewer.layers
+        layers.move(layers.index(layer), len(layers))
+        layers.selection.active, layer.mode = layer, "erase" if value is None else "paint"
+        if value is not None:
+            layer.selected_label = value
+        self.changed.emit()
+
     def start(self, job: Job, is_watched: bool = False) -> None:
         """Run a job in place of any that is under way. One that `is_watched` is slowed down if the user wants that."""
         self._face_space(job.source)
@@ -129,6 +155,7 @@ class Session(QObject):
         """While a job is on its way to a step of its own, that job is all that gets taken back."""
         self.collect()
         self.strokes.try_again()
+        self.examples.try_again()
         if self.job is not None and not (self.job.is_follow_up or self.job.amends):
             title = self.job.title
             self.preview.stop()
@@ -145,7 +172,7 @@ class Session(QObject):
         work = self.document.work
         if self.job is not None and self.job.is_outdated(work):
             self._end_job()
-        for view in (self.mirror, self.display, self.strokes, self.objects, self.preview, self.project):
+        for view in (self.mirror, self.display, self.strokes, self.examples, self.objects, self.preview, self.project):
             view.update()
         self.changed.emit()
         result = self.settled
@@ -199,6 +226,9 @@ class Session(QObject):
         elif slot is not None and slot[1] == "strokes":
             close_strokes(self.document, slot[0])
             self.say("The strokes are kept, and still teach. Press Undo or choose a brush to see them again.")
+        elif slot is not None and slot[1] == "examples":
+            close_examples(self.document, slot[0])
+            self.say("The examples are kept. Press Example to see them again.")
 
     def _face_space(self, source: LayerSource) -> None:
         """An image with its channels last opens edge-on."""

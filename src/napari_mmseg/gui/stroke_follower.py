@@ -58,18 +58,9 @@ class StrokeFollower(QObject):
 
     def take_brush(self, label: int | None) -> None:
         """Get the current image's strokes ready for the mouse to paint a class, or with None to erase."""
-        session, layers = self._session, self._session.viewer.layers
-        painting.show_strokes(session.document)
-        session.display.inspect(False)
-        session.outputs.show("strokes", True)
-        if (layer := session.outputs.layer("strokes")) is None:
-            return
-        layers.move(layers.index(layer), len(layers))
-        layers.selection.active, layer.mode = layer, "erase" if label is None else "paint"
-        if label is not None:
-            own = session.document.work.own
-            layer.selected_label = int(own.strokes.brushes_of_labels(own.model)[label])
-        session.changed.emit()
+        painting.show_strokes(self._session.document)
+        own = self._session.document.work.own
+        self._session.take_brush("strokes", label and int(own.strokes.brushes_of_labels(own.model)[label]))
 
     def teach(self, is_follow_up: bool = False) -> None:
         """Start the job that makes the result follow the strokes."""

@@ -25,12 +25,17 @@ from napari_mmseg.similar.learning import Learnt, learn, numbered
 DEEP = Option("deep examples", False, "whether SAM outlines the objects")
 
 
-def show_examples(document: Document, is_shown: bool = True) -> None:
-    """Give the current image's examples a layer, or take it away. The examples stay."""
+def show_examples(document: Document) -> None:
     work = document.work
     if work.result is not None:
         work.result.state_in_memory("for examples")
-    document.show(work.changed(work.current, objects=replace(work.own.objects, shows_examples=is_shown)))
+    document.show(work.changed(work.current, objects=replace(work.own.objects, shows_examples=True)))
+
+
+def close_examples(document: Document, image: str) -> None:
+    """Remove the layer of an image's examples. The examples stay."""
+    objects = replace(document.work.of(image).objects, shows_examples=False)
+    document.do("deleting the examples layer", document.work.changed(image, objects=objects), by_hand=False)
 
 
 def next_number(objects: ObjectWork) -> int:
@@ -59,7 +64,7 @@ def find_like_examples(work: Work) -> Job:
         raise ValueError("There is no example yet. Paint over a few of the objects that you want.")
     # Only an earlier result from the examples has edits that are about the same kind of object.
     earlier = start if own.objects.follows_examples else None
-    source = work.inputs_of(work.current).source(start and start.source.region)
+    source = work.inputs_of(work.current).source(None if start is None else start.source.region)
     outcomes: list[tuple[Learnt, int]] = []
 
     def states() -> Iterator[State | Progress]:

@@ -1,26 +1,27 @@
 """Commands on the objects of the current result, and masks that are made from its classes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from napari_mmseg.batch.recipe import Recipe
-from napari_mmseg.batch.selection import MaskShape, MaskStep
-from napari_mmseg.document.commands.inputs import with_choices
-from napari_mmseg.document.document import Document
-from napari_mmseg.document.layers import Layer, Made
-from napari_mmseg.document.objects import IMPORTED, ObjectWork
 from napari_mmseg.analysis.imported import result_of_objects
 from napari_mmseg.analysis.script import Code, Script, call, embedded, import_of
+from napari_mmseg.batch.recipe import Recipe
+from napari_mmseg.batch.selection import MaskShape, MaskStep
 from napari_mmseg.core.state import State
+from napari_mmseg.document.commands.inputs import with_choices
 from napari_mmseg.document.commands.painting import labels_on
+from napari_mmseg.document.document import Document
 from napari_mmseg.document.jobs import Finished, Job
+from napari_mmseg.document.layers import Layer, Made
 from napari_mmseg.document.marks import Marks
+from napari_mmseg.document.objects import IMPORTED, ObjectWork
 from napari_mmseg.document.provenance import inputs_script
-from napari_mmseg.document.result import Result
 from napari_mmseg.document.recipes import channels_of, masking_of, named_model
+from napari_mmseg.document.result import Result
 from napari_mmseg.document.source import LayerSource
 from napari_mmseg.document.work import Work
 
@@ -60,27 +61,32 @@ def forget_object_edits(document: Document) -> None:
 
 
 def import_objects(work: Work, layer: Layer) -> Job:
-    """Take the objects from a Labels layer, which stays as it is. An image with no result gets one from them."""
+    """Take the objects from a Labels layer, which stays as it is."""
+    return take_objects(work, layer.name, partial(labels_on, layer))
+
+
+def take_objects(work: Work, name: str, draw: Callable[[LayerSource], np.ndarray]) -> Job:
+    """Let the label image that `draw` gives be the objects. An image with no result gets one from them."""
     image, start = work.current, work.result
     source = work.inputs_of(image).source() if start is None else start.source
     imported: list[Marks] = []
 
     def states() -> Iterator[State]:
         known = start and start.state_in_memory("for objects")
-        objects = _with_small_numbers(labels_on(layer, source))
+        objects = _with_small_numbers(draw(source))
         if not len(pixels := np.flatnonzero(objects)):
-            raise ValueError(f"{layer.name} has no objects on this image.")
+            raise ValueError(f"There are no objects of {name} on this image.")
         imported.append(Marks().overlaid(source, pixels, objects.flat[pixels]))
-        yield known or result_of_objects(source.image(), objects, mask=source.mask(), **source.axes)
+        state = known or result_of_objects(source.image(), objects, mask=source.mask(), **source.axes)
+        yield replace(state, stop_reason=state.stop_reason or "stopped")
 
     def finish(state: State, stopped_at: int | None) -> Finished:
         lines, arguments = inputs_script(source)
         script = Script().then(lines).then(lambda: embedded("objects", imported[-1].drawn(source)))
         line = f"result = {call('result_of_objects', Code('image'), Code('objects'), **arguments)}"
         script = script.then(line, import_of(result_of_objects))
-        result = start or Result(source, state, script, f"Took the objects of {layer.name}.")
-        # A state of its own makes the job a step that can be undone.
-        return Finished(replace(result, state=replace(result.state), is_steered=True), with_objects)
+        result = start or Result(source, state, script, f"Took the objects of {name}.")
+        return Finished(replace(result, state=state, is_steered=True), with_objects)
 
     def with_objects(done: Work) -> Work:
         objects = done.of(image).objects
@@ -92,7 +98,7 @@ def import_objects(work: Work, layer: Layer) -> Job:
             image, objects=replace(objects, options=options, imported=imported[-1], edits=edits, is_wanted=True)
         )
 
-    return Job("taking objects from a layer", source, states, finish, start)
+    return Job(f"taking the objects of {name}", source, states, finish, start)
 
 
 def _keeping_imported_edits(work: Work, image: str) -> Work:

@@ -70,7 +70,9 @@ def _corrected(own: ImageWork, recipe: Recipe) -> ImageWork:
         own = own.with_labels(correction.of(result.state).labels)
     if (options := recipe.sized_for(result.source.ndim, result.source.unit).objects) is None:
         return own
-    objects = replace(own.objects.with_options(options, result), is_wanted=True, imported=None).with_found(own.painted())
+    objects = replace(own.objects.with_options(options, result), is_wanted=True, imported=None).with_found(
+        own.painted()
+    )
     if correction.objects is not None and not objects.own_edits:
         objects = objects.replaced_by(correction.objects, own.painted())
     elsewhere = {each.image: each.objects for each in recipe.corrections if each.objects is not None}

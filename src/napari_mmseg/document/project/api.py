@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from napari_mmseg.batch.recipe import Recipe
+from napari_mmseg.batch.selection import MeasuredObjects
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.state import State
-from napari_mmseg.batch.selection import MeasuredObjects
 from napari_mmseg.document.project.file import Opened, read_project
 from napari_mmseg.document.recipes import corrected_recipe
 from napari_mmseg.document.work import ImageWork

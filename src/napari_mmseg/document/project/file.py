@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from napari_mmseg.batch.recipe_file import checked
-from napari_mmseg.batch.selection import Objects
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.document.axes import Role
 from napari_mmseg.document.inputs import Choices
@@ -16,12 +15,11 @@ from napari_mmseg.document.objects import ObjectWork
 from napari_mmseg.document.project import version_1
 from napari_mmseg.document.project.archive import Arrays, read_archive, write_archive
 from napari_mmseg.document.project.layers import LayerPlaces, layers_from, plain_layers
-from napari_mmseg.document.project.marks import marks_from, painting_from, plain_marks, plain_painting
+from napari_mmseg.document.project.marks import painting_from, plain_painting
 from napari_mmseg.document.project.objects import objects_from, plain_objects
 from napari_mmseg.document.project.results import ImageChanged, plain_result, result_from
 from napari_mmseg.document.source import ChannelKey
 from napari_mmseg.document.work import NO_IMAGE, ImageWork, Work
-from napari_mmseg.files.records import to_plain
 
 
 class Opened(NamedTuple):

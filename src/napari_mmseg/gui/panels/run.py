@@ -6,7 +6,7 @@ from qtpy.QtWidgets import QProgressBar
 from napari_mmseg.document.axes import counted
 from napari_mmseg.document.commands import fits
 from napari_mmseg.document.commands.layers import turn_to
-from napari_mmseg.document.commands.painting import begin_painting
+from napari_mmseg.document.commands.painting import turn_to_chosen
 from napari_mmseg.document.work import NO_IMAGE, NO_IMAGE_OPEN
 from napari_mmseg.gui.compiling import compiler, warm_up
 from napari_mmseg.gui.session import Session
@@ -16,6 +16,7 @@ _PREVIEW_TIP = (
     "Fit only what is on screen: the visible region of the current slice. While this is on, changing a setting or "
     "moving elsewhere fits it again. Classes that you have named or taught move along."
 )
+_EXAMPLES_TIP = "Show a few of the objects that you want, outline one by a click, or measure a layer, with no run."
 
 
 class RunPanel(Panel):
@@ -25,13 +26,14 @@ class RunPanel(Panel):
         self.run.setObjectName("main")
         self.preview = self.button("Preview here", _PREVIEW_TIP, self._preview, checkable=True)
         self.paint = self.button("Paint first", "Paint the classes that you want, with no run.", self._paint_first)
+        self.examples = self.button("Examples", _EXAMPLES_TIP, self._examples_first)
         self.revisit = self.button("Show its result", "Go back to the result that this image has.", self._revisit)
         self.pause = self.button("Pause", "Hold the fit after this iteration, or go on.", self._toggle_pause)
         self.step = self.button("Step", "Do one iteration, and pause.", self._step)
         self.stop = self.button("Stop", "End the fit here, and keep what it has found.", self._stop)
         self.progress = QProgressBar(textVisible=False, maximumHeight=4, maximum=1000)
         self.status = Status()
-        buttons = row(self.run, self.preview, self.paint, self.revisit, self.pause, self.step, self.stop)
+        buttons = row(self.run, self.preview, self.paint, self.examples, self.revisit, self.pause, self.step, self.stop)
         column(buttons, self.progress, self.status, parent=self)
 
         self._compiler, self._ticker = compiler(), QTimer(self, interval=500)
@@ -47,12 +49,13 @@ class RunPanel(Panel):
         is_whole = job is not None and (job.start is None or job.start.is_tiled) and not session.preview.is_on
         is_elsewhere = job is None and not (work.current != NO_IMAGE and work.is_chosen_current)
         has_result = work.of(work.chosen).result is not None
-        for button in (self.run, self.preview, self.paint):
+        for button in (self.run, self.preview, self.paint, self.examples):
             enable(button, NO_IMAGE_OPEN if work.chosen == NO_IMAGE else "")
         self.preview.setChecked(session.preview.is_on)
         for button in (self.run, self.preview):
             button.setVisible(not is_whole)
-        self.paint.setVisible(is_elsewhere and not has_result)
+        for button in (self.paint, self.examples):
+            button.setVisible(is_elsewhere and not has_result)
         self.revisit.setVisible(is_elsewhere and has_result)
         for button in (self.pause, self.step, self.stop):
             button.setVisible(is_whole)
@@ -81,8 +84,14 @@ class RunPanel(Panel):
             self.session.preview.stop()
 
     def _paint_first(self) -> None:
-        begin_painting(self.document)
+        turn_to_chosen(self.document)
+        self.session.tab_wanted.emit("Paint")
         self.session.strokes.take_brush(1)
+
+    def _examples_first(self) -> None:
+        turn_to_chosen(self.document)
+        self.session.tab_wanted.emit("Objects")
+        self.session.examples_wanted.emit()
 
     def _revisit(self) -> None:
         turn_to(self.document, self.work.chosen)
@@ -121,9 +130,9 @@ class RunPanel(Panel):
             self.status.say("Stopping…")
         elif session.job.start is not None and not (session.has_news or session.job.learns):
             return  # Most corrections are over before a message could be read.
-        elif session.job.learns and session.job.start is not None:
+        elif session.job.learns and session.job.start is not None and progress is None:
             self.progress.setValue(500 * session.has_news)
-            self.status.say("Learning from the strokes…")
+            self.status.say("Learning…")
         elif progress is not None:
             self.progress.setValue(round(1000 * progress.fraction))
             activity = f"Paused while {progress.activity}" if session.control.paused else progress.activity.capitalize()

@@ -7,36 +7,38 @@ from typing import Any
 
 import numpy as np
 from qtpy.QtCore import QEvent, Qt
-from qtpy.QtWidgets import QAbstractItemView, QComboBox, QDoubleSpinBox, QLabel, QSizePolicy, QSlider
+from qtpy.QtWidgets import QAbstractItemView, QDoubleSpinBox, QLabel, QSizePolicy, QSlider
 
 from napari_mmseg.analysis.classes import pixel_measure
-from napari_mmseg.batch.selection import Objects
+from napari_mmseg.batch.selection import MeasuredObjects
 from napari_mmseg.document.axes import counted
 from napari_mmseg.document.commands.objects import set_object_options, want_objects
-from napari_mmseg.document.objects import MeasuredObjects
 from napari_mmseg.files.tables import write_csv
 from napari_mmseg.files.write import write_labels
+from napari_mmseg.gui.panels.objects.classes import ClassPicker
 from napari_mmseg.gui.panels.objects.plot import ObjectPlotPanel
 from napari_mmseg.gui.panels.objects.tools import ObjectTools
 from napari_mmseg.gui.panels.objects.within import WithinPanel
 from napari_mmseg.gui.saving import LABEL_FORMATS, TABLE_FORMATS, calibration_of, save
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.table import Table, readable
-from napari_mmseg.gui.widgets import WAIT, Fold, Note, Panel, column, enable, narrowable, row, swatch, tick, wrapped
+from napari_mmseg.gui.widgets import WAIT, Fold, Note, Panel, column, enable, row, tick, wrapped
 
 _EXACT_TIP = (
     "Take the class pixel for pixel. Otherwise specks are dropped, and unless the class was taught, each "
-    "object is drawn at its own edge and dim ones are added."
+    "object is drawn at its own edge."
 )
 _NOTCHES = 20
 
 
 class ObjectsPanel(Panel):
+    stretch = 1
+
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self.which = narrowable(QComboBox(toolTip="The class whose pieces are the objects."))
+        self.which = ClassPicker()
         self.find = self.button(
-            "Find objects", "Number the separate pieces of this class, and measure them.", self._find
+            "Find objects", "Number the separate pieces of these classes, and measure them.", self._find
         )
         self.find.setObjectName("main")
         self.split = tick(
@@ -50,6 +52,7 @@ class ObjectsPanel(Panel):
         self.within = WithinPanel(session)
         self.fill = tick("Fill holes", "Count what an object encloses as part of it.")
         self.border = tick("Drop at border", "Leave out objects that the edge of the image or mask cuts off.")
+        self.sides = tick("Sides only", "Keep objects that touch only the first or last slice.")
         self.smallest, self.largest = _SizeBox("0"), _SizeBox("any")
         self._size_name = QLabel()
         self.summary = Note()
@@ -66,14 +69,16 @@ class ObjectsPanel(Panel):
         sizes = row(self._size_name, self.smallest, QLabel("to"), self.largest)
         for box in (self.smallest, self.largest):
             sizes.setStretchFactor(box, 1)
+        first_row = row(self.which, self.find)
+        first_row.setStretchFactor(self.which, 1)
         folded = {"Edit": self.tools, "Plot and filter": self.plot, "Look within": self.within}
         self._folds = [Fold(title, panel) for title, panel in folded.items()]
         folds = row(*self._folds, None)
         folds.setSpacing(14)
         column(
-            row(self.which, self.find),
-            row(self.split, self.splitting),
-            row(self.fill, self.border, self.exact),
+            first_row,
+            row(self.split, self.splitting, self.exact),
+            row(self.fill, self.border, self.sides),
             sizes,
             self.summary,
             self.table,
@@ -83,15 +88,12 @@ class ObjectsPanel(Panel):
             parent=self,
             margin=4,
         )
-        self._ticks = {
-            "split_touching": self.split,
-            "fill_holes": self.fill,
-            "drop_border": self.border,
-            "exact": self.exact,
-        }
+        self._ticks = {"split_touching": self.split, "fill_holes": self.fill, "exact": self.exact}
         for name, box in self._ticks.items():
             self._connect(box.toggled, name, box.isChecked)
-        self._connect(self.which.currentIndexChanged, "label", lambda: self.which.currentIndex() + 1)
+        for box in (self.border, self.sides):
+            self._connect(box.toggled, "drop_border", self._border_option)
+        self._connect(self.which.picked, "label", lambda: self.which.labels)
         self._connect(self.splitting.valueChanged, "splitting", lambda: self.splitting.value() / _NOTCHES)
         self._connect(self.smallest.valueChanged, "min_size", self.smallest.value)
         self._connect(self.largest.valueChanged, "max_size", lambda: self.largest.value() or None)
@@ -102,26 +104,31 @@ class ObjectsPanel(Panel):
         self._list()
 
     def why_not(self) -> str:
-        result = self.session.settled
-        return WAIT if result is None else result.why_not_in_memory("to find objects in")
+        result = self.session.correctable
+        if result is None:
+            return WAIT if self.session.job else "There is no class yet. Press Run, or give examples."
+        return result.why_not_in_memory("to find objects in")
 
     def refresh(self) -> None:
-        result, objects = self.session.settled, self.work.own.objects
-        if (
-            result is None
-            or not self.isVisible()
-            or not self.differs_from_last_call(result, objects.options, objects.class_id)
-        ):
+        result, objects = self.session.correctable, self.work.own.objects
+        parts = result, objects.options, objects.class_ids, objects.imported
+        if result is None or not self.isVisible() or not self.differs_from_last_call(*parts):
             return
-        model, options, image = result.state.model, objects.options, result.state.image
-        self.which.clear()
-        for name, colour in zip(model.names, model.colours, strict=True):
-            self.which.addItem(swatch(colour), name)
-        self.which.setCurrentIndex(objects.label_in(result) - 1)
+        options, image = objects.options, result.state.image
+        why_fixed = (
+            "" if objects.imported is None else "These objects are not from a class. Press Find objects for those."
+        )
+        self.which.show_classes(result.state.model, objects.labels_in(result))
+        enable(self.which, why_fixed)
         for name, box in self._ticks.items():
-            box.setChecked(bool(getattr(options, name)))
+            box.setChecked(getattr(options, name))
+            enable(box, why_fixed)
+        self.border.setChecked(bool(options.drop_border))
+        self.sides.setChecked(options.drop_border == "sides")
+        self.sides.setVisible(result.source.ndim == 3)
+        enable(self.sides, "" if options.drop_border else "Tick “Drop at border” first.")
         self.splitting.setValue(round(options.splitting * _NOTCHES))
-        enable(self.splitting, "Tick “Split touching” first." if not options.split_touching else "")
+        enable(self.splitting, why_fixed or ("" if options.split_touching else "Tick “Split touching” first."))
         self._size_name.setText(pixel_measure(image, result.source.table_unit)[0].capitalize())
         for box, size in ((self.smallest, options.min_size), (self.largest, options.max_size or 0)):
             box.setSingleStep(10 ** round(np.log10(10 * pixel_measure(image, None)[1])))
@@ -141,6 +148,9 @@ class ObjectsPanel(Panel):
     def _connect(self, signal: Any, option: str, read: Callable[[], object]) -> None:
         signal.connect(self.guarded(lambda: set_object_options(self.document, **{option: read()})))
 
+    def _border_option(self) -> bool | str:
+        return self.border.isChecked() and ("sides" if self.sides.isChecked() else True)
+
     def _on_fold(self, fold: Fold, is_open: bool) -> None:
         """One at a time, and the plot in place of the table, so that the dock need not scroll."""
         for other in self._folds if is_open else ():
@@ -148,7 +158,7 @@ class ObjectsPanel(Panel):
         self.table.setVisible(self.plot.isHidden())
 
     def _find(self) -> None:
-        if not self.work.own.objects.is_wanted:
+        if not self.work.own.objects.is_wanted or self.work.own.objects.imported is not None:
             want_objects(self.document)
         self.session.objects.watch(True)
 
@@ -160,12 +170,12 @@ class ObjectsPanel(Panel):
         for widget in (self.save_table, self.save_labels, self.wide):
             enable(widget, "Find objects first." if measured is None else "")
         if measured is None or result is None:
-            self.summary.setText("Choose a class, and press Find objects.")
+            self.summary.setText("Choose the classes, and press Find objects.")
             return
         if (layer := self.session.outputs.layer("objects")) is not None:
             layer.show_selected_label = False
         size = pixel_measure(result.state.image, result.source.table_unit)[0]
-        self.summary.setText(_in_words(measured, self.work.own.objects.options, size))
+        self.summary.setText(_in_words(measured, [kept.column for kept in self.work.own.objects.options.keep], size))
 
     def _open_wide(self) -> None:
         self.table.open_wide("Objects")
@@ -199,17 +209,17 @@ class ObjectsPanel(Panel):
         save(self, "objects", LABEL_FORMATS, write)
 
 
-def _in_words(measured: MeasuredObjects, options: Objects, size_heading: str) -> str:
-    """As in "12 of 56 objects, with a median area of 80 µm². The rest are filtered out by size."."""
+def _in_words(measured: MeasuredObjects, filtered_columns: list[str], size_heading: str) -> str:
+    """As in "12 of 56 objects, with a median area of 80 µm². Dropped: 40 too small, 4 on the border."."""
     sizes = measured.table[size_heading]
     name, _, unit = size_heading.removesuffix(")").partition(" (")
     typical = f", with a median {name} of {readable(float(np.median(sizes)))} {unit}".rstrip() if sizes else ""
-    if len(sizes) >= measured.n_unfiltered:
+    wordings = {"specks": "as specks", "filtered out": f"by {' and '.join(filtered_columns)}"}
+    reasons = [f"{count:,} {wordings.get(why, why)}" for why, count in measured.dropped.items() if count]
+    if not reasons:
         return f"{counted(len(sizes), 'object')}{typical}."
-    filters = ["the border"] * bool(options.drop_border) + ["size"] * bool(options.min_size or options.max_size)
-    filters += [kept.column for kept in options.keep]
-    count = f"{len(sizes):,} of {counted(measured.n_unfiltered, 'object')}"
-    return f"{count}{typical}. The rest are filtered out by {' and '.join(filters)}."
+    total = counted(len(sizes) + sum(measured.dropped.values()), "object")
+    return f"{len(sizes):,} of {total}{typical}. Dropped: {', '.join(reasons)}."
 
 
 class _SizeBox(QDoubleSpinBox):

@@ -7,6 +7,7 @@ import pyqtgraph as pg
 from napari.utils.colormaps import ensure_colormap
 from qtpy.QtWidgets import QComboBox, QLabel, QLineEdit
 
+from napari_mmseg.analysis.measurements import MEASUREMENTS
 from napari_mmseg.batch.selection import Range
 from napari_mmseg.document.commands.objects import set_object_options
 from napari_mmseg.gui.kinds import label_colours
@@ -66,7 +67,8 @@ class ObjectPlotPanel(Panel):
     def _name(self) -> str:
         """Without its unit, so that a range also holds for a file that names none."""
         heading = self.which.currentText()
-        return heading.rpartition(" (")[0] or heading if not heading.startswith(("mean", "sd", "total")) else heading
+        name = heading.rpartition(" (")[0]
+        return name if any(each.name == name and each.power for each in MEASUREMENTS) else heading
 
     def _take_range(self) -> None:
         try:

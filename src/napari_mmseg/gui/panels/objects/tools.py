@@ -44,14 +44,13 @@ class ObjectTools(Panel):
         self._tool, self._first = None if name == self._tool else name, None
         for each, button in self.tools.items():
             button.setChecked(each == self._tool)
-        callbacks = self.session.viewer.mouse_drag_callbacks
-        if self._on_mouse in callbacks:
-            callbacks.remove(self._on_mouse)
-        if self._tool is not None:
-            callbacks.append(self._on_mouse)
-            self.session.say(_TIPS[self._tool])
-            if (layer := self.session.outputs.layer("objects")) is not None:
-                self.session.viewer.layers.selection.active, layer.mode = layer, "pan_zoom"
+        if self._tool is None:
+            self.session.mouse.release(self._on_mouse)
+            return
+        if (layer := self.session.outputs.layer("objects")) is not None:
+            self.session.viewer.layers.selection.active = layer
+        self.session.mouse.lend(self._on_mouse, lambda: self._choose(None))
+        self.session.say(_TIPS[self._tool])
 
     def _on_mouse(self, viewer: Any, event: Any) -> Iterator[None]:
         start, position = np.array(event.pos), event.position
@@ -62,7 +61,7 @@ class ObjectTools(Panel):
             self.guarded(lambda: self._edit(position))()
 
     def _edit(self, position: tuple[float, ...]) -> None:
-        result, objects = self.session.settled, self.session.objects.on_screen
+        result, objects = self.session.correctable, self.session.objects.on_screen
         if result is None or objects is None or (pixel := result.source.pixel_at(position)) is None:
             return
         if self.session.viewer.dims.ndisplay == 3:
