@@ -106,7 +106,7 @@ def measure_rock(data, work):
     user.open(folder / f"{first}.tif")
     user.run()
     user.open_tab("Objects")
-    user.choose(user.panels.objects.which, user.state.model.names[label_of(QUARTZ) - 1])
+    user.choose_classes(label_of(QUARTZ))
     user.press("Look within")
     user.choose(user.panels.objects.within.shape, "Its convex hull")
     user.press("Use as mask")

@@ -8,12 +8,13 @@ from pathlib import Path
 import documents
 import numpy as np
 from documents import CENTRES, SHAPE, cells, contents, pixels_around
-from hypothesis import HealthCheck, settings
+from drawn import disc
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from napari_mmseg.analysis.clumps import deleted, divided
-from napari_mmseg.document.commands import classes, fits, inputs, layers, objects, painting
+from napari_mmseg.document.commands import classes, examples, fits, inputs, layers, objects, painting
 from napari_mmseg.document.document import Document
 from napari_mmseg.document.geometry import Transform
 from napari_mmseg.document.layers import Layer
@@ -74,6 +75,8 @@ class Editing(RuleBasedStateMachine):
                 rows, columns = np.unravel_index(edits.pixels, SHAPE) - corner[:, None]
                 is_inside = edits.drawn(was.result.source).any() and was.result.state.image.inside.all()
                 assert (layer.data[rows, columns] == edits.values).all() or not is_inside
+            if "examples" not in touches:
+                assert now.objects.examples is was.objects.examples
             if "objects" not in touches:
                 lost = [edits for edits in was.objects.edits.values() if edits not in now.objects.edits.values()]
                 assert sum(edits.values.any() for edits in lost) == sum("objects" in layer.name for layer in kept)
@@ -190,6 +193,21 @@ class Editing(RuleBasedStateMachine):
         np.testing.assert_array_equal(documents.measured(self.document).objects, after)
 
     @precondition(has_result)
+    @rule(place=PLACES, learns=st.booleans())
+    def give_an_example(self, place, learns):
+        source = self.work.result.source
+        pixels = np.flatnonzero(disc(source.shape, place, 6))
+        numbers = np.full(len(pixels), examples.next_number(self.work.own.objects))
+        self.step(lambda: examples.paint_examples(self.document, source, pixels, numbers), touches=["examples"])
+        if learns:
+            self.job(examples.find_like_examples)
+
+    @precondition(has_result)
+    @rule(place=PLACES)
+    def take_objects(self, place):
+        self.job(lambda work: objects.take_objects(work, "a disc", lambda source: 9 * disc(source.shape, place, 5)))
+
+    @precondition(has_result)
     @rule()
     def make_a_mask(self):
         self.step(lambda: objects.use_as_mask(self.document, objects.mask_within(self.work, "hull")))
@@ -229,6 +247,7 @@ class Editing(RuleBasedStateMachine):
             assert _without_inputs(now) == _without_inputs(self.saved)
         elif not self.document.is_unsaved:
             assert not any(own.strokes or own.label_edits or own.objects.edits for own in self.work.images.values())
+            assert not any(own.objects.examples or own.objects.imported for own in self.work.images.values())
             assert not any(own.result and own.result.is_steered for own in self.work.images.values())
 
 
@@ -237,4 +256,7 @@ def _without_inputs(everything):
 
 
 TestEditing = Editing.TestCase
-TestEditing.settings = settings(max_examples=40, stateful_step_count=30, suppress_health_check=list(HealthCheck))
+# Shrinking a failure would take many minutes, since most steps fit an image.
+TestEditing.settings = settings(
+    max_examples=40, stateful_step_count=30, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
+)

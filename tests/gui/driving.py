@@ -98,6 +98,14 @@ class User:
             QTest.keyClick(box, Qt.Key.Key_Down if now < target else Qt.Key.Key_Up)
             assert box.currentIndex() != now
 
+    def choose_classes(self, *labels):
+        """In the menu of the Objects tab."""
+        ticks = self.panels.objects.which.ticks
+        for label in [*labels, *range(1, len(ticks) + 1)]:
+            if ticks[label - 1].isChecked() != (label in labels):
+                QTest.mouseClick(ticks[label - 1], LEFT, NO_KEY, QPoint(8, ticks[label - 1].height() // 2))
+        self.settle()
+
     def choose_preset(self, name):
         self.choose(self.panels.image.preset, PRESETS[name].title)
 
@@ -168,9 +176,10 @@ class User:
             self.pause_for(0.02)
         _mouse(self.canvas, QEvent.Type.MouseButtonRelease, self._on_canvas(end))
 
-    def click(self, pixel):
+    def click(self, pixel, with_shift=False):
+        keys = Qt.KeyboardModifier.ShiftModifier if with_shift else NO_KEY
         for kind in (QEvent.Type.MouseButtonPress, QEvent.Type.MouseButtonRelease):
-            _mouse(self.canvas, kind, self._on_canvas(pixel))
+            _mouse(self.canvas, kind, self._on_canvas(pixel), keys=keys)
         self.follow()
 
     def press_undo_key(self):
@@ -263,10 +272,10 @@ class User:
         return QPoint(round(x + canvas.width() / 2), round(y + canvas.height() / 2))
 
 
-def _mouse(widget, kind, point, held=LEFT):
+def _mouse(widget, kind, point, held=LEFT, keys=NO_KEY):
     """QTest's own mouse moves carry no button on Qt 5."""
     button = NO_BUTTON if kind == QEvent.Type.MouseMove else LEFT
     held = NO_BUTTON if kind == QEvent.Type.MouseButtonRelease else held
     QApplication.sendEvent(
-        widget, QMouseEvent(kind, QPointF(point), QPointF(widget.mapToGlobal(point)), button, held, NO_KEY)
+        widget, QMouseEvent(kind, QPointF(point), QPointF(widget.mapToGlobal(point)), button, held, keys)
     )

@@ -53,7 +53,7 @@ def mask_the_core(user, path):
     user.drag(user.panels.count.slider, 2)
     user.rename(2, "core")
     user.open_tab("Objects")
-    user.choose(user.panels.objects.which, "core")
+    user.choose_classes(user.state.model.names.index("core") + 1)
     user.press("Look within")
     user.choose(user.panels.objects.within.shape, "Its convex hull")
     user.press("Use as mask")

@@ -79,7 +79,9 @@ def _necks(pixels: np.ndarray, cuts: np.ndarray, peaks: np.ndarray, terrain: Ter
     radii = np.maximum(_NOTCH_RADIUS * peaks[cuts[is_end]], _LEAST_RADIUS)
     excess = _object_shares(pixels[is_end], radii, terrain) - 0.5
     notches = _quantiles(cuts[is_end], excess, _CONVEX_END, len(peaks), empty=np.inf)
-    return np.minimum(narrowing, notches / _NOTCH)
+    # Below the default strictness, the evidence falls to 0 only for an outline that is as convex as a disc.
+    bulge = _NOTCH_RADIUS / (2 * np.pi)
+    return np.minimum(narrowing, np.maximum(notches / _NOTCH, (notches + bulge) / (_NOTCH + bulge)))
 
 
 def _seams(pixels: np.ndarray, cuts: np.ndarray, levels: np.ndarray, terrain: Terrain) -> np.ndarray:

@@ -72,7 +72,7 @@ def redrawn(labels: np.ndarray, label: int, channels: np.ndarray, steps: np.ndar
     on_slope = usable & (peak > 1.3 * least) & (np.abs(height - 0.5) < 0.35)
     weights = slopes[on_slope] / np.square(peak[on_slope])
     edge = _EDGE * np.average(height[on_slope], weights=weights) if weights.any() else 0.5
-    region = _without_pits(height > edge, contrast, radius**labels.ndim / steps.prod()) & usable
+    region = _without_pits(height > edge, contrast, is_class, radius**labels.ndim / steps.prod()) & usable
     if region[is_class].mean() < 0.5:
         return None
     return Outlines(region, contrast, radius, is_class)
@@ -151,12 +151,16 @@ def _background(
     return np.where(is_crowded, np.minimum(level, np.median(smooth[around])), level)
 
 
-def _without_pits(region: np.ndarray, contrast: np.ndarray, most: float) -> np.ndarray:
-    """A small hole is a dim part of an object, unless it falls to the background, as the gap between three does."""
-    holes, _ = ndimage.label(~region)
+def _without_pits(region: np.ndarray, contrast: np.ndarray, is_class: np.ndarray, most: float) -> np.ndarray:
+    """Fill the holes that are dim parts of an object. The gap between three objects falls to the background, and stays.
+
+    A hole with `most` pixels or more must also lie in the class, as the dim ring around a bright core does.
+    """
+    holes = ndimage.label(~region)[0]
     sizes = np.bincount(holes.ravel())
     is_dim = np.bincount(holes.ravel(), contrast.ravel()) > 0.15 * sizes
-    return region | ((sizes <= 3**region.ndim) | (is_dim & (sizes < most)))[holes]
+    is_part = (sizes < most) | (np.bincount(holes.ravel(), is_class.ravel()) > 0.9 * sizes)
+    return region | ((sizes <= 3**region.ndim) | (is_dim & is_part))[holes]
 
 
 def spread(values: np.ndarray) -> float:

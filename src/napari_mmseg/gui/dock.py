@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from qtpy.QtCore import QEvent, QSize
+from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QTabBar, QTabWidget, QWidget
 
 from napari_mmseg.document.work import NO_IMAGE
@@ -24,6 +24,7 @@ class Dock(QScrollArea):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.session = session_of(napari_viewer)
         self.setWidget(QWidget())
         self._restyle()

@@ -253,7 +253,8 @@ class Outputs(QObject):
         kind, owned = kind_of(slot[1]), self._owned.get(slot)
         visible = owned.layer.visible if owned else kind.shown and slot[0] in (self._image, NO_IMAGE)
         if owned is None:
-            self._add(slot, content, visible)
+            # Objects that come with a first result can reach the screen before its labels do.
+            self._add(slot, content, visible and not (slot[1] == "labels" and self.is_shown("objects")))
         elif _is_unchanged(kind, owned.content, content):
             self._restyle(owned, kind, content)
         elif owned.is_edited or (owned.is_renamed and slot[1] not in BRUSHED):

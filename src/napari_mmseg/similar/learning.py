@@ -1,6 +1,6 @@
 """Learn from examples, and the public function that does so."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +23,7 @@ from napari_mmseg.similar.strokes import BACKGROUND, OBJECT, strokes_of
 # The ways to split, as `split_touching` and `splitting`. A later one must fit the examples better by the margin.
 _SPLITTINGS = ((True, 0.5), (True, 0.8), (True, 0.2), (False, 0.5))
 _MARGIN = 0.03
+_LOOKALIKE = 3  # the value of background strokes that look like objects
 _SMALLEST = 0.35  # An object must have this share of the size of the smallest example.
 # A found object gives way to the examples if they cover this share of it.
 _COVERED = 0.5
@@ -94,10 +95,10 @@ def learn(source: Source, examples: ArrayLike, background: ArrayLike | None, fea
     strokes = strokes_of(image, numbers, is_background)
     if not (strokes == BACKGROUND).any() or not (strokes == OBJECT).any():
         raise ValueError("The examples must leave some background, and must lie inside the mask.")
-    taught = yield from _last(api.run(source, strokes=strokes, n_classes=2, features="filters"), "learning the class")
-    model = steering.rename(steering.rename(steering.in_stroke_order(taught), 1, "background"), 2, "objects").model
-    # The strokes fix their own pixels. Without them, the labels show how well the examples are really found.
-    state = finish(api.run_model(model, source))
+    state = yield from _taught(source, strokes)
+    # Unwanted things that look like the objects would be outvoted within the background, so they get a class.
+    if (is_mistaken := _mistaken_strokes(is_background, state.labels == OBJECT)).any():
+        state = yield from _taught(source, np.where(is_mistaken, _LOOKALIKE, strokes))
     sizes = np.bincount(numbers[numbers > 0])[1:] * pixel_measure(image, None)[1]
     is_flat = _are_drawn_on_slices(numbers, image)
     best: tuple[float, dict[str, Any], Pieces] | None = None
@@ -151,13 +152,24 @@ def with_examples(pieces: Pieces, examples: np.ndarray) -> Pieces:
     return Pieces(objects, np.append(pieces.is_speck, np.zeros(numbers.max(), bool)))
 
 
-def _last(steps: Iterator[State | Progress], activity: str) -> Stage[State]:
-    """Run a fit to its end, and yield now and then so that it can be stopped."""
-    for step in steps:
+def _taught(source: Source, strokes: np.ndarray) -> Stage[State]:
+    """Return a result with the background and the objects, and yield now and then so that it can be stopped."""
+    for step in api.run(source, strokes=strokes, n_classes=int(strokes.max()), features="filters"):
         state = step if isinstance(step, State) else None
-        yield Progress(activity, 0.25)
+        yield Progress("learning the class", 0.25)
     assert state is not None
-    return state
+    state = steering.in_stroke_order(state)
+    if state.n_classes == _LOOKALIKE:
+        state = steering.merge(state, [BACKGROUND, _LOOKALIKE])
+    model = steering.rename(steering.rename(state, BACKGROUND, "background"), OBJECT, "objects").model
+    # The strokes fix their own pixels. Without them, the labels show how well the examples are really found.
+    return finish(api.run_model(model, source))
+
+
+def _mistaken_strokes(background: np.ndarray, is_object: np.ndarray) -> np.ndarray:
+    """Return those strokes on the background that lie mostly on what was taken for objects."""
+    strokes = skimage.measure.label(background)
+    return background & (np.bincount(strokes.ravel(), np.where(is_object.ravel(), 1, -1)) > 0)[strokes]
 
 
 def _checked(image: Image, examples: ArrayLike, background: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:

@@ -22,7 +22,7 @@ _TIPS = {
 }
 _USES = ("an example", "an object", "the mask")
 _OUTLINE, _INSIDE, _OUTSIDE = 1, 2, 3
-_COLOURS = ["#00e5ffa0", "#00c853", "#ff1744"]
+_COLOURS = ["#448affa0", "#00c853", "#ff1744"]
 _DOT = 0.006  # the radius of a click's dot, as a share of the plane's longer side
 
 

@@ -69,6 +69,7 @@ class ObjectsPanel(Panel):
         sizes = row(self._size_name, self.smallest, QLabel("to"), self.largest)
         for box in (self.smallest, self.largest):
             sizes.setStretchFactor(box, 1)
+        self.sides.hide()
         first_row = row(self.which, self.find)
         first_row.setStretchFactor(self.which, 1)
         folded = {"Edit": self.tools, "Plot and filter": self.plot, "Look within": self.within}
@@ -105,12 +106,11 @@ class ObjectsPanel(Panel):
 
     def why_not(self) -> str:
         result = self.session.correctable
-        if result is None:
-            return WAIT if self.session.job else "There is no class yet. Press Run, or give examples."
-        return result.why_not_in_memory("to find objects in")
+        return WAIT if result is None else result.why_not_in_memory("to find objects in")
 
     def refresh(self) -> None:
         result, objects = self.session.correctable, self.work.own.objects
+        self.setVisible(self.work.result is not None)
         parts = result, objects.options, objects.class_ids, objects.imported
         if result is None or not self.isVisible() or not self.differs_from_last_call(*parts):
             return

@@ -25,7 +25,7 @@ class ObjectSourcesPanel(Panel):
         self.folds = [Fold(title, panel) for title, panel in folded.items()]
         folds = row(*self.folds, None)
         folds.setSpacing(14)
-        column(folds, self.outline, self.examples, self.layer, parent=self, margin=4)
+        column(folds, *folded.values(), None, parent=self, margin=4)
         session.examples_wanted.connect(lambda: self.folds[0].setChecked(True))
 
     def why_not(self) -> str:
