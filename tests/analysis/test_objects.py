@@ -101,7 +101,7 @@ def test_frames_have_objects_of_their_own(split_touching):
 def test_with_nothing_set_dim_objects_are_found_specks_are_not_and_each_has_its_own_size(zoom, is_dark):
     shape, radius, levels = (100 * zoom, 200 * zoom), 10 * zoom, [1, 0.9, 1.1, 1.5, 1, 1.2, 1, 0.38]
     discs = [balls(shape, [zoom * np.array([25 + 50 * (n // 4), 25 + 50 * (n % 4)])], radius) - 1 for n in range(8)]
-    light = np.tensordot(levels, discs, 1) + 1.5 * (balls(shape, [(50 * zoom, 100 * zoom)], 1.5 * zoom) - 1)
+    light = np.tensordot(levels, discs, 1) + 1.5 * (balls(shape, [(50 * zoom, 100 * zoom)], 1.5) - 1)
     light = ndimage.gaussian_filter(light, 1.3 * zoom)
     image = (1000 * np.exp(-0.5 * light) if is_dark else 50 + 300 * light) + np.random.default_rng(0).normal(
         0, 6, shape

@@ -96,7 +96,7 @@ def test_filters_apply_to_edited_objects_and_an_edit_under_a_filter_keeps_the_hi
     objects.edit_objects(document, found, joined(found, CENTRES[0], CENTRES[1]))
     objects.set_object_options(document, drop_border=True)
     inner = measured(document)
-    assert (inner.table["object"], inner.n_unfiltered) == ([2, 3], 3)
+    assert (inner.table["object"], inner.dropped["on the border"]) == ([2, 3], 1)
     drawn = inner.objects.copy()
     drawn[16:20, 38:42] = 1  # the number that the hidden pair has
     objects.edit_objects(document, inner.objects, drawn)

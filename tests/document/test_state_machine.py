@@ -79,7 +79,9 @@ class Editing(RuleBasedStateMachine):
                 assert now.objects.examples is was.objects.examples
             if "objects" not in touches:
                 lost = [edits for edits in was.objects.edits.values() if edits not in now.objects.edits.values()]
-                assert sum(edits.values.any() for edits in lost) == sum("objects" in layer.name for layer in kept)
+                assert sum(edits.values.any() for edits in lost) == sum(
+                    "objects (edited)" in layer.name for layer in kept
+                )
 
     def job(self, make):
         self.step(lambda: make(self.work).run(self.document))

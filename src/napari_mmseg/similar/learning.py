@@ -95,10 +95,9 @@ def learn(source: Source, examples: ArrayLike, background: ArrayLike | None, fea
     strokes = strokes_of(image, numbers, is_background)
     if not (strokes == BACKGROUND).any() or not (strokes == OBJECT).any():
         raise ValueError("The examples must leave some background, and must lie inside the mask.")
-    state = yield from _taught(source, strokes)
     # Unwanted things that look like the objects would be outvoted within the background, so they get a class.
-    if (is_mistaken := _mistaken_strokes(is_background, state.labels == OBJECT)).any():
-        state = yield from _taught(source, np.where(is_mistaken, _LOOKALIKE, strokes))
+    with_lookalikes = np.where(_lookalikes(source, is_background, numbers > 0), _LOOKALIKE, strokes)
+    state = yield from _taught(source, with_lookalikes if (with_lookalikes == BACKGROUND).any() else strokes)
     sizes = np.bincount(numbers[numbers > 0])[1:] * pixel_measure(image, None)[1]
     is_flat = _are_drawn_on_slices(numbers, image)
     best: tuple[float, dict[str, Any], Pieces] | None = None
@@ -166,10 +165,13 @@ def _taught(source: Source, strokes: np.ndarray) -> Stage[State]:
     return finish(api.run_model(model, source))
 
 
-def _mistaken_strokes(background: np.ndarray, is_object: np.ndarray) -> np.ndarray:
-    """Return those strokes on the background that lie mostly on what was taken for objects."""
-    strokes = skimage.measure.label(background)
-    return background & (np.bincount(strokes.ravel(), np.where(is_object.ravel(), 1, -1)) > 0)[strokes]
+def _lookalikes(source: Source, background: np.ndarray, examples: np.ndarray) -> np.ndarray:
+    """Return the strokes on the background that a plain fit of two classes puts with the examples."""
+    if not background.any():
+        return background
+    labels, strokes = finish(api.run(source, n_classes=2)).labels, skimage.measure.label(background)
+    is_alike = labels == 1 + np.bincount(labels[examples], minlength=3)[1:].argmax()
+    return background & (np.bincount(strokes.ravel(), np.where(is_alike.ravel(), 1, -1)) > 0)[strokes]
 
 
 def _checked(image: Image, examples: ArrayLike, background: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
