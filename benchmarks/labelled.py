@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import tifffile
+from scipy import ndimage
 
 from napari_mmseg import scores, segment
 
+STROKE_LENGTH, STROKE_DIRECTIONS = 40, 8
 FOLDER_HELP = "holds SET/NAME.image.tif, SET/NAME.truth.tif (0 = not labelled) and SET/set.json (channel_axis, masked)"
 
 
@@ -53,12 +55,26 @@ def phantom_cases(families, seeds):
     return [Case(family, str(seed), made.image, made.truth, made.channel_axis) for family, seed, made in drawn]
 
 
+def stroke(members, rng):
+    """Through a random member, cut to the members, in the direction that leaves it longest."""
+    inner = ndimage.binary_erosion(members)
+    centres = np.argwhere(inner if inner.any() else members)
+    row, column = centres[rng.integers(len(centres))]
+    rows, columns = np.ogrid[-row : members.shape[0] - row, -column : members.shape[1] - column]
+    lines = []
+    for angle in np.linspace(0, np.pi, STROKE_DIRECTIONS, endpoint=False):
+        along, across = rows * np.sin(angle) + columns * np.cos(angle), rows * np.cos(angle) - columns * np.sin(angle)
+        pieces = ndimage.label((abs(along) < STROKE_LENGTH / 2) & (abs(across) < 1.5) & members)[0]
+        lines.append(pieces == pieces[row, column])
+    return max(lines, key=np.count_nonzero)
+
+
 def by_group(cases, values):
     """The mean of each group, and the mean of those."""
     groups = defaultdict(list)
     for case, value in zip(cases, values, strict=True):
         groups[case.group].append(value)
-    means = {group: float(np.mean(found)) for group, found in groups.items()}
+    means = {group: float(np.nanmean(found)) for group, found in groups.items()}
     return means | {"mean": float(np.mean(list(means.values())))}
 
 

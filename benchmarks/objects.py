@@ -1,4 +1,7 @@
-"""Objects with nothing set but their class, against reference objects.
+"""Objects against reference objects, with nothing set but their classes, or from three examples.
+
+The classes are those that lie mostly on the reference objects. The examples are three reference objects, drawn at
+random, with three short strokes on the background.
 
 F1 counts an object as found at an intersection over union above 0.5. The miscount is |found − true| / true, and
 the area is the median size of the matched objects over their true size. Each is a mean over a set's images.
@@ -9,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 import tifffile
-from labelled import FOLDER_HELP, by_group, print_row, real_cases
+from labelled import FOLDER_HELP, by_group, print_row, real_cases, stroke
 
-from napari_mmseg.analysis.objects import find_objects
+from napari_mmseg import find_objects, find_similar
 
 
 def score(found, truth):
@@ -24,18 +27,34 @@ def score(found, truth):
     return 2 * len(rows) / (len(sizes) + n_true), abs(len(sizes) / n_true - 1), area
 
 
+def unaided(case, truth):
+    result = case.segment()
+    classes = [result.labels == label for label in range(1, result.n_classes + 1)]
+    chosen = [label for label, own in enumerate(classes, 1) if 2 * np.sum(own & (truth > 0)) > own.sum()]
+    likest = 1 + np.argmax([np.sum(own & (truth > 0)) / np.sum(own | (truth > 0)) for own in classes])
+    return find_objects(result, chosen if 1 < len(chosen) < result.n_classes else int(likest))
+
+
+def from_examples(case, truth, features):
+    rng = np.random.default_rng(0)
+    examples = truth * np.isin(truth, rng.permutation(np.unique(truth)[1:])[:3])
+    background = np.any([stroke(truth == 0, rng) for _ in range(3)], axis=0)
+    return find_similar(case.image, examples, background, case.channel_axis, features)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", type=Path, nargs="+", help=f"{FOLDER_HELP}, and SET/NAME.objects.tif")
+    parser.add_argument("--examples", choices=["auto", "deep"], help="learn from examples, with these features")
+    arguments = parser.parse_args()
     cases, rows = [], []
-    for folder in parser.parse_args().folders:
+    for folder in arguments.folders:
         for case in real_cases(folder):
             if (path := folder / case.group / f"{case.name}.objects.tif").exists():
-                result, truth = case.segment(), tifffile.imread(path)
-                classes = (result.labels == label for label in range(1, result.n_classes + 1))
-                likest = np.argmax([np.sum(own & (truth > 0)) / np.sum(own | (truth > 0)) for own in classes])
+                truth = tifffile.imread(path)
+                found = from_examples(case, truth, arguments.examples) if arguments.examples else unaided(case, truth)
                 cases.append(case)
-                rows.append(score(find_objects(result, int(likest) + 1), truth))
+                rows.append(score(found, truth))
     for name, column in zip(("F1", "miscount", "area"), np.transpose(rows), strict=True):
         print_row(name, by_group(cases, column))
 

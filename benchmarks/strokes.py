@@ -9,14 +9,14 @@ from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
-from labelled import FOLDER_HELP, by_group, print_row, real_cases
+from labelled import FOLDER_HELP, by_group, print_row, real_cases, stroke
 from scipy import ndimage, optimize
 from skimage.feature import multiscale_basic_features
 from sklearn.ensemble import RandomForestClassifier
 
 from napari_mmseg import steering
 
-LENGTH, DIRECTIONS, SIDE, SMALLEST_CLASS, IMAGES = 40, 8, 384, 150, 3
+SIDE, SMALLEST_CLASS, IMAGES = 384, 150, 3
 REPORTED = {"first": 0, "+3": 3, "+10": 10}
 
 
@@ -78,20 +78,6 @@ class Forest(PaintedFirst):
 
 
 LEARNERS = {"first": PaintedFirst, "result": PaintedOnResult, "forest": Forest}
-
-
-def stroke(members, rng):
-    """Through a random member, cut to the members, in the direction that leaves it longest."""
-    inner = ndimage.binary_erosion(members)
-    centres = np.argwhere(inner if inner.any() else members)
-    row, column = centres[rng.integers(len(centres))]
-    rows, columns = np.ogrid[-row : members.shape[0] - row, -column : members.shape[1] - column]
-    lines = []
-    for angle in np.linspace(0, np.pi, DIRECTIONS, endpoint=False):
-        along, across = rows * np.sin(angle) + columns * np.cos(angle), rows * np.cos(angle) - columns * np.sin(angle)
-        pieces = ndimage.label((abs(along) < LENGTH / 2) & (abs(across) < 1.5) & members)[0]
-        lines.append(pieces == pieces[row, column])
-    return max(lines, key=np.count_nonzero)
 
 
 def confusion(truth, found):

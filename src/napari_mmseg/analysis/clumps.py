@@ -35,7 +35,8 @@ def split_clumps(outlines: Outlines, steps: np.ndarray, readiness: float) -> np.
     # The added pixel keeps the roughness of an outline from counting as necks in thin objects.
     height = np.log(ndimage.gaussian_filter(depth, max(1, radius / 10) / steps) + 1) + np.log(contrast + _FAINTEST)
     lobes, count = _lobes(region, height, _DIP * 100 ** (0.5 - readiness))
-    terrain = Terrain(solid, ndimage.gaussian_filter(depth, _DEPTH_BLUR / steps), fine, grain, steps)
+    is_outside = np.isin(holes, _on_faces(holes)) & ~solid
+    terrain = Terrain(solid, ~is_outside, ndimage.gaussian_filter(depth, _DEPTH_BLUR / steps), fine, grain, steps)
     return in_reading_order(merged_lobes(lobes, terrain, strictness=30 ** (0.5 - readiness)), count)
 
 
@@ -46,14 +47,17 @@ def filled(objects: np.ndarray, is_free: np.ndarray) -> np.ndarray:
         ndimage.generate_binary_structure(objects.ndim, 1),
         np.where(objects > 0, objects, objects.max() + 1),
     )
-    is_open = np.ones(objects.shape, bool)
-    is_open[(slice(1, -1),) * objects.ndim] = False
     highest_around, lowest_around = np.zeros(count + 1, objects.dtype), np.full(count + 1, lowest.max())
     np.maximum.at(highest_around, holes.ravel(), ndimage.maximum_filter(objects, footprint=faces).ravel())
     np.minimum.at(lowest_around, holes.ravel(), ndimage.minimum_filter(lowest, footprint=faces).ravel())
     owners = np.where(highest_around == lowest_around, highest_around, 0)
-    owners[holes[is_open]] = 0
+    owners[_on_faces(holes)] = 0
     return np.where((objects == 0) & is_free, owners[holes], objects)
+
+
+def _on_faces(numbers: np.ndarray) -> np.ndarray:
+    """Return the numbers that reach the edge of the array."""
+    return np.unique(np.concatenate([numbers.take([0, -1], axis).ravel() for axis in range(numbers.ndim)]))
 
 
 def _lobes(region: np.ndarray, height: np.ndarray, dip: float) -> tuple[np.ndarray, int]:

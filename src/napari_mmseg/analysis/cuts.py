@@ -18,7 +18,7 @@ _NOTCH = 0.02  # The share of object around the end of a cut must exceed a half 
 _NOTCH_RADIUS, _LEAST_RADIUS = 0.6, 3.0  # That share is taken at this part of the lobe's depth, or this many pixels.
 _CONVEX_END = 0.3  # This quantile over the pixels at a cut's ends stands for its least concave end.
 _SEAM, _GRAINS = 0.1, 0.5  # A seam is darker by this share of the contrast, plus this many deviations of the grain.
-_BRIGHT = 0.7  # This quantile stands for the contrast of a lobe or a cut, since dark spots do not move it.
+_BRIGHT = 0.8  # This quantile stands for the contrast of a lobe or a cut, since dark spots do not move it.
 _SAMPLES = 48  # on a circle. A sphere has twice as many.
 
 
@@ -27,7 +27,8 @@ class Terrain:
     """What cuts are judged by."""
 
     solid: np.ndarray  # the objects, without pinholes
-    depth: np.ndarray  # the distance from their outline
+    filled: np.ndarray  # the objects, without any holes
+    depth: np.ndarray  # the distance from the outline of `solid`
     contrast: np.ndarray  # over the background, which is 0
     grain: float  # the standard deviation of the contrast within an object
     steps: np.ndarray
@@ -78,7 +79,12 @@ def _necks(pixels: np.ndarray, cuts: np.ndarray, peaks: np.ndarray, terrain: Ter
     is_end = _is_on_outline(pixels, terrain.solid)
     radii = np.maximum(_NOTCH_RADIUS * peaks[cuts[is_end]], _LEAST_RADIUS)
     excess = _object_shares(pixels[is_end], radii, terrain) - 0.5
-    notches = _quantiles(cuts[is_end], excess, _CONVEX_END, len(peaks), empty=np.inf)
+    # Every hole is a notch, so ends on holes must not outvote a smooth outer outline.
+    is_outer = _is_on_outline(pixels[is_end], terrain.filled)
+    notches = np.minimum(
+        _quantiles(cuts[is_end], excess, _CONVEX_END, len(peaks), empty=np.inf),
+        _quantiles(cuts[is_end][is_outer], excess[is_outer], _CONVEX_END, len(peaks), empty=np.inf),
+    )
     # Below the default strictness, the evidence falls to 0 only for an outline that is as convex as a disc.
     bulge = _NOTCH_RADIUS / (2 * np.pi)
     return np.minimum(narrowing, np.maximum(notches / _NOTCH, (notches + bulge) / (_NOTCH + bulge)))
