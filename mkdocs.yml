@@ -10,6 +10,7 @@ nav:
       - suggestions.md
       - strokes.md
       - analysis.md
+      - outlining.md
       - studies.md
       - files.md
       - large-images.md

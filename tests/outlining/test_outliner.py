@@ -119,5 +119,5 @@ def test_without_the_weights_or_the_extra_one_line_says_what_to_do(monkeypatch):
         Outliner(LONE)
     monkeypatch.setitem(sys.modules, "torch", None)
     assert "pip install" in why_unavailable()
-    with pytest.raises(ValueError, match=r"^Outlining by clicks needs an extra: .*\.$"):
+    with pytest.raises(ValueError, match=r"^Outlining with SAM needs an extra: .*\.$"):
         Outliner(LONE)

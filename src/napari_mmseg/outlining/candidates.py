@@ -1,7 +1,7 @@
 """Prompt SAM at many points of an image, and collect the masks that it offers.
 
 A prompt costs a pass of the decoder, which normally attends to the whole embedding. Here it gets only a window a few
-objects wide, which is about twenty times cheaper. A prompt whose object overflows its window is repeated in a wider one.
+objects wide, which is up to 25 times cheaper. A prompt whose object overflows its window is repeated in a wider one.
 """
 
 import math

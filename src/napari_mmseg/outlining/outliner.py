@@ -126,18 +126,18 @@ class Outliner:
         for count in counts:
             masks = self._embedding.decode(points[None, :count], kinds[:count], previous=previous)
             # One click may mean a part, an object or a group, so all of SAM's masks compete for it.
-            choice = _likeliest(masks, points, kinds) if count == 1 else 0
+            choice = _likeliest(masks, points[0]) if count == 1 else 0
             previous = masks.logits[:, choice]
         return masks.logits[0, choice]
 
 
-def _likeliest(masks: sam.Masks, points: np.ndarray, kinds: np.ndarray) -> int:
-    """Return the number of the mask that agrees with most of the clicks, and among those is the most plausible."""
-    cells = (points // sam.CELL).astype(int)
-    agreements = ((masks.logits[0][:, *cells.T] > _LEVEL) == (kinds == sam.INSIDE)).sum(axis=1)
-    merits = masks.scores[0] + _STABILITY_WEIGHT * masks.stabilities[0]
-    merits -= [_oddness(logits > _LEVEL, cells[0]) for logits in masks.logits[0]]
-    return int(np.lexsort((merits, agreements))[-1])
+def _likeliest(masks: sam.Masks, click: np.ndarray) -> int:
+    """Return the number of the most plausible mask for one click.
+
+    Later clicks have no say. They were made to correct this mask, and a mask of everything would obey all those inside.
+    """
+    oddness = [_oddness(logits > _LEVEL, (click // sam.CELL).astype(int)) for logits in masks.logits[0]]
+    return int(np.argmax(masks.scores[0] + _STABILITY_WEIGHT * masks.stabilities[0] - oddness))
 
 
 def _oddness(mask: np.ndarray, click: np.ndarray) -> float:

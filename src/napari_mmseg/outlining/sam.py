@@ -20,7 +20,7 @@ CHECKPOINT = Checkpoint(
     revision="de431c4043854a71d8101e17995dfe596bf101a5",
     architecture="Sam2Model",
     variable="MMSEG_SAM_WEIGHTS",
-    needed_by="Outlining by clicks needs",
+    needed_by="Outlining with SAM needs",
     fits=lambda config: config.prompt_encoder_config.image_size == SIDE,
 )
 

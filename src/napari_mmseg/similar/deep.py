@@ -18,8 +18,8 @@ _POINTS_PER_DIAMETER, _LEAST_STEP = 2.5, 12
 _LEAST_PROBABILITY = 0.03
 # An object of less than this share of the typical size gets no prompt of its own.
 _LEAST_SEED = 0.1
-# This sets how fast the class loses its say as it gets vaguer. At a sharpness of 0.92 it has half of it.
-_SHARPNESS_POWER = 8
+# This sets how fast the class loses its say as it gets vaguer. At a sharpness of 0.96 it has half of it.
+_SHARPNESS_POWER = 16
 # The merit falls with this multiple of the squared log ratio of sizes. It is mild, since three examples say little.
 _SIZE_PENALTY = 0.05
 # A mask gains this much merit if it coincides with an object that was found without SAM.
@@ -96,8 +96,8 @@ def _lattice(probability: np.ndarray, diameter: float) -> np.ndarray:
 
 def _merits(candidates: list[Candidate], probability: np.ndarray, objects: np.ndarray, size: float) -> np.ndarray:
     """Rate each mask by SAM's confidence in it, by how far it lies in the class, and by its size."""
-    # The sharpness is 1 if the classifier is sure of every pixel. The less sure it is, the less it may overrule SAM.
-    sharpness = np.square(probability).sum() / max(probability.sum(), 1e-9)
+    # The sharpness is 1 if the classifier is sure of its class. The less sure it is, the less it may overrule SAM.
+    sharpness = probability[probability > 0.5].mean() if probability.max() > 0.5 else 1.0
     exponent = sharpness**_SHARPNESS_POWER
     sizes = np.bincount(objects.ravel())
     merits = []
