@@ -45,9 +45,10 @@ def first_of_each_set(folder):
 
 def prompt_on_a_grid():
     embedding = sam.Embedding(np.random.default_rng(0).random((3, sam.SIDE, sam.SIDE)))
-    # On one thread, single prompts are at least as quick as batches, which overflow the processor's cache.
-    for point in (np.array(list(np.ndindex(32, 32))) + 0.5) * sam.SIDE / 32:
-        embedding.decode(point[None, None], np.array([sam.INSIDE]))
+    points = (np.array(list(np.ndindex(32, 32))) + 0.5) * sam.SIDE / 32
+    # On one thread, batches of four were the quickest, and those of sixteen took twice as long per prompt.
+    for batch in points.reshape(-1, 4, 1, 2):
+        embedding.decode(batch, np.array([sam.INSIDE]))
 
 
 def measure(image, channel_axis, truth):

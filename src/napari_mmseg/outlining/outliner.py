@@ -11,7 +11,7 @@ from napari_mmseg.outlining import sam
 from napari_mmseg.outlining.picture import as_picture
 
 # The decoder runs at most this often for one outline, which bounds the cost of a click.
-_MAX_PASSES = 4
+_MAX_PASSES = 3
 # SAM's masks fall slightly short of the outlines that people draw, so they are cut at this logit and not at 0.
 _LEVEL = -1.0
 # A sharp edge counts this much beside SAM's own score, in choosing between the masks for a first click.
