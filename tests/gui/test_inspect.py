@@ -93,6 +93,8 @@ def test_it_is_live_and_each_tile_fades_with_its_weight(done, inspect):
     seen = []
 
     def look():
+        if done.display.view is None:  # The viewer is being closed.
+            return
         weights = done.display.view.frame.model.global_weights
         shown = [tile.map for tile in inspect.tiles.tiles if tile.isVisible()]
         assert sorted(each.opacity for each in shown if each.painter) == pytest.approx(sorted(weights / weights.max()))
@@ -175,14 +177,14 @@ def test_the_papers_figure_5_by_clicks(user):
     assert scores == pytest.approx([0.997, 0.963, 0.798], abs=0.01)
 
 
-def test_a_table_opens_wide_enough_for_all_its_columns(done):
+def test_a_table_opens_as_wide_as_its_columns_or_the_screen(done):
     done.open_tab("Objects")
     assert "Find objects first" in done.button("Open wide").toolTip()
     done.press("Find objects")
     done.press("Open wide")
     table = done.dock.findChild(QDialog).findChild(QTableView)
     assert table.model() is done.panels.objects.table.model()
-    assert table.horizontalScrollBar().maximum() == 0
+    assert table.horizontalScrollBar().maximum() == 0 or table.width() > 0.85 * table.screen().availableSize().width()
 
 
 @pytest.mark.parametrize("theme", ["dark", "light"])

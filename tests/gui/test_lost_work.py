@@ -63,7 +63,7 @@ def test_a_filter_and_a_picked_preset_stay_with_their_image(counter):
     user.choose(user.panels.objects.plot.which, "mean")
     user.type_into(user.panels.objects.plot.low, 9000)
     user.press("Plot and filter")
-    assert user.panels.objects.summary.text() == "0 of 8 objects. The rest are filtered out by mean."
+    assert user.panels.objects.summary.text() == "0 of 8 objects. Dropped: 8 by mean."
     user.open_tab("Pick")
     user.pick("shades")
     user.viewer.add_image(stained(5)[0], name="next")

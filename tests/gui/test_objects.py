@@ -92,6 +92,8 @@ def test_a_click_or_a_box_outlines_an_object_on_the_slice_that_is_shown(user):
     user.viewer.dims.set_current_step(0, 1)
     user.press("Examples")
     user.press("Click to outline")
+    user.viewer.reset_view()
+    user.pause_for(0.2)
     user.press("Click", settle=False)
     panel = user.panels.object_sources.outline
     user.wait_until(lambda: not user.session.busy, 600)

@@ -103,7 +103,7 @@ def test_the_part_on_screen_comes_first(painter, monkeypatch):
     camera = user.viewer.scene.camera
     camera.center, camera.zoom = (24, 112), 3 * camera.zoom
     user.click_cell(user.panels.strokes.brushes, 1)
-    user.display.shown.connect(lambda: shown.append(user.display.view.frame.pictures["labels"]))
+    user.display.shown.connect(lambda: (view := user.display.view) and shown.append(view.frame.pictures["labels"]))
     layers = list(user.viewer.layers)
     user.stroke((16, 107), (16, 117))
     user.follow()

@@ -37,7 +37,14 @@ def workers():
 
 def test_the_first_screen_is_picker_preset_and_run(user):
     shown = [button.text() for button in user.dock.findChildren(QAbstractButton) if button.isVisible()]
-    assert sorted(shown) == ["Paint first", "Preview here", "Run", "▸ Channels, axes and mask", "▸ Settings"]
+    assert sorted(shown) == [
+        "Examples",
+        "Paint first",
+        "Preview here",
+        "Run",
+        "▸ Channels, axes and mask",
+        "▸ Settings",
+    ]
     assert [name for name in SETTINGS if user.field(name).isVisible()] == ["smoothness"]
 
 

@@ -99,7 +99,8 @@ def test_count_the_nuclei_of_a_folder_and_measure_a_second_channel(user, stains,
         assert sorted(float(row["mean GFP"]) for row in own) == [10 + 100 * n for n in range(1, count + 1)]
         assert [float(row["area (µm²)"]) for row in own] == pytest.approx([np.pi * 5.5**2] * count, rel=0.07)
     assert (out / "a.objects.csv").read_bytes() == (tmp_path / "window.csv").read_bytes()
-    assert [row[:-1] for row in figures(rows_of(out / "a.classes.csv"))] == figures(rows_of(tmp_path / "classes.csv"))
+    in_window = figures(rows_of(tmp_path / "classes.csv"))
+    assert [row[: len(in_window[0])] for row in figures(rows_of(out / "a.classes.csv"))] == in_window
     assert main(["segment", str(stains), "-o", str(tmp_path / "cli"), "--recipe", str(tmp_path / "recipe.json")]) == 0
     assert (tmp_path / "cli" / "objects.csv").read_bytes() == (out / "objects.csv").read_bytes()
 

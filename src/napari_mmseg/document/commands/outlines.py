@@ -52,8 +52,6 @@ def keep_as_mask(document: Document, outline: Marks) -> None:
 
 
 def _on_result(work: Work, outline: Marks) -> tuple[LayerSource, np.ndarray]:
-    if work.result is not None:
-        work.result.state_in_memory("to keep an outline as anything but a mask")
     source = work.painting_source(work.current)
     if not len(pixels := outline.on(source)[0]):
         raise ValueError("The outline lies outside the preview. Run on the whole image first.")

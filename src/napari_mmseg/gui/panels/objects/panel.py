@@ -214,7 +214,8 @@ def _in_words(measured: MeasuredObjects, filtered_columns: list[str], size_headi
     sizes = measured.table[size_heading]
     name, _, unit = size_heading.removesuffix(")").partition(" (")
     typical = f", with a median {name} of {readable(float(np.median(sizes)))} {unit}".rstrip() if sizes else ""
-    wordings = {"specks": "as specks", "filtered out": f"by {' and '.join(filtered_columns)}"}
+    wordings = {"specks": "speck" + "s" * (measured.dropped["specks"] != 1)}
+    wordings["filtered out"] = f"by {' and '.join(filtered_columns)}"
     reasons = [f"{count:,} {wordings.get(why, why)}" for why, count in measured.dropped.items() if count]
     if not reasons:
         return f"{counted(len(sizes), 'object')}{typical}."

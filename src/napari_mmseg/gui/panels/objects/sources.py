@@ -29,7 +29,9 @@ class ObjectSourcesPanel(Panel):
         session.examples_wanted.connect(lambda: self.folds[0].setChecked(True))
 
     def why_not(self) -> str:
-        return WAIT if self.session.job is not None and not self.session.job.learns else ""
+        if self.session.job is not None and not self.session.job.learns:
+            return WAIT
+        return "" if self.work.result is None else self.work.result.why_not_in_memory("to find objects in")
 
 
 class ExamplesPanel(Panel):
@@ -50,9 +52,6 @@ class ExamplesPanel(Panel):
             parent=self,
         )
         self.deep.toggled.connect(self.guarded(lambda: set_option(self.document, examples.DEEP, self.deep.isChecked())))
-
-    def why_not(self) -> str:
-        return "" if self.work.result is None else self.work.result.why_not_in_memory("for examples")
 
     def refresh(self) -> None:
         objects, is_deep = self.work.own.objects, examples.DEEP.of(self.work)
