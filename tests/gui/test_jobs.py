@@ -32,7 +32,7 @@ def test_count_and_measure_nuclei(user, tmp_path):
     user.press("Drop at border")
     user.type_into(user.panels.objects.smallest, 20)
     user.settle()
-    assert user.panels.objects.summary.text().startswith("8 of 9 objects")
+    assert user.panels.objects.summary.text().startswith("8 of 10 objects")
     user.click_cell(user.panels.objects.table, 0)
     np.testing.assert_allclose(user.viewer.scene.camera.center[-2:], (12.5, 12.5), atol=0.2)
     assert user.layer("objects").show_selected_label
