@@ -1,12 +1,9 @@
 """Shows the strokes as layers, and has the result follow them as they are painted."""
 
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
-from qtpy.QtCore import QObject, QTimer
 
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.palette import class_colour
@@ -15,46 +12,18 @@ from napari_mmseg.document.commands import painting
 from napari_mmseg.document.commands.layers import turn_to
 from napari_mmseg.document.source import LayerSource
 from napari_mmseg.document.work import Option
+from napari_mmseg.gui.follower import Follower
 from napari_mmseg.gui.kinds import Content
 from napari_mmseg.gui.task import are_same
-
-if TYPE_CHECKING:
-    from napari_mmseg.gui.session import Session
 
 LIVE = Option("live", True, "whether the result follows each stroke")
 
 
-class StrokeFollower(QObject):
-    def __init__(self, session: "Session") -> None:
-        super().__init__(session)
-        self._session = session
-        self._drawn: dict[str, tuple] = {}  # by image, what its layer was made from
-        self._tried: tuple = ()  # what the last job started from, so that one which fails is not started again
-        self._soon = QTimer(self, singleShot=True, interval=0)
-        self._soon.timeout.connect(partial(session.attempt, self._follow))
-
-    @property
-    def busy(self) -> bool:
-        return self._soon.isActive()
-
+class StrokeFollower(Follower):
     def update(self) -> None:
-        work, outputs = self._session.document.work, self._session.outputs
-        shown = {image: own for image, own in work.images.items() if own.shows_strokes}
-        shown = {image: own for image, own in shown.items() if own.result is None or not own.result.is_tiled}
-        outputs.keep_images("strokes", shown)
-        self._drawn = {image: parts for image, parts in self._drawn.items() if image in shown}
-        for image, own in shown.items():
-            parts = own.strokes, own.result or own.choices, work.layers[image].transform
-            if not are_same(parts, self._drawn.get(image, ())):
-                self._drawn[image] = parts
-                with suppress(ValueError):  # The axes may be halfway through a change.
-                    self._put(image)
-        if work.own.has_new_strokes:
+        self._keep_layers("strokes", lambda own: own.strokes if own.shows_strokes else None)
+        if self._session.document.work.own.has_new_strokes:
             self._soon.start()
-
-    def try_again(self) -> None:
-        """The last job was cancelled, and did not fail."""
-        self._tried = ()
 
     def take_brush(self, label: int | None) -> None:
         """Get the current image's strokes ready for the mouse to paint a class, or with None to erase."""
