@@ -56,6 +56,11 @@ def test_the_cut_between_unequal_discs_runs_through_their_neck():
     assert np.count_nonzero(objects == objects[45, 90]) == pytest.approx(small.sum(), rel=0.07)
 
 
+def test_ovals_side_by_side_are_cut_at_their_notches():
+    ovals = balls((90, 70), [(22.5, 24), (22.5, 45)], 12, (0.5, 1))
+    assert find_objects(state_with(ovals), 2).max() == 2
+
+
 def test_a_fivefold_knock_down_lowers_the_count():
     centres = [(25 + 50 * (n // 4), 25 + 50 * (n % 4)) for n in range(8)]
     strong, weak = (balls((100, 200), part, 10) - 1 for part in (centres[:5], centres[5:]))

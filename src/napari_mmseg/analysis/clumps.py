@@ -9,7 +9,7 @@ from napari_mmseg.analysis.outlines import Outlines, blurred_within, spread
 from napari_mmseg.analysis.shapes import planes_of, steps_of
 from napari_mmseg.core.image import Image
 
-_DIP = 0.05  # at a readiness of one half, how far the height must dip between two summits
+_DIP = 0.02  # at a readiness of one half, how far the height must dip between two summits
 _SEAM = 3  # standard deviations of the grain
 _FAINTEST = 0.2  # of the typical contrast; below it, differences count for little
 _DEPTH_BLUR = 0.7  # pixels. It evens out the steps of the grid, and leaves a neck.
@@ -34,7 +34,7 @@ def split_clumps(outlines: Outlines, steps: np.ndarray, readiness: float) -> np.
     contrast = np.maximum(np.minimum(body, fine + _SEAM * grain), 0)
     # The added pixel keeps the roughness of an outline from counting as necks in thin objects.
     height = np.log(ndimage.gaussian_filter(depth, max(1, radius / 10) / steps) + 1) + np.log(contrast + _FAINTEST)
-    lobes, count = _lobes(region, height, _DIP * 100 ** (0.5 - readiness))
+    lobes, count = _lobes(region, height, _DIP * 600 ** (0.5 - readiness))
     is_outside = np.isin(holes, _on_faces(holes)) & ~solid
     terrain = Terrain(solid, ~is_outside, ndimage.gaussian_filter(depth, _DEPTH_BLUR / steps), fine, grain, steps)
     return in_reading_order(merged_lobes(lobes, terrain, strictness=30 ** (0.5 - readiness)), count)

@@ -1,8 +1,10 @@
 """Test the cuts that a watershed proposes, and keep those that follow a neck or a seam.
 
-A *neck* is narrower than the lobes on both sides, and the outline turns inwards at each of its ends. An even rod fails
-the first test. A ring, a bent worm or a nucleus with a hole fails the second, since one end of any cut lies on a convex
-side. A *seam* is darker than both lobes along most of its length, which a dark spot is not.
+A *neck* is narrower than the lobes on both sides, and the outline turns inwards at each of its ends. Deep notches make
+up for a lack of narrowing. An even rod has neither. A ring, a bent worm or a nucleus with a hole fails the second test,
+since one end of any cut lies on a convex side.
+
+A *seam* is darker than both lobes along most of its length, which a dark spot is not.
 
 Arrays are one frame. `steps` is the pixel size per axis, in units of the finest.
 """
@@ -16,6 +18,8 @@ _GRID = 0.7  # pixels. The depth of an even rod varies by up to this much with i
 _NECK = 0.03  # A neck must also be shallower than its lobe by this share.
 _NOTCH = 0.02  # The share of object around the end of a cut must exceed a half by this much.
 _NOTCH_RADIUS, _LEAST_RADIUS = 0.6, 3.0  # That share is taken at this part of the lobe's depth, or this many pixels.
+_GRID_NOTCH = 0.5  # pixels. The grid alone can raise that share by this much, divided by the radius.
+_DEEP_NOTCH = 0.06  # Notches that exceed the grid's by this share need no narrowing.
 _CONVEX_END = 0.3  # This quantile over the pixels at a cut's ends stands for its least concave end.
 _SEAM, _GRAINS = 0.1, 0.5  # A seam is darker by this share of the contrast, plus this many deviations of the grain.
 _BRIGHT = 0.8  # This quantile stands for the contrast of a lobe or a cut, since dark spots do not move it.
@@ -85,6 +89,9 @@ def _necks(pixels: np.ndarray, cuts: np.ndarray, peaks: np.ndarray, terrain: Ter
         _quantiles(cuts[is_end], excess, _CONVEX_END, len(peaks), empty=np.inf),
         _quantiles(cuts[is_end][is_outer], excess[is_outer], _CONVEX_END, len(peaks), empty=np.inf),
     )
+    # Ovals that lie side by side have deep notches, but are hardly narrower between them.
+    beyond_grid = notches - _GRID_NOTCH / np.maximum(_NOTCH_RADIUS * peaks, 1)
+    narrowing += np.nan_to_num(beyond_grid.clip(0), posinf=0) / _DEEP_NOTCH
     # Below the default strictness, the evidence falls to 0 only for an outline that is as convex as a disc.
     bulge = _NOTCH_RADIUS / (2 * np.pi)
     return np.minimum(narrowing, np.maximum(notches / _NOTCH, (notches + bulge) / (_NOTCH + bulge)))
