@@ -118,6 +118,11 @@ def test_outlines_become_objects_paint_and_one_mask(document):
     np.testing.assert_array_equal(documents.run(document).work.result.state.labels > 0, DISCS[3] | DISCS[4])
 
 
+def test_objects_that_cover_most_of_the_image_are_still_the_foreground():
+    document = documents.run(documents.with_image(100 * disc((64, 64), (32, 32), 29) + 5 * noise((64, 64))))
+    assert document.work.own.objects.labels_in(document.work.result) == [2]
+
+
 def test_the_whole_foreground_is_preselected_and_edits_stay_when_another_class_is_ticked():
     document = documents.run(documents.with_image(documents.cells()))
     objects.want_objects(document)

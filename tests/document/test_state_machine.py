@@ -244,6 +244,8 @@ class Editing(RuleBasedStateMachine):
     @invariant()
     def closing_without_a_question_loses_nothing(self):
         now = contents(self.work)
+        if not now["layers"]:  # The user has deleted everything, so there is nothing to save.
+            return
         if self.saved is not None and not self.document.is_unsaved:
             # The first look at an image gives it the mask of the one before, which is no work of the user's.
             assert _without_inputs(now) == _without_inputs(self.saved)

@@ -40,8 +40,9 @@ def test_count_and_measure_nuclei(user, tmp_path):
     user.press_and_name_file("Save objects…", tmp_path / "nuclei.tif")
 
     table = rows_of(tmp_path / "nuclei.csv")
-    centres = [(round(float(row["y (µm)"]) * 2), round(float(row["x (µm)"]) * 2)) for row in table]
-    assert sorted(centres) == sorted(apart + touching)
+    centres = [(round(float(row["y (µm)"]) * 2), float(row["x (µm)"]) * 2) for row in table]
+    # The cut takes a cap from each of the touching discs, which moves their centroids apart.
+    np.testing.assert_allclose(sorted(centres), sorted([*apart, (85, 84.7), (85, 106.3)]), atol=0.5)
     assert [float(row["area (µm²)"]) for row in table] == pytest.approx([np.pi * 6**2] * 8, rel=0.1)
     assert [float(row["mean"]) for row in table] == pytest.approx([117] * 8, abs=6)
     np.testing.assert_array_equal(read_labels(tmp_path / "nuclei.tif"), user.layer("objects").data)

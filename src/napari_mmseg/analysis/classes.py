@@ -5,11 +5,15 @@ from collections.abc import Sequence
 from functools import reduce
 from operator import add
 
+import numpy as np
+
 from napari_mmseg.analysis.units import heading_of
 from napari_mmseg.core.image import Image, Layout
 from napari_mmseg.core.model import SET_ASIDE, Model
 from napari_mmseg.core.moments import LabelMoments
 from napari_mmseg.core.state import State
+
+_RIM_SAMPLE = 4096
 
 
 def class_table(
@@ -119,3 +123,14 @@ def pixel_measure(layout: Image | Layout, unit: str | None) -> tuple[str, float]
     axes = measured_axes(layout)
     name = "volume" if len(axes) == 3 else "area"
     return heading_of(name, unit, len(axes)), math.prod(layout.spacing[axis] for axis in axes)
+
+
+def rim_shares(labels: np.ndarray, image: Image, n_classes: int) -> np.ndarray:
+    """Return each class's share of the image's outer pixels or, where most of those are masked, of all its pixels."""
+    rng = np.random.default_rng(0)
+    points = rng.integers(labels.shape, size=(_RIM_SAMPLE, labels.ndim))
+    on_rim, axes = points.copy(), rng.choice(image.spatial_axes, _RIM_SAMPLE)
+    on_rim[np.arange(_RIM_SAMPLE), axes] = rng.integers(2, size=_RIM_SAMPLE) * (np.take(labels.shape, axes) - 1)
+    sample = labels[*on_rim.T]
+    sample = sample if np.count_nonzero(sample) > _RIM_SAMPLE / 2 else labels[*points.T]
+    return np.bincount(sample, minlength=n_classes + 1)[1:] / _RIM_SAMPLE

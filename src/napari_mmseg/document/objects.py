@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from napari_mmseg.analysis.classes import specimen_labels
+from napari_mmseg.analysis.classes import rim_shares, specimen_labels
 from napari_mmseg.analysis.objects import Pieces, within_limits
 from napari_mmseg.batch.selection import MeasuredObjects, Objects
 from napari_mmseg.core.state import State
@@ -172,11 +172,12 @@ def _unused_numbers(values: np.ndarray, objects: np.ndarray, pixels: np.ndarray)
 
 
 def _foreground(result: Result) -> list[int]:
-    """Return the classes on the larger side of the commonest one, which is the background. The largest is first."""
+    """Return the classes on the larger side of the background, which has most of the rim. The largest is first."""
     labels = specimen_labels(result.state.model) or [1]
     if result.is_tiled:
         return labels[-1:]
-    sizes = np.bincount(result.state.labels.ravel()[::97], minlength=result.state.n_classes + 1)
-    background = int(sizes[labels].argmax())
+    state = result.state
+    sizes = np.bincount(state.labels.ravel()[::97], minlength=state.n_classes + 1)
+    background = int(rim_shares(state.labels, state.image, state.n_classes)[np.subtract(labels, 1)].argmax())
     side = max(labels[background + 1 :], labels[:background], key=lambda side: (sizes[side].sum(), len(side)))
     return sorted(side, key=lambda label: -sizes[label]) or labels

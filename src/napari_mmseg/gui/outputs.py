@@ -139,7 +139,8 @@ class Outputs(QObject):
             self.drop(key, image)
 
     def drop_shared(self, but: Collection[str] = ()) -> None:
-        for key in {key for image, key in (*self._latest, *self._owned) if image == NO_IMAGE} - set(but):
+        """Drop the layers that are made from a result. An outline in the making is not."""
+        for key in {key for image, key in (*self._latest, *self._owned) if image == NO_IMAGE} - {*but, "outline"}:
             self.drop(key)
 
     def turn_to(self, image: str) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from napari.utils.colormaps import ensure_colormap
 
-from napari_mmseg.analysis.classes import class_table
+from napari_mmseg.analysis.classes import class_table, rim_shares
 from napari_mmseg.analysis.frames import Frame, frame_of
 from napari_mmseg.analysis.soft_maps import SoftMaps, sketched_labels
 from napari_mmseg.core.image import Image
@@ -24,7 +24,6 @@ from napari_mmseg.scale.state import TiledState
 WEIGHT_COLOURMAP = "viridis"
 _DIMMED = 0.12  # the opacity of the other classes while some are highlighted
 _SPARE_COLOURS = 8  # for new classes that are painted on the labels
-_RIM_SAMPLE = 4096
 
 
 @dataclass(frozen=True)
@@ -135,14 +134,8 @@ def _measured(view: View, state: State, labels: np.ndarray) -> View:
 
 
 def _rim_shares(labels: np.ndarray, image: Image, model: Model) -> dict[int, float]:
-    """Return each class's share of the image's outer pixels or, where most of those are masked, of all its pixels."""
+    """By class id."""
     if model.features is None or len(model.classes) < 2:  # Regions have no background, and nor has a single class.
         return {}
-    rng = np.random.default_rng(0)
-    points = rng.integers(labels.shape, size=(_RIM_SAMPLE, labels.ndim))
-    on_rim, axes = points.copy(), rng.choice(image.spatial_axes, _RIM_SAMPLE)
-    on_rim[np.arange(_RIM_SAMPLE), axes] = rng.integers(2, size=_RIM_SAMPLE) * (np.take(labels.shape, axes) - 1)
-    sample = labels[*on_rim.T]
-    sample = sample if np.count_nonzero(sample) > _RIM_SAMPLE / 2 else labels[*points.T]
-    counts = np.bincount(sample, minlength=len(model.classes) + 1)[1:]
-    return {tag.class_id: count / _RIM_SAMPLE for tag, count in zip(model.classes, counts.tolist(), strict=False)}
+    shares = rim_shares(labels, image, len(model.classes)).tolist()
+    return {tag.class_id: share for tag, share in zip(model.classes, shares, strict=False)}

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import skimage
-from qtpy.QtGui import QHideEvent
+from qtpy.QtGui import QHideEvent, QShowEvent
 from qtpy.QtWidgets import QComboBox, QLabel
 
 from napari_mmseg.document.commands import outlines
@@ -49,6 +49,7 @@ class OutlinePanel(Panel):
         if self.sketch is not None and self.sketch.plane.source.layer.id != self.work.current:
             self.sketch = None
             self._task.cancel()
+            self.session.outputs.drop("outline")
         sketch, model = self.sketch, self.work.own.model
         for button in self.tools.values():
             enable(button, self.note.text())
@@ -61,11 +62,14 @@ class OutlinePanel(Panel):
             self.use.clear()
             self.use.addItems(uses)
             self.use.setCurrentIndex(chosen if chosen < len(uses) else 0)
-        if sketch is not None and sketch.is_begun and not self.session.outputs.has("outline"):
-            self._show(sketch)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        if self.sketch is not None:
+            self._show(self.sketch)
 
     def hideEvent(self, event: QHideEvent) -> None:
         self._choose(None)
+        self.session.outputs.drop("outline")
 
     def _toggle(self, name: str) -> None:
         is_wanted = name != self._tool
@@ -126,7 +130,7 @@ class OutlinePanel(Panel):
 
     def _show(self, sketch: Sketch) -> None:
         self.sketch, source = sketch, sketch.plane.source
-        if sketch.is_begun:
+        if sketch.is_begun and self.isVisible():
             self.session.outputs.put("outline", Content(source, _drawn(sketch).reshape(source.shape), _COLOURS))
         else:
             self.session.outputs.drop("outline")
