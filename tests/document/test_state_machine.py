@@ -181,6 +181,8 @@ class Editing(RuleBasedStateMachine):
     @rule(number=NUMBERS, option=st.sampled_from(["drop_border", "exact", "fill_holes", "split_touching"]))
     def edit_objects_and_change_an_option(self, number, option):
         self.step(lambda: objects.want_objects(self.document))
+        # Examples teach a smallest size, which would drop a small piece of a cut.
+        self.step(lambda: objects.set_object_options(self.document, min_size=0.0))
         before = documents.measured(self.document).objects
         if not before.any():
             return
