@@ -102,6 +102,7 @@ class Editing(RuleBasedStateMachine):
         if images := [key for key, layer in self.work.layers.items() if layer.kind == "image"]:
             layers.choose_image(self.document, images[number % len(images)])
 
+    @precondition(lambda self: self.work.layers)
     @rule(number=NUMBERS)
     def delete_a_layer_and_undo_that(self, number):
         before, keys = contents(self.work), list(self.work.layers)
