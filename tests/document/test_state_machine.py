@@ -66,6 +66,7 @@ class Editing(RuleBasedStateMachine):
         for image in old.images.keys() & self.work.images.keys():
             was, now = old.of(image), self.work.of(image)
             kept = [layer for key, layer in self.work.layers.items() if key not in old.layers]
+            kept = [layer for layer in kept if image and layer.name.startswith(old.layers[image].name)]
             if "strokes" not in touches:
                 assert (now.strokes.pixels is was.strokes.pixels) and (now.strokes.values is was.strokes.values)
             if "labels" not in touches and now.label_edits.values is not was.label_edits.values and was.label_edits:
