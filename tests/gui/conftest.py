@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 from gui.driving import User
@@ -5,6 +7,13 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication
 
 import napari_mmseg.gui  # noqa: F401  (before the first window, for PyQt5)
+
+
+@pytest.fixture(autouse=True)
+def quick_collections():
+    """napari collects garbage whenever a layer is removed. Freezing keeps it from scanning what earlier tests left."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture
