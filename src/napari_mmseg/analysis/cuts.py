@@ -17,7 +17,7 @@ import numpy as np
 _GRID = 0.7  # pixels. The depth of an even rod varies by up to this much with its place on the grid.
 _NECK = 0.03  # A neck must also be shallower than its lobe by this share.
 _NOTCH = 0.02  # The share of object around the end of a cut must exceed a half by this much.
-_NOTCH_RADIUS, _LEAST_RADIUS = 0.6, 3.0  # That share is taken at this part of the lobe's depth, or this many pixels.
+_NOTCH_RADIUS, _LEAST_RADIUS = 0.6, 3.0  # That share is taken at this part of the lobes' depth, or this many pixels.
 _GRID_NOTCH = 0.5  # pixels. The grid alone can raise that share by this much, divided by the radius.
 _DEEP_NOTCH = 0.06  # Notches that exceed the grid's by this share need no narrowing.
 _CONVEX_END = 0.3  # This quantile over the pixels at a cut's ends stands for its least concave end.
@@ -60,7 +60,7 @@ def merged_lobes(lobes: np.ndarray, terrain: Terrain, strictness: float) -> np.n
         pairs = np.where(peaks[pairs[0]] < peaks[pairs[1]], pairs, pairs[::-1])  # The shallower lobe comes first.
         pixels, cuts = np.append(here, there), np.tile(cut_of_face, 2)
         levels = (level_sums / np.maximum(sizes, 1))[pairs].min(axis=0)
-        evidence = np.maximum(_necks(pixels, cuts, peaks[pairs[0]], terrain), _seams(pixels, cuts, levels, terrain))
+        evidence = np.maximum(_necks(pixels, cuts, peaks[pairs], terrain), _seams(pixels, cuts, levels, terrain))
         weakest_first = np.argsort(evidence, kind="stable")
         weakest_first = weakest_first[evidence[weakest_first] < strictness]
         if not len(weakest_first):
@@ -75,13 +75,13 @@ def merged_lobes(lobes: np.ndarray, terrain: Terrain, strictness: float) -> np.n
     return owner.astype(lobes.dtype)[lobes]
 
 
-def _necks(pixels: np.ndarray, cuts: np.ndarray, peaks: np.ndarray, terrain: Terrain) -> np.ndarray:
-    """Return each cut's evidence of a neck, which is enough from 1 up. `peaks` is the depth of its shallower lobe."""
-    saddles = np.zeros(len(peaks))
+def _necks(pixels: np.ndarray, cuts: np.ndarray, depths: np.ndarray, terrain: Terrain) -> np.ndarray:
+    """Return each cut's evidence of a neck, which is enough from 1 up. `depths` are those of its two lobes."""
+    peaks, saddles = depths.min(axis=0), np.zeros(depths.shape[1])
     np.maximum.at(saddles, cuts, terrain.depth.flat[pixels])
     narrowing = (peaks - saddles) / (_GRID + _NECK * peaks)
     is_end = _is_on_outline(pixels, terrain.solid)
-    radii = np.maximum(_NOTCH_RADIUS * peaks[cuts[is_end]], _LEAST_RADIUS)
+    radii = np.maximum(_NOTCH_RADIUS * np.sqrt(depths.prod(axis=0))[cuts[is_end]], _LEAST_RADIUS)
     excess = _object_shares(pixels[is_end], radii, terrain) - 0.5
     # Every hole is a notch, so ends on holes must not outvote a smooth outer outline.
     is_outer = _is_on_outline(pixels[is_end], terrain.filled)
