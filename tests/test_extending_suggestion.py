@@ -74,7 +74,7 @@ def test_its_saved_model_applies_only_while_it_is_registered(registered, tmp_pat
     del PRESETS["edges"]
     with pytest.raises(ValueError, match="cue is not valid"):
         load_model(tmp_path / "model.json")
-    with pytest.raises(ValueError, match=r"preset should be 'default', .* or 'byy', not 'edges'"):
+    with pytest.raises(ValueError, match=r"preset should be 'default', .* or '[a-z-]+', not 'edges'"):
         segment(other, preset="edges")
 
 
