@@ -68,3 +68,15 @@ def test_tiles_of_other_pixels_or_settings_are_not_used(labelled, change):
     for folder in ("out", "unbroken"):
         run(folder, n_classes=2 if change == "settings" else 3)
     assert_same_results()
+
+
+def test_a_damaged_block_is_labelled_again(labelled):
+    run("unbroken")
+    interrupt(labelled)
+    saved = sorted(Path("out").rglob("*.npz"))
+    whole = saved[0].read_bytes()
+    for path, content in zip(saved, (b"", whole[:-40], whole[:300] + bytes(50) + whole[350:]), strict=False):
+        path.write_bytes(content)
+    assert len(saved) >= 3
+    run("out")
+    assert_same_results()

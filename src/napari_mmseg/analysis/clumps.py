@@ -5,9 +5,10 @@ import skimage
 from scipy import ndimage
 
 from napari_mmseg.analysis.cuts import Terrain, merged_lobes
-from napari_mmseg.analysis.outlines import Outlines, blurred_within, spread
+from napari_mmseg.analysis.outlines import Outlines, blurred, blurred_within, spread
 from napari_mmseg.analysis.shapes import planes_of, steps_of
 from napari_mmseg.core.image import Image
+from napari_mmseg.kernels.distances import depth_in
 
 _DIP = 0.02  # at a readiness of one half, how far the height must dip between two summits
 _SEAM = 3  # standard deviations of the grain
@@ -26,17 +27,19 @@ def split_clumps(outlines: Outlines, steps: np.ndarray, readiness: float) -> np.
     # A speck of a hole would otherwise raise a ring of summits around it.
     holes, _ = ndimage.label(~region)
     solid = region | (np.bincount(holes.ravel()) <= 3**region.ndim)[holes]
-    depth = ndimage.distance_transform_edt(solid, steps).astype(np.float32)
+    if solid.all():  # Without an outline, there is no depth to cut by.
+        return ndimage.label(region)[0]
+    depth = depth_in(solid, steps)
     body = blurred_within(outlines.contrast, region, max(1, 0.28 * radius) / steps)
     # That blur hides the grain of an object, and a thin seam with it. What lies far below the grain is kept.
     fine = blurred_within(outlines.contrast, region, 1 / steps)
     grain = spread((fine - body)[region])
     contrast = np.maximum(np.minimum(body, fine + _SEAM * grain), 0)
     # The added pixel keeps the roughness of an outline from counting as necks in thin objects.
-    height = np.log(ndimage.gaussian_filter(depth, max(1, radius / 10) / steps) + 1) + np.log(contrast + _FAINTEST)
+    height = np.log(blurred(depth, max(1, radius / 10) / steps) + 1) + np.log(contrast + _FAINTEST)
     lobes, count = _lobes(region, height, _DIP * 600 ** (0.5 - readiness))
     is_outside = np.isin(holes, _on_faces(holes)) & ~solid
-    terrain = Terrain(solid, ~is_outside, ndimage.gaussian_filter(depth, _DEPTH_BLUR / steps), fine, grain, steps)
+    terrain = Terrain(solid, ~is_outside, blurred(depth, _DEPTH_BLUR / steps), fine, grain, steps)
     return in_reading_order(merged_lobes(lobes, terrain, strictness=30 ** (0.5 - readiness)), count)
 
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from napari_mmseg.kernels.distances import depth_in
+
 _CLEAR = 10  # the ratio of contrast to noise to which the image is blurred
 _BLURS = (0.7, 1.0, 1.4, 2.0, 2.8, 4.0, 5.6)
 _DIMMEST = 0.25  # of the class's typical contrast
@@ -17,6 +19,7 @@ _SURE = 6  # standard deviations of the background
 _STRAY_LIGHT = 0.05  # of the background, which keeps the optical density of black finite
 # A blurred object is steepest a little inside its outline, since it is also thickest in the middle.
 _EDGE = 0.9
+_WIDEST_GAUSSIAN = 6  # pixels. Beyond this standard deviation, three box filters are quicker.
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +57,7 @@ def redrawn(labels: np.ndarray, label: int, channels: np.ndarray, steps: np.ndar
     clarity, blur, smooth = _denoised(signal * usable, is_class, is_background, steps)
     if clarity < _CLEAR / 3:
         return None
-    density = ndimage.gaussian_filter(is_class.astype(np.float32), blur / steps)  # a noisy class is full of holes
+    density = blurred(is_class.astype(np.float32), blur / steps)  # a noisy class is full of holes
     radius = _radius(density > np.median(density[is_class]) / 2, steps)
     contrast = smooth - _background(smooth, is_class, usable, radius, steps)
     if (typical := np.median(contrast[is_class])) <= 0:
@@ -65,7 +68,7 @@ def redrawn(labels: np.ndarray, label: int, channels: np.ndarray, steps: np.ndar
         np.median(slopes[is_class & ~ndimage.binary_erosion(is_class)])
     )  # It is 1 over an edge's width.
     reach = min(radius, _EDGE_WIDTHS / max(steepness, 1e-6))
-    body = ndimage.gaussian_filter(contrast, reach / 4 / steps)
+    body = blurred(contrast, reach / 4 / steps)
     least = min(max(_DIMMEST, _SURE * spread(body[is_background])), 1)
     peak = ndimage.uniform_filter(ndimage.maximum_filter(body, _odd(1.6 * reach / steps)), _odd(reach / steps))
     height = contrast / np.maximum(peak, 1.3 * least)
@@ -78,9 +81,22 @@ def redrawn(labels: np.ndarray, label: int, channels: np.ndarray, steps: np.ndar
     return Outlines(region, contrast, radius, is_class)
 
 
+def blurred(values: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
+    """Return a Gaussian blur. A wide one is made of three box filters, whose cost does not grow with their width."""
+    for axis, sigma in enumerate(sigmas):
+        if sigma <= _WIDEST_GAUSSIAN:
+            values = ndimage.gaussian_filter1d(values, sigma, axis)
+            continue
+        variance = sigma**2
+        for n_left in (3, 2, 1):
+            width = 2 * round((np.sqrt(12 * variance / n_left + 1) - 1) / 2) + 1
+            values, variance = ndimage.uniform_filter1d(values, width, axis), variance - (width**2 - 1) / 12
+    return values
+
+
 def blurred_within(values: np.ndarray, region: np.ndarray, blur: np.ndarray) -> np.ndarray:
-    weights = ndimage.gaussian_filter(region.astype(np.float32), blur)
-    return ndimage.gaussian_filter(values * region, blur) / np.maximum(weights, 1e-6)
+    weights = blurred(region.astype(np.float32), blur)
+    return blurred(values * region, blur) / np.maximum(weights, 1e-6)
 
 
 def _signal(channels: np.ndarray, inside: np.ndarray, region: np.ndarray, around: np.ndarray) -> np.ndarray:
@@ -116,8 +132,8 @@ def _denoised(
     """The ratio of contrast to noise, the blur's width and the result: the first that is clear, or the best."""
     best = -np.inf, 0.0, signal
     for blur in _BLURS:
-        smooth = ndimage.gaussian_filter(signal, blur / steps)
-        noise = 1.5 * spread((smooth - ndimage.gaussian_filter(smooth, 2 * blur / steps))[around])
+        smooth = blurred(signal, blur / steps)
+        noise = 1.5 * spread((smooth - blurred(smooth, 2 * blur / steps))[around])
         clarity = float(np.median(smooth[region]) - np.median(smooth[around])) / max(noise, 1e-6)
         best = max(best, (clarity, blur, smooth), key=lambda tried: tried[0])
         if clarity > _CLEAR:
@@ -133,7 +149,7 @@ def _radius(region: np.ndarray, steps: np.ndarray) -> float:
         return 1.0
     pieces, count = ndimage.label(solid)
     deepest = np.zeros(count + 1)
-    np.maximum.at(deepest, pieces[solid], ndimage.distance_transform_edt(solid, steps)[solid])
+    np.maximum.at(deepest, pieces[solid], depth_in(solid, steps)[solid])
     return float(np.median(deepest[pieces[solid]]))
 
 
@@ -143,9 +159,7 @@ def _background(
     """An opening three objects wide. Within a wider clump, it is no higher than the usual background."""
     size, around = _odd(6 * radius / steps), usable & ~region
     clear = usable & ~ndimage.maximum_filter(region, _odd(radius / steps))
-    level = ndimage.uniform_filter(
-        ndimage.grey_opening(ndimage.gaussian_filter(smooth, radius / 3 / steps), size), size // 2 | 1
-    )
+    level = ndimage.uniform_filter(ndimage.grey_opening(blurred(smooth, radius / 3 / steps), size), size // 2 | 1)
     level += np.median((smooth - level)[clear if clear.any() else around])
     is_crowded = ndimage.uniform_filter(clear.astype(np.float32), size) < 0.2
     return np.where(is_crowded, np.minimum(level, np.median(smooth[around])), level)

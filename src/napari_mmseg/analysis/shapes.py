@@ -5,13 +5,13 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy import ndimage
 
 from napari_mmseg.analysis.classes import measured_axes
 from napari_mmseg.analysis.units import heading_of
 from napari_mmseg.core.image import Image
 from napari_mmseg.core.state import State
 from napari_mmseg.kernels.compiled import exact_kernel
+from napari_mmseg.kernels.distances import depth_in
 
 _DIRECTIONS = 1 << 15
 _ROUNDING = 1e-4  # keeps a thickness of exactly 2 or 4 pixels out of the range below
@@ -55,16 +55,16 @@ def local_thickness(region: np.ndarray, steps: Sequence[float] | np.ndarray) -> 
     """
     if region.all():
         return np.full(region.shape, np.nan, np.float32)
-    depth = ndimage.distance_transform_edt(region, steps).astype(np.float32)
+    depth = depth_in(region, steps)
     # Depth runs to the centre of the first pixel outside, which in the middle of an odd number of slices is half a
     # slice too far. No ball is wider than the region along an axis through its centre.
     for axis, step in enumerate(steps):
         _limit_to_half_chords(np.moveaxis(np.atleast_3d(depth), axis, -1), float(step))
     volume, pixel = depth.reshape(-1, *depth.shape[-2:]), float(np.min(steps))
-    centres = np.flatnonzero(region)
+    centres, sides = np.flatnonzero(region), np.array([pixel, *steps], float)[-3:]
     centres = centres[np.argsort(-depth.flat[centres], kind="stable")]
-    radii = _covering_radii(volume, centres, np.array([pixel, *steps], float)[-3:], pixel / 2).reshape(region.shape)
-    return np.where(region, 2 * radii, 0)
+    balls = _outermost_balls(volume, centres, sides, pixel / 2)
+    return 2 * _covering_radii(volume, balls, sides, pixel / 2).reshape(region.shape)
 
 
 def thickness_table(state: State, unit: str | None = None) -> dict[str, list]:
@@ -119,33 +119,58 @@ def _limit_to_half_chords(depth: np.ndarray, step: float) -> None:
 
 
 @exact_kernel
-def _covering_radii(depth: np.ndarray, centres: np.ndarray, steps: np.ndarray, slack: float) -> np.ndarray:
-    """Paint the ball about each of the flat `centres`, deepest first. `slack` is how far a ball may be off the grid.
+def _outermost_balls(depth: np.ndarray, centres: np.ndarray, steps: np.ndarray, slack: float) -> np.ndarray:
+    """Return the z, y and x of those of the flat `centres`, deepest first, whose ball does not lie in another.
 
-    Most balls lie within the one that holds a neighbour's, and are skipped.
+    A ball is compared with the balls that hold its neighbours' balls. `slack` is how far it may be off the grid.
     """
-    depths, (planes, rows, columns) = depth.ravel(), depth.shape
-    radii, hosts = np.zeros(depth.shape, np.float32), np.full(depth.shape, -1, np.int64)
+    planes, rows, columns = depth.shape
+    hosts = np.full(depth.shape, -1, np.int32)
+    # Memory is taken only for the rows of these arrays that get used.
+    balls, radii, count = np.empty((len(centres), 3), np.int32), np.empty(len(centres), np.float32), 0
     for centre in centres:
-        z, y, x, radius = centre // (rows * columns), centre // columns % rows, centre % columns, depths[centre]
+        z, y, x = centre // (rows * columns), centre // columns % rows, centre % columns
+        radius, found, tried = depth[z, y, x], -1, -1
         for k in range(max(z - 1, 0), min(z + 2, planes)):
-            for j in range(max(y - 1, 0), min(y + 2, rows)):
-                for i in range(max(x - 1, 0), min(x + 2, columns)):
+            for j in range(max(y - 1, 0), min(y + 2, rows) if found < 0 else 0):
+                for i in range(max(x - 1, 0), min(x + 2, columns) if found < 0 else 0):
                     host = hosts[k, j, i]
-                    if host >= 0 and hosts[z, y, x] < 0:
-                        dz, dy, dx = host // (rows * columns) - z, host // columns % rows - y, host % columns - x
-                        apart = math.sqrt((dz * steps[0]) ** 2 + (dy * steps[1]) ** 2 + (dx * steps[2]) ** 2)
-                        if apart + radius <= depths[host] + slack:
-                            hosts[z, y, x] = host
-        if hosts[z, y, x] >= 0:
-            continue
-        hosts[z, y, x], reach = centre, radius + slack
+                    if host >= 0 and host != tried and found < 0:
+                        tried, room = host, np.float64(radii[host]) + slack - radius
+                        dz, dy, dx = balls[host, 0] - z, balls[host, 1] - y, balls[host, 2] - x
+                        if (dz * steps[0]) ** 2 + (dy * steps[1]) ** 2 + (dx * steps[2]) ** 2 <= room**2:
+                            found = host
+        if found < 0:
+            balls[count, 0], balls[count, 1], balls[count, 2], radii[count] = z, y, x, radius
+            found, count = count, count + 1
+        hosts[z, y, x] = found
+    return balls[:count].copy()
+
+
+@exact_kernel
+def _covering_radii(depth: np.ndarray, balls: np.ndarray, steps: np.ndarray, slack: float) -> np.ndarray:
+    """Give each pixel with a depth the radius of the first of the balls that covers it."""
+    planes, rows, columns = depth.shape
+    radii = np.zeros(depth.shape, np.float32)
+    # Following these links along a row leads to its next pixel that still needs a radius.
+    links = np.empty((planes, rows, columns + 1), np.int32)
+    for k, j, i in np.ndindex(links.shape):
+        links[k, j, i] = i if i == columns or depth[k, j, i] > 0 else i + 1
+    for z, y, x in balls:
+        radius = depth[z, y, x]
+        reach = radius + slack
         for k in range(max(z - int(reach / steps[0]), 0), min(z + int(reach / steps[0]) + 1, planes)):
             for j in range(max(y - int(reach / steps[1]), 0), min(y + int(reach / steps[1]) + 1, rows)):
                 left = reach**2 - ((k - z) * steps[0]) ** 2 - ((j - y) * steps[1]) ** 2
                 if left >= 0:
                     half = int(math.sqrt(left) / steps[2])
-                    line = radii[k, j, max(x - half, 0) : x + half + 1]
-                    for i in range(len(line)):
-                        line[i] = max(line[i], radius)
+                    first, stop = max(x - half, 0), min(x + half + 1, columns)
+                    i = first
+                    while i < stop:
+                        following = links[k, j, i]
+                        if following == i:
+                            radii[k, j, i] = radius
+                        links[k, j, i] = max(following, stop)
+                        i = max(following, i + 1)
+                    links[k, j, first] = i
     return radii

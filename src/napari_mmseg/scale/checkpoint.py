@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, fields, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from napari_mmseg.scale.tiles import Tiler
 
 Labelled = tuple[np.ndarray, dict[int, LabelMoments]]  # a block's labels, and their moments by frame
 _MOMENTS = [field.name for field in fields(LabelMoments)]
+_DAMAGE = (OSError, EOFError, KeyError, ValueError, NotImplementedError, RuntimeError, BadZipFile, zlib.error)
 
 
 @dataclass(frozen=True)
@@ -43,13 +45,21 @@ class Checkpoint:
 
     def run(self, work: Callable[[Region], Labelled], blocks: Sequence[Region], threads: int) -> Iterator[Labelled]:
         """Yield every block's result in order, from disk if it is there, and otherwise by doing and saving the work."""
-        finished = [self._path(number).is_file() for number in range(len(blocks))]
+        finished = [self._is_whole(number) for number in range(len(blocks))]
         fresh = run_all(work, [block for block, done in zip(blocks, finished, strict=True) if not done], threads)
         for number, done in enumerate(finished):
             labelled = self._load(number) if done else next(fresh)
             if not done:
                 self._save(number, labelled)
             yield labelled
+
+    def _is_whole(self, number: int) -> bool:
+        """Tell whether a block was saved and can be read. A power cut or a full disk can leave one damaged."""
+        try:
+            self._load(number)
+        except _DAMAGE:
+            return False
+        return True
 
     def _save(self, number: int, block: Labelled) -> None:
         labels, moments = block
