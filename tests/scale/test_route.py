@@ -18,6 +18,7 @@ from napari_mmseg.methods.base import finish
 from napari_mmseg.scale import tiles
 from napari_mmseg.scale.export import export_labels
 from napari_mmseg.scale.lazy import lazy_map
+from napari_mmseg.steering import merge
 
 
 @pytest.fixture
@@ -152,3 +153,15 @@ def test_a_lazy_map_slices_like_an_array(index):
     values = np.arange(2 * 7 * 9).reshape(2, 7, 9)
     lazy = lazy_map(lambda region: values[:, *region], (7, 9), (4, 4), values.dtype, 2)
     assert np.array_equal(lazy[index].compute(), values[index])
+
+
+@pytest.mark.usefixtures("small_tiles")
+def test_kept_labels_serve_a_merged_result_without_labelling_again(monkeypatch):
+    image, _ = blobs((300, 333))
+    result = segment(image, tiled=True, n_classes=3)
+    expected = np.array([0, 1, 1, 2])[result.labels.compute()]
+    assert [step.fraction for step in result.keep_labels()][-1] == 1
+    monkeypatch.delattr(tiles.Tiler, "fill")
+    merged = merge(result, [1, 2])
+    assert np.array_equal(merged.labels.compute(), expected)
+    assert class_table(merged)["pixels"] == np.bincount(expected.ravel())[1:].tolist()

@@ -23,7 +23,7 @@ _client: ContextVar[Any] = ContextVar("client", default=None)
 def run_all(work: Callable[[T], R], items: Sequence[T], threads: int) -> Iterator[R]:
     """Yield `work(item)` for each item, in order. Closing the iterator cancels the work that has not started."""
     client = _current_client()
-    return _on_threads(work, items, threads) if client is None else _on_cluster(work, items, client)
+    return run_locally(work, items, threads) if client is None else _on_cluster(work, items, client)
 
 
 @contextmanager
@@ -57,7 +57,8 @@ def _current_client() -> Any:
         return None
 
 
-def _on_threads(work: Callable[[T], R], items: Sequence[T], threads: int) -> Iterator[R]:
+def run_locally(work: Callable[[T], R], items: Sequence[T], threads: int) -> Iterator[R]:
+    """As `run_all`, but never on a cluster, whose workers could not read this machine's temporary files."""
     pool = ThreadPoolExecutor(threads, thread_name_prefix="mmseg")
     try:
         yield from _in_order(lambda item: pool.submit(work, item), items, lambda: threads, lambda task: task.result())

@@ -3,10 +3,7 @@
 The state's own lazy labels would be computed whenever napari draws them, on the main thread.
 """
 
-import shutil
-import tempfile
 import threading
-import weakref
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +12,7 @@ import numpy as np
 
 from napari_mmseg.analysis.classes import LabelMoments, measured_axes
 from napari_mmseg.core.image import Image
+from napari_mmseg.scale.scratch import scratch_array
 
 _COARSEST_SIDE = 2048
 _CHUNK_SIDE, _CHUNK_DEPTH = 512, 16
@@ -34,7 +32,7 @@ class Pyramid:
         )
         while True:
             shape = -(-np.array(image.shape) // steps)
-            self._levels.append((steps.copy(), _temporary_array(tuple(shape.tolist()), chunks)))
+            self._levels.append((steps.copy(), scratch_array(tuple(shape.tolist()), chunks, np.uint8)))
             if shape[plane].max() <= _COARSEST_SIDE:
                 return
             steps[plane] *= 2
@@ -56,12 +54,3 @@ class Pyramid:
 class Tiles:
     levels: list[Any]
     moments: list[LabelMoments] | None  # per frame; None unless every tile was labelled
-
-
-def _temporary_array(shape: tuple[int, ...], chunks: tuple[int, ...]) -> Any:
-    import zarr
-
-    folder = tempfile.mkdtemp(prefix="mmseg-labels-")
-    array = zarr.create_array(folder, shape=shape, chunks=tuple(map(min, chunks, shape)), dtype="u1")
-    weakref.finalize(array, shutil.rmtree, folder, ignore_errors=True)
-    return array

@@ -47,7 +47,7 @@ def updates(
 def _label_tiles(finished: Finished, state: TiledState, control: RunControl) -> Iterator[Update | None]:
     result, pyramid, done = finished.result, Pyramid(state.image), 0.0
     tiles, refreshed = Tiles(pyramid.levels(), None), time.perf_counter()
-    for done in () if control.stopped else state.label_all(pyramid):
+    for done in () if control.stopped else state.label_all(pyramid, keeps=True):
         if time.perf_counter() - refreshed > _TILE_REFRESH_SECONDS:
             tiles, refreshed = Tiles(pyramid.levels(), None), time.perf_counter()
         yield replace(tiled_view(result.source, state, tiles), progress=Progress("labelling tiles", done)), None

@@ -20,7 +20,7 @@ from napari_mmseg.files.atomic import atomic_path
 from napari_mmseg.files.records import to_plain
 from napari_mmseg.scale.tiles import Tiler
 
-Labelled = tuple[np.ndarray, dict[int, LabelMoments]]  # a block's labels, and their moments by frame
+Labelled = tuple[np.ndarray, dict[int, LabelMoments]]  # a block's components, and its classes' moments by frame
 _MOMENTS = [field.name for field in fields(LabelMoments)]
 _DAMAGE = (OSError, EOFError, KeyError, ValueError, NotImplementedError, RuntimeError, BadZipFile, zlib.error)
 
@@ -34,7 +34,7 @@ class Checkpoint:
         """Return the checkpoint for this model and tiling. Blocks that were labelled in any other way are deleted."""
         model = replace(tiler.model, settings=tiler.model.settings.changed(threads=None))
         made = [self.key, version("napari-mmseg"), to_plain(model), lookup.tolist(), tiler.tile, tiler.halo, blocks[0]]
-        key = hashlib.sha256(json.dumps([*made, _MOMENTS], default=repr).encode()).hexdigest()
+        key = hashlib.sha256(json.dumps([*made, _MOMENTS, "components"], default=repr).encode()).hexdigest()
         if not (self.folder / key).is_dir():
             self.remove()
             (self.folder / key).mkdir(parents=True)

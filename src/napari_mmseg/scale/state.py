@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from operator import methodcaller
 from typing import Any
 
@@ -14,18 +14,23 @@ from napari_mmseg.core.image import Image
 from napari_mmseg.core.maps import Maps
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.moments import LabelMoments, frame_moments
-from napari_mmseg.core.regions import Region, shape_of
+from napari_mmseg.core.regions import Region, grown, shape_of
 from napari_mmseg.core.source import Source
-from napari_mmseg.core.state import State
-from napari_mmseg.core.workers import run_all
+from napari_mmseg.core.state import Progress, State
+from napari_mmseg.core.workers import run_all, run_locally
 from napari_mmseg.kernels.tally import relabel
 from napari_mmseg.scale.checkpoint import Checkpoint, Labelled
 from napari_mmseg.scale.lazy import lazy_map
+from napari_mmseg.scale.scratch import scratch_array
 from napari_mmseg.scale.tiles import MapReader, Tiler
+
+_KEPT_CHUNK_PIXELS = 2**19
 
 
 class TiledMaps(Maps):
     """Maps that are dask arrays. Their tasks hold only the tiler, so that they can be pickled for a cluster."""
+
+    kept: Any = None  # every tile's components in a temporary array, once `TiledState.label_all` has kept them
 
     def __init__(self, tiler: Tiler) -> None:
         self.tiler, n_components = tiler, len(tiler.model.component_class)
@@ -56,9 +61,18 @@ class TiledState(State):
             sample=sample,
         )
 
-    @cached_property
+    @property
+    def source(self) -> Source:
+        """The image as it is labelled, from which any region can be read."""
+        return self.maps.tiler.source
+
+    @property
     def labels(self) -> Any:
-        return _lazy(self.maps.tiler, partial(_labels, self.maps.tiler, self._lookup), np.uint8)
+        return _lazy(self.maps.tiler, partial(_labels, self._read_components, self._lookup), np.uint8)
+
+    def read_labels(self, region: Region) -> np.ndarray:
+        """Return the labels of a region. Unless `label_all` has kept them, they are computed."""
+        return _labels(self._read_components, self._lookup, region)
 
     @property
     def frame_moments(self) -> list[LabelMoments]:
@@ -68,28 +82,46 @@ class TiledState(State):
                 pass
         return self._measured_frames
 
-    def label_all(self, store: Any = None, checkpoint: Checkpoint | None = None) -> Iterator[float]:
+    def label_all(
+        self, store: Any = None, checkpoint: Checkpoint | None = None, keeps: bool = False
+    ) -> Iterator[float]:
         """Label and measure every tile, and assign the labels to `store` if there is one. Yields the fraction done.
 
         This thread does the assigning, since the workers of a cluster may not see the store's folder.
         Blocks that `checkpoint` holds are taken from it, and the others are added to it.
+        With `keeps`, the labels stay on disk for as long as the result lives, and no tile is labelled twice.
         """
-        tiler = self.maps.tiler
+        tiler, lookup, kept = self.maps.tiler, self._lookup, None
         blocks = tiler.source.blocks(tiler.tile)
-        work = partial(_label_block, tiler, self._lookup, self.n_classes)
-        frames: dict[int, LabelMoments] = {}
-        if checkpoint is None:
+        work = partial(_label_block, tiler, lookup, self.n_classes)
+        if self.maps.kept is not None:
+            work = partial(_measure_block, tiler.source, self.maps.kept, lookup, self.n_classes)
+            results = run_locally(work, blocks, tiler.threads)
+        elif checkpoint is None:
             results = run_all(work, blocks, tiler.threads)
         else:
-            results = checkpoint.resumed(tiler, self._lookup, blocks).run(work, blocks, tiler.threads)
-        for done, (labels, measured) in enumerate(results, 1):
+            checkpoint = checkpoint.resumed(tiler, lookup, blocks)
+            results = checkpoint.run(work, blocks, tiler.threads)
+        if keeps and self.maps.kept is None:
+            chunks = grown((1,) * len(tiler.tile), tiler.tile, _KEPT_CHUNK_PIXELS)
+            kept = scratch_array(tiler.source.shape, chunks, np.uint8, checkpoint and checkpoint.folder)
+        frames: dict[int, LabelMoments] = {}
+        for done, (components, measured) in enumerate(results, 1):
             if store is not None:
-                store[blocks[done - 1]] = labels
+                store[blocks[done - 1]] = relabel(components, lookup)
+            if kept is not None:
+                kept[blocks[done - 1]] = components
             for frame, moments in measured.items():
                 frames[frame] = frames[frame] + moments if frame in frames else moments
             if done == len(blocks):
                 self._measured_frames[:] = [frames[frame] for frame in sorted(frames)]
+                self.maps.kept = self.maps.kept if kept is None else kept
             yield done / len(blocks)
+
+    def keep_labels(self, checkpoint: Checkpoint | None = None) -> Iterator[Progress]:
+        """Label every tile once, unless that has been done, so that `read_labels` is quick."""
+        if self.maps.kept is None:
+            yield from (Progress("labelling", done) for done in self.label_all(None, checkpoint, keeps=True))
 
     def with_classes(self, n_classes: int) -> State:
         if n_classes == self.n_classes or self.sample is None:
@@ -97,6 +129,10 @@ class TiledState(State):
         sample = self.sample.with_classes(n_classes)
         tiler = Tiler.of(self.maps.tiler.source, sample.model)
         return replace(self, maps=TiledMaps(tiler), fitted=sample.model, sample=sample)
+
+    @property
+    def _read_components(self) -> Callable[[Region], np.ndarray]:
+        return partial(_components, self.maps.tiler) if self.maps.kept is None else self.maps.kept.__getitem__
 
     @property
     def _lookup(self) -> np.ndarray:
@@ -130,9 +166,16 @@ def _lazy_image(tiler: Tiler) -> Image:
 
 
 def _label_block(tiler: Tiler, lookup: np.ndarray, n_classes: int, block: Region) -> Labelled:
-    components, image = tiler.components(block)
-    labels, time = relabel(components, lookup), image.time_axis
-    return labels, dict(enumerate(frame_moments(labels, image, n_classes), 0 if time is None else block[time].start))
+    return _measured(*tiler.components(block), lookup, n_classes)
+
+
+def _measure_block(source: Source, kept: Any, lookup: np.ndarray, n_classes: int, block: Region) -> Labelled:
+    return _measured(kept[block], source.read(block), lookup, n_classes)
+
+
+def _measured(components: np.ndarray, image: Image, lookup: np.ndarray, n_classes: int) -> Labelled:
+    first_frame = 0 if image.time_axis is None else image.corner[image.time_axis]
+    return components, dict(enumerate(frame_moments(relabel(components, lookup), image, n_classes), first_frame))
 
 
 def _channels(source: Source, region: Region) -> np.ndarray:
@@ -151,8 +194,8 @@ def _components(tiler: Tiler, region: Region) -> np.ndarray:
     return tiler.components(region)[0]
 
 
-def _labels(tiler: Tiler, lookup: np.ndarray, region: Region) -> np.ndarray:
-    return relabel(_components(tiler, region), lookup)
+def _labels(read_components: Callable[[Region], np.ndarray], lookup: np.ndarray, region: Region) -> np.ndarray:
+    return relabel(read_components(region), lookup)
 
 
 def _brightness(source: Source, shading: ShadingField, region: Region) -> np.ndarray:
