@@ -104,7 +104,7 @@ class TiledState(State):
             results = checkpoint.run(work, blocks, tiler.threads)
         if keeps and self.maps.kept is None:
             chunks = grown((1,) * len(tiler.tile), tiler.tile, _KEPT_CHUNK_PIXELS)
-            kept = scratch_array(tiler.source.shape, chunks, np.uint8, checkpoint and checkpoint.folder)
+            kept = scratch_array(tiler.source.shape, chunks, np.uint8, checkpoint.folder if checkpoint else None)
         frames: dict[int, LabelMoments] = {}
         for done, (components, measured) in enumerate(results, 1):
             if store is not None:
