@@ -3,6 +3,7 @@
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QProgressBar
 
+from napari_mmseg.core.time_left import TimeLeft
 from napari_mmseg.document.axes import counted
 from napari_mmseg.document.commands import fits
 from napari_mmseg.document.commands.layers import turn_to
@@ -36,6 +37,7 @@ class RunPanel(Panel):
         buttons = row(self.run, self.preview, self.paint, self.examples, self.revisit, self.pause, self.step, self.stop)
         column(buttons, self.progress, self.status, parent=self)
 
+        self._time_left = TimeLeft()
         self._compiler, self._ticker = compiler(), QTimer(self, interval=500)
         self._ticker.timeout.connect(self._explain_wait)
         session.said.connect(self.status.say)
@@ -69,6 +71,7 @@ class RunPanel(Panel):
             self._show_progress()
         elif is_new:
             self._ticker.stop()
+            self._time_left.restart()
             self._show_outcome()
 
     def _run(self) -> None:
@@ -135,8 +138,11 @@ class RunPanel(Panel):
             self.status.say("Learning…")
         elif progress is not None:
             self.progress.setValue(round(1000 * progress.fraction))
-            activity = f"Paused while {progress.activity}" if session.control.paused else progress.activity.capitalize()
-            self.status.say(f"{activity}: {progress.fraction:.0%}")
+            if session.control.paused:
+                self._time_left.restart()
+                self.status.say(f"Paused while {progress.activity}: {progress.fraction:.0%}")
+            else:
+                self.status.say(self._time_left.describe(progress))
         elif view is None or not session.has_news:
             self.progress.setValue(0)  # a moving bar would have the whole window redrawn all the time
             self.status.say("Starting…")
