@@ -17,6 +17,7 @@ from napari_mmseg.api import run, run_model
 from napari_mmseg.batch.corrections import Correction, pixel_digest
 from napari_mmseg.batch.selection import Channels, MaskStep, Names, Objects
 from napari_mmseg.core.appearance import Reading
+from napari_mmseg.core.image import unrepeated
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.source import Source, open_source
@@ -212,5 +213,4 @@ def _within(source: Source, drawn: np.ndarray) -> np.ndarray:
         own not in (1, size) for own, size in zip(drawn.shape[::-1], shape[::-1], strict=False)
     ):
         raise ValueError(f"The drawn mask has shape {drawn.shape}, but the image without its channels has {shape}.")
-    inside = np.broadcast_to(drawn, shape)
-    return inside if source.mask is None else inside & (source.mask != 0)
+    return np.broadcast_to(drawn if source.mask is None else drawn & (unrepeated(source.mask) != 0), shape)

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -254,6 +255,41 @@ def clear_non_finite(inside: np.ndarray, channels: np.ndarray, fitted: Sequence[
             inside &= np.isfinite(channels[index])
 
 
+def mask_axes(shape: tuple[int, ...], layout: Layout) -> tuple[int, ...]:
+    """Return the axis of the image that each axis of a mask stands for.
+
+    The mask repeats along the axes that it lacks, and along those where its length is 1. It may lack the time axis,
+    and a 2-D mask serves every slice of a volume.
+    """
+    every = tuple(range(len(layout.shape)))
+    spatial = tuple(axis for axis in every if axis != layout.time_axis)
+    for axes in (every, spatial):
+        if len(axes) == len(shape) and all(shape[n] in (1, layout.shape[axis]) for n, axis in enumerate(axes)):
+            return axes
+    planes = [pair for pair in combinations(spatial, 2) if shape == tuple(layout.shape[axis] for axis in pair)]
+    if not planes:
+        raise ValueError(f"The mask has shape {shape}, but the image without its channels has {layout.shape}.")
+    if len(planes) > 1:
+        ways = (", ".join(":" if axis in pair else "None" for axis in every) for pair in reversed(planes))
+        raise ValueError(
+            f"A mask of shape {shape} fits the slices of the image {layout.shape} along more than one axis. Give it a "
+            f"length of 1 along the axis that it runs through, as {' or '.join(f'mask[{way}]' for way in ways)} does."
+        )
+    return planes[0]
+
+
+def with_all_axes(mask: np.ndarray, layout: Layout, axes: Sequence[int]) -> np.ndarray:
+    """Return a mask, or a part of it, so that it broadcasts to the image. `axes` are from `mask_axes`."""
+    return np.expand_dims(mask, tuple(axis for axis in range(len(layout.shape)) if axis not in axes))
+
+
+def unrepeated(mask: Any) -> Any:
+    """Undo `np.broadcast_to`, so that a copy of the mask is small. Any other array is returned as it is."""
+    if not isinstance(mask, np.ndarray):
+        return mask
+    return mask[tuple(slice(None) if stride else slice(1) for stride in mask.strides)]
+
+
 def check_strokes(strokes: Any, image: Image) -> np.ndarray | None:
     """Return the strokes inside the mask as uint8, or None if there are none."""
     if strokes is None:
@@ -301,15 +337,12 @@ def _checked_spacing(spacing: Sequence[float] | None, n_spatial: int, time_axis:
 
 
 def _checked_mask(mask: Any, layout: Layout) -> np.ndarray:
-    """Return the mask as booleans. A mask without the time axis applies to every frame."""
+    """Return the mask as booleans in the image's shape."""
     given = np.asarray(mask)
-    if layout.time_axis is not None and given.shape == tuple(np.delete(layout.shape, layout.time_axis)):
-        given = np.broadcast_to(np.expand_dims(given, layout.time_axis), layout.shape)
-    if given.shape != layout.shape:
-        raise ValueError(f"The mask has shape {given.shape}, but the image without its channels has {layout.shape}.")
+    given = with_all_axes(given, layout, mask_axes(given.shape, layout))
     if given.dtype.kind not in "biuf":
         raise ValueError(f"The mask must hold booleans or numbers, not {given.dtype}.")
-    inside = np.ascontiguousarray((given != 0) & (given == given))
+    inside = np.broadcast_to((given != 0) & (given == given), layout.shape).copy()
     if not inside.any():
         raise ValueError("The mask is empty: it selects no pixel.")
     return inside

@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_mmseg.core.appearance import Reading
 from napari_mmseg.core.exclusion import Exclusion
-from napari_mmseg.core.image import Image, Layout, Raster, check_image, check_layout, clear_non_finite
+from napari_mmseg.core.image import Image, Layout, Raster, check_image, check_layout, clear_non_finite, mask_axes, unrepeated, with_all_axes
 from napari_mmseg.core.limits import check_size, memory_limit
 from napari_mmseg.core.regions import Region, cover, grown
 from napari_mmseg.core.workers import run_all
@@ -38,12 +38,12 @@ class Source(Raster):
     axis_names: tuple[str, ...] = ()  # see `Image.axis_names`
 
     def __post_init__(self) -> None:
-        if self.mask is None:
-            return
-        shape, time = self.shape, self.layout.time_axis
-        allowed = [shape] if time is None else [shape, shape[:time] + shape[time + 1 :]]
-        if tuple(self.mask.shape) not in allowed:
-            raise ValueError(f"The mask has shape {self.mask.shape}, but the image without its channels has {shape}.")
+        if self.mask is not None:
+            mask_axes(tuple(self.mask.shape), self.layout)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickling, as for a cluster, would otherwise write out a mask once for each slice that it serves."""
+        return self.__dict__ | {"mask": unrepeated(self.mask)}
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -85,19 +85,16 @@ class Source(Raster):
     def read(self, region: Region) -> Image:
         channel, time = self.layout.channel_axis, self.layout.time_axis
         if channel is None:
-            values = _load(self.data, region)[None]
+            values = load_region(self.data, region)[None]
         else:
-            values = np.moveaxis(_load(self.data, (*region[:channel], slice(None), *region[channel:])), channel, 0)
+            values = np.moveaxis(load_region(self.data, (*region[:channel], slice(None), *region[channel:])), channel, 0)
         inside = np.ones(values.shape[1:], bool)
         if np.ma.isMaskedArray(values):
             inside &= ~np.ma.getmaskarray(values).any(axis=0)
         channels = np.asarray(values)
         clear_non_finite(inside, channels, self.reading.channels)
         if self.mask is not None:
-            if time is not None and len(self.mask.shape) < len(region):
-                given = np.expand_dims(_load(self.mask, region[:time] + region[time + 1 :]), time)
-            else:
-                given = _load(self.mask, region)
+            given = self._read_mask(region)
             inside &= (given != 0) & (given == given)
         return self._as_fitted(Image(channels, inside, self.spacing, time, self.place_of(region)))
 
@@ -116,6 +113,13 @@ class Source(Raster):
         pixel_bytes = self.layout.n_channels * self.dtype.itemsize
         most = min(self.block_bytes / pixel_bytes, math.prod(self.shape) / _MIN_BLOCKS)
         return cover(self.shape, grown(unit, self.shape, most, like=self._chunk_shape()))
+
+    def _read_mask(self, region: Region) -> np.ndarray:
+        """Return the mask's values in a shape that broadcasts to the region's."""
+        mask = unrepeated(self.mask)
+        axes = mask_axes(tuple(mask.shape), self.layout)
+        part = tuple(region[axis] if size > 1 else slice(None) for axis, size in zip(axes, mask.shape, strict=True))
+        return with_all_axes(load_region(mask, part), self.layout, axes)
 
     def _as_fitted(self, image: Image) -> Image:
         """Select the channels, mask out the artefacts, and rescale. Artefacts are found before the scale is known."""
@@ -156,7 +160,8 @@ def _sliceable(array: Any) -> Any:
     return array if is_array else np.asarray(array)
 
 
-def _load(array: Any, region: Region) -> np.ndarray:
+def load_region(array: Any, region: Region) -> np.ndarray:
+    """Return a region of any array that can be sliced."""
     part = array[region]
     # This runs inside a task already, so it must not hand work back to the scheduler.
     return np.asanyarray(part.compute(scheduler="synchronous") if hasattr(part, "compute") else part)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_mmseg.core.image import unrepeated
 from napari_mmseg.files.calibration import Calibration, conversion
 from napari_mmseg.files.formats import read_stored
 from napari_mmseg.files.read import ImageFile, in_order
@@ -15,7 +16,7 @@ _EITHER_WAY = "It stores white as 0 and black as more, so either may be the insi
 
 
 def read_mask(path: Path, image: ImageFile) -> Any:
-    """Together with what the image masks itself. One frame's mask serves every frame."""
+    """Together with what the image masks itself. One frame's mask serves every frame, and one plane's every slice."""
     axes = image.calibration.axes
     shape = tuple(size for size, letter in zip(image.data.shape, image.axes, strict=True) if letter != "C")
     try:
@@ -23,11 +24,15 @@ def read_mask(path: Path, image: ImageFile) -> Any:
     except ValueError as error:
         raise ValueError(f"The mask {path}: {error}") from error
     frame = tuple(1 if letter == "T" else size for size, letter in zip(shape, axes, strict=True))
-    for fitting in (shape, frame):
+    plane = tuple(size if letter in "YX" else 1 for size, letter in zip(shape, axes, strict=True))
+    for fitting in (shape, frame, plane):
         if given.shape == tuple(size for size in fitting if size > 1):
-            mask = np.broadcast_to(given.reshape(fitting), shape)
-            return mask if image.mask is None else mask & image.mask
-    raise ValueError(f"The mask has shape {given.shape}, but the image without its channels has {shape}.")
+            mask = np.asarray(given).reshape(plane) if fitting == plane != shape else given.reshape(fitting)
+            return np.broadcast_to(mask if image.mask is None else mask & unrepeated(image.mask), shape)
+    hint = " A 2-D mask must have the image's size along y and x, and then serves every z."
+    raise ValueError(
+        f"The mask has shape {given.shape}, but the image without its channels has {shape}.{hint * (plane != frame)}"
+    )
 
 
 def _read(path: Path, image: Calibration) -> Any:
