@@ -59,7 +59,8 @@ class Reading:
         channels = image.channels if self.channels is None else image.channels[list(self.channels)]
         if self.rescales:
             channels = (channels.astype(self.dtype(channels.dtype)) - self.offset) / self.gain
-        return replace(image, channels=channels, original=image.recorded, gain=image.gain * self.gain)
+        gain, offset = image.gain * self.gain, image.offset + image.gain * self.offset
+        return replace(image, channels=channels, original=image.recorded, gain=gain, offset=offset)
 
 
 def some_pixels(inside: np.ndarray, count: int = _SAMPLE) -> tuple[np.ndarray, ...]:

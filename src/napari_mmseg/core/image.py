@@ -109,6 +109,7 @@ class Image(Raster):
     exclusion: Exclusion | None = None
     excluded: np.ndarray | None = None  # shape; true where `exclusion` has taken a pixel out of `inside`
     axis_names: tuple[str, ...] = ()  # one per axis of shape, such as "x", if they are known
+    offset: float = 0.0  # what was taken from `channels` before they were divided by `gain`
 
     @property
     def recorded(self) -> np.ndarray:
