@@ -10,7 +10,17 @@ import numpy as np
 
 from napari_mmseg.core.appearance import Reading
 from napari_mmseg.core.exclusion import Exclusion
-from napari_mmseg.core.image import Image, Layout, Raster, check_image, check_layout, clear_non_finite, mask_axes, unrepeated, with_all_axes
+from napari_mmseg.core.image import (
+    Image,
+    Layout,
+    Raster,
+    check_image,
+    check_layout,
+    clear_non_finite,
+    mask_axes,
+    unrepeated,
+    with_all_axes,
+)
 from napari_mmseg.core.limits import check_size, memory_limit
 from napari_mmseg.core.regions import Region, cover, grown
 from napari_mmseg.core.workers import run_all
@@ -43,7 +53,8 @@ class Source(Raster):
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickling, as for a cluster, would otherwise write out a mask once for each slice that it serves."""
-        return self.__dict__ | {"mask": unrepeated(self.mask)}
+        has_all_axes = self.mask is not None and len(self.mask.shape) == len(self.shape)
+        return self.__dict__ | ({"mask": unrepeated(self.mask)} if has_all_axes else {})
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -87,7 +98,9 @@ class Source(Raster):
         if channel is None:
             values = load_region(self.data, region)[None]
         else:
-            values = np.moveaxis(load_region(self.data, (*region[:channel], slice(None), *region[channel:])), channel, 0)
+            values = np.moveaxis(
+                load_region(self.data, (*region[:channel], slice(None), *region[channel:])), channel, 0
+            )
         inside = np.ones(values.shape[1:], bool)
         if np.ma.isMaskedArray(values):
             inside &= ~np.ma.getmaskarray(values).any(axis=0)
@@ -116,8 +129,7 @@ class Source(Raster):
 
     def _read_mask(self, region: Region) -> np.ndarray:
         """Return the mask's values in a shape that broadcasts to the region's."""
-        mask = unrepeated(self.mask)
-        axes = mask_axes(tuple(mask.shape), self.layout)
+        mask, axes = unrepeated(self.mask), mask_axes(tuple(self.mask.shape), self.layout)
         part = tuple(region[axis] if size > 1 else slice(None) for axis, size in zip(axes, mask.shape, strict=True))
         return with_all_axes(load_region(mask, part), self.layout, axes)
 
