@@ -10,26 +10,45 @@ from napari_mmseg.core.state import State
 
 # The modules of these functions are slow to import, so each is imported when its function is first used.
 _LAZY_MODULES = {
+    "Mesh": "core.mesh",
     "Outliner": "outlining",
+    "class_mesh": "volumes.mesh",
     "class_table": "analysis.classes",
+    "connectivity_table": "volumes.connectivity",
     "find_objects": "analysis.objects",
     "find_similar": "similar.learning",
     "load_project": "document.project.api",
+    "object_mesh": "volumes.mesh",
     "object_table": "analysis.objects",
+    "partial_volume_maps": "volumes.partial_volumes",
+    "partial_volume_table": "volumes.partial_volumes",
     "read_image": "files.read",
+    "remove_shading": "volumes.lighting",
     "result_of_objects": "analysis.imported",
+    "slice_table": "volumes.slices",
     "write_labels": "files.write",
+    "write_maps": "volumes.export",
+    "write_mesh": "files.mesh_write",
+    "write_overlay": "volumes.export",
 }
 
 if TYPE_CHECKING:
     from napari_mmseg.analysis.classes import class_table
     from napari_mmseg.analysis.imported import result_of_objects
     from napari_mmseg.analysis.objects import find_objects, object_table
+    from napari_mmseg.core.mesh import Mesh
     from napari_mmseg.document.project.api import load_project
+    from napari_mmseg.files.mesh_write import write_mesh
     from napari_mmseg.files.read import read_image
     from napari_mmseg.files.write import write_labels
     from napari_mmseg.outlining import Outliner
     from napari_mmseg.similar.learning import find_similar
+    from napari_mmseg.volumes.connectivity import connectivity_table
+    from napari_mmseg.volumes.export import write_maps, write_overlay
+    from napari_mmseg.volumes.lighting import remove_shading
+    from napari_mmseg.volumes.mesh import class_mesh, object_mesh
+    from napari_mmseg.volumes.partial_volumes import partial_volume_maps, partial_volume_table
+    from napari_mmseg.volumes.slices import slice_table
 else:
 
     def __getattr__(name: str) -> object:
@@ -42,20 +61,31 @@ else:
 
 
 __all__ = [
+    "Mesh",
     "Model",
     "Outliner",
     "Settings",
     "State",
+    "class_mesh",
     "class_table",
+    "connectivity_table",
     "find_objects",
     "find_similar",
     "iterate",
     "load_model",
     "load_project",
+    "object_mesh",
     "object_table",
+    "partial_volume_maps",
+    "partial_volume_table",
     "read_image",
+    "remove_shading",
     "result_of_objects",
     "segment",
+    "slice_table",
     "suggest",
     "write_labels",
+    "write_maps",
+    "write_mesh",
+    "write_overlay",
 ]

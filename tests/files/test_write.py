@@ -7,11 +7,11 @@ import zarr
 from file_samples import save_ome_zarr, stripes
 from PIL import Image
 
-from napari_mmseg import segment
+from napari_mmseg import segment, write_maps, write_overlay
 from napari_mmseg.files import tiff_write
 from napari_mmseg.files.calibration import Calibration
 from napari_mmseg.files.read import read_image, read_labels
-from napari_mmseg.files.write import write_labels, write_overlay, write_posterior
+from napari_mmseg.files.write import write_labels
 
 LABELS = np.random.default_rng(0).integers(0, 3, (2, 3, 20, 30), np.uint8)
 TIME_LAPSE = Calibration("TZYX", {"T": 10, "Z": 2, "Y": 0.5, "X": 0.25}, "µm", "s")
@@ -114,7 +114,7 @@ def test_posterior_and_overlay(tmp_path):
     image, truth = stripes((3, 24, 36))
     state = segment(image, spacing=(2, 0.5, 0.5), n_classes=3)
     calibration = Calibration.of_state(state, "micron")
-    write_posterior(tmp_path / "posterior.tif", state, calibration)
+    write_maps(tmp_path / "posterior.tif", state, calibration)
     posterior = read_image(tmp_path / "posterior.tif")
     assert (posterior.axes, posterior.spacing, posterior.unit) == ("ZCYX", (2, 0.5, 0.5), "µm")
     assert np.array_equal(posterior.data.argmax(axis=1) + 1, truth)

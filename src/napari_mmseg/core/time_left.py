@@ -40,9 +40,13 @@ class TimeLeft:
 
     def describe(self, progress: Progress) -> str:
         """Note the progress, and return a line such as "Labelling: 40%, about 3 min left"."""
+        activity = progress.activity[:1].upper() + progress.activity[1:]
+        return f"{activity}: {progress.fraction:.0%}{self.suffix(progress)}"
+
+    def suffix(self, progress: Progress) -> str:
+        """Note the progress, and return an ending such as ", about 3 min left", which is empty at first."""
         seconds = self.seconds(progress)
-        line = f"{progress.activity[:1].upper()}{progress.activity[1:]}: {progress.fraction:.0%}"
-        return line if seconds is None else f"{line}, about {_rounded(seconds)} left"
+        return "" if seconds is None else f", about {_rounded(seconds)} left"
 
 
 def _rounded(seconds: float) -> str:

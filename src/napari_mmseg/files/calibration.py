@@ -128,6 +128,10 @@ class Calibration:
         # A NIfTI file's labels keep its header, or they would no longer lie on it.
         return replace(self, steps=steps, unit=symbol, origin=origin, affine=None, geotiff_tags=(), zarr_layout=None)
 
+    def with_channels_first(self) -> "Calibration":
+        """Return the calibration of a stack of maps, whose first axis is C."""
+        return replace(self, axes=f"C{self.axes}", zarr_layout=None)
+
     def arranged(self, array: Any, order: str) -> Any:
         """The array with exactly the axes of `order`, those that it lacks having length 1."""
         if array.ndim != len(self.axes):

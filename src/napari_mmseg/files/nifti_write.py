@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from napari_mmseg.files.calibration import LENGTHS, TIMES, Calibration
-from napari_mmseg.files.pieces import planes
+from napari_mmseg.files.pieces import Report, planes, slab_bytes
 
 _SECONDS = {"min": 60, "h": 3600}  # NIfTI has no longer unit than the second
 _UNITS = {"m": "meter", "mm": "mm", "µm": "micron"}
@@ -18,17 +18,33 @@ _PLACEMENT = (
 _MAX_NIFTI1_SIDE = 32767
 
 
-def write_labels(path: Path, labels: Any, calibration: Calibration) -> None:
-    """Plane by plane, so that the labels need not fit in memory."""
+def write_labels(path: Path, labels: Any, calibration: Calibration, report: Report) -> None:
+    order = _order(calibration, "T" * ("T" in calibration.axes))
+    _write(path, calibration.arranged(labels, order), order, calibration, "label", report)
+
+
+def write_channels(path: Path, maps: Any, calibration: Calibration, report: Report) -> None:
+    """Write (channels, *shape) values. The channels are the fourth axis, as FSL and SPM have it, unless time is."""
+    order = _order(calibration, "T" * ("T" in calibration.axes) + "C" * (len(maps) > 1))
+    volume = calibration.with_channels_first().arranged(maps, order)
+    _write(path, volume, order, calibration, "vector" if len(order) == 5 else "none", report)
+
+
+def _order(calibration: Calibration, further: str) -> str:
+    """Return the axes of the file. Any further ones come after all three of space."""
     order = "XYZ" if calibration.nifti_header is None else calibration.spatial_axes
-    if "T" in calibration.axes:
-        order += "".join(letter for letter in "XYZT" if letter not in order)
-    volume = calibration.arranged(labels, order)
+    return order + "".join(letter for letter in "XYZ" if further and letter not in order) + further
+
+
+def _write(path: Path, volume: Any, order: str, calibration: Calibration, intent: str, report: Report) -> None:
+    """Write plane by plane, or row by row if the planes are large, so that the volume need not fit in memory."""
     header = _header(volume, order, calibration)
+    header.set_intent(intent)
+    ndim = 1 if volume.shape[0] * volume.shape[1] * volume.dtype.itemsize > slab_bytes() else 2
     with path.open("wb") as raw, gzip.GzipFile("", "wb", 1, raw, 0) if path.suffix.lower() == ".gz" else raw as file:
         header.write_to(file)
         file.write(bytes(header.get_data_offset() - file.tell()))
-        for plane in planes(volume.T):
+        for plane in planes(volume.T, report, ndim):
             file.write(plane.astype(header.get_data_dtype()).tobytes())
 
 
@@ -41,7 +57,6 @@ def _header(volume: Any, order: str, calibration: Calibration) -> Any:
     header.set_data_shape(volume.shape)
     header.set_data_dtype(volume.dtype)
     header.set_data_offset(header.single_vox_offset)
-    header.set_intent("label")
     if source is not None:
         for name in _PLACEMENT:
             header[name] = source[name]

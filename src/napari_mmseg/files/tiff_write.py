@@ -11,16 +11,17 @@ import tifffile
 
 from napari_mmseg.core.palette import class_colour
 from napari_mmseg.files.calibration import TIMES, Calibration
-from napari_mmseg.files.pieces import planes, squares
+from napari_mmseg.files.pieces import Report, planes, squares
 
-_MAX_STRIPPED_PLANE = 2**28  # pixels; larger planes go in tiles, which ImageJ opens through Bio-Formats alone
+# Planes of more labels than this, or maps of more bytes, go in tiles, which ImageJ opens through Bio-Formats alone.
+_MAX_STRIPPED_PLANE = 2**28
 _TILE_SIDE = 512
 _MAX_CLASSIC_BYTES = 2**32 - 2**25
 _ORIENTATION_TAG, _COLOUR_MAP_TAG = 274, 320
 _NO_DATA_IS_ZERO = (42113, "s", 0, "0", True)
 
 
-def write_labels(path: Path, labels: Any, calibration: Calibration, colours: np.ndarray) -> None:
+def write_labels(path: Path, labels: Any, calibration: Calibration, colours: np.ndarray, report: Report) -> None:
     """`colours` is (classes, 3). Labels beyond it get colours of their own."""
     top = int(labels.max()) if labels.dtype.itemsize > 1 else 255
     if top > 2**24:
@@ -38,27 +39,30 @@ def write_labels(path: Path, labels: Any, calibration: Calibration, colours: np.
         options, metadata = {"photometric": "minisblack"}, {"min": 0.0, "max": 255.0}
         tags.append((_COLOUR_MAP_TAG, "H", table.size, table.ravel().tolist(), True))
     metadata["content"] = "labels"
-    if math.prod(stack.shape[-2:]) > _MAX_STRIPPED_PLANE:
-        pieces, options["tile"] = squares(stack, _TILE_SIDE), (_TILE_SIDE, _TILE_SIDE)
-    else:
-        pieces = planes(stack)
-    _write(path, pieces, stack, "TZYX", calibration, metadata, extratags=tags, **options)
+    is_tiled = math.prod(stack.shape[-2:]) > _MAX_STRIPPED_PLANE
+    _write(path, stack, "TZYX", calibration, metadata, is_tiled, report, extratags=tags, **options)
 
 
 def write_channels(
-    path: Path, maps: np.ndarray, calibration: Calibration, colours: np.ndarray, names: Sequence[str]
+    path: Path, maps: Any, calibration: Calibration, colours: np.ndarray, names: Sequence[str], report: Report
 ) -> None:
-    """(channels, *shape) values from 0 to 1, as a composite with each channel in its colour."""
-    stack = np.stack([calibration.arranged(plane, "TZYX") for plane in maps], axis=2)
-    ramps = [np.outer(colour, np.linspace(0, 1, 256)).round().astype(np.uint8) for colour in colours]
-    metadata = {"mode": "composite", "LUTs": ramps, "Ranges": (0.0, 1.0) * len(maps), "min": 0.0, "max": 1.0}
-    metadata["Labels"] = list(names) * (stack.shape[0] * stack.shape[1])
-    _write(path, stack, stack, "TZCYX", calibration, metadata, extratags=calibration.geotiff_tags)
+    """Write (channels, *shape) values. With `colours` they run from 0 to 1, and each channel is shown in its own."""
+    stack = calibration.with_channels_first().arranged(maps, "TZCYX")
+    metadata: dict[str, Any] = {"mode": "composite"} if len(maps) > 1 else {}
+    if len(colours):
+        ramps = [np.outer(colour, np.linspace(0, 1, 256)).round().astype(np.uint8) for colour in colours]
+        metadata |= {"mode": "composite", "LUTs": ramps, "Ranges": (0.0, 1.0) * len(maps), "min": 0.0, "max": 1.0}
+    if names:
+        metadata["Labels"] = list(names) * (stack.shape[0] * stack.shape[1])
+    is_tiled = math.prod(stack.shape[-2:]) * stack.dtype.itemsize > _MAX_STRIPPED_PLANE
+    _write(path, stack, "TZCYX", calibration, metadata, is_tiled, report, extratags=calibration.geotiff_tags)
 
 
-def write_rgb(path: Path, rgb: np.ndarray, calibration: Calibration) -> None:
-    stack = np.stack([calibration.arranged(plane, "TZYX") for plane in np.moveaxis(rgb, -1, 0)], axis=-1)
-    _write(path, stack, stack, "TZYXS", calibration, {}, photometric="rgb", extratags=calibration.geotiff_tags)
+def write_rgb(path: Path, rgb: Any, calibration: Calibration, report: Report) -> None:
+    """Write (3, *shape) bytes."""
+    stack = calibration.with_channels_first().arranged(rgb, "TZYXC")
+    is_tiled, tags = math.prod(stack.shape[-3:]) > _MAX_STRIPPED_PLANE, calibration.geotiff_tags
+    _write(path, stack, "TZYXS", calibration, {}, is_tiled, report, photometric="rgb", extratags=tags)
 
 
 def rgb_of(colours: Sequence[str]) -> np.ndarray:
@@ -74,9 +78,20 @@ def _colour_table(colours: np.ndarray) -> np.ndarray:
 
 
 def _write(
-    path: Path, data: Any, like: Any, axes: str, calibration: Calibration, metadata: dict[str, Any], **options: Any
+    path: Path,
+    stack: Any,
+    axes: str,
+    calibration: Calibration,
+    metadata: dict[str, Any],
+    is_tiled: bool,
+    report: Report,
+    **options: Any,
 ) -> None:
-    steps = calibration.steps
+    steps, plane_ndim = calibration.steps, len(axes) - axes.index("Y")
+    if is_tiled:
+        pieces, options["tile"] = squares(stack, _TILE_SIDE, report, plane_ndim), (_TILE_SIDE, _TILE_SIDE)
+    else:
+        pieces = planes(stack, report, plane_ndim)
     # A TIFF's resolution is a ratio of 32-bit numbers.
     if all(2**-31 < steps.get(letter, 0) < 2**31 for letter in "XY"):
         options |= {"resolution": (1 / steps["X"], 1 / steps["Y"]), "resolutionunit": "none"}
@@ -93,11 +108,11 @@ def _write(
         warnings.filterwarnings("ignore", ".*nonconformant BigTIFF ImageJ")
         tifffile.imwrite(
             path,
-            data,
-            shape=like.shape,
-            dtype=like.dtype,
+            pieces,
+            shape=stack.shape,
+            dtype=stack.dtype,
             imagej=True,
-            bigtiff=like.nbytes > _MAX_CLASSIC_BYTES,
+            bigtiff=stack.nbytes > _MAX_CLASSIC_BYTES,
             compression="zlib",
             compressionargs={"level": 1},
             metadata={"axes": axes} | metadata,

@@ -1,4 +1,4 @@
-"""OME-Zarr out: a multiscale labels group, filled block by block."""
+"""OME-Zarr out: a multiscale group of labels or of maps, filled block by block."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,18 +10,22 @@ from typing import Any
 import numpy as np
 
 from napari_mmseg.core.regions import Region, cover, grown
+from napari_mmseg.core.workers import run_locally
 from napari_mmseg.files.calibration import LENGTHS, TIMES, Calibration
+from napari_mmseg.files.pieces import Fractions, Report
 from napari_mmseg.files.zarr_layout import ZarrLayout, scales_of
-from napari_mmseg.kernels.compiled import map_on_threads
+from napari_mmseg.kernels.compiled import available_cores
 
 _LABELS = "mmseg"
+_MAPS = "mmseg-maps"
 _TOP_SIDE = 256  # levels halve until the image is no larger
 _CHUNK_PIXELS = 2**20
+_MOST_THREADS = 4  # Each holds the eight chunks that it shrinks to one.
 _AXIS_TYPES = {"T": "time", "Z": "space", "Y": "space", "X": "space"}
 
 
 @dataclass(frozen=True)
-class LabelStore:
+class Store:
     levels: list[Any]
     axes: str  # the store's; the labels' own are in `calibration`
     calibration: Calibration
@@ -31,18 +35,38 @@ class LabelStore:
         stored_region = tuple(parts.get(letter, slice(None)) for letter in self.axes)
         self.levels[0][stored_region] = self.calibration.arranged(labels, self.axes)
 
-    def fill_coarser_levels(self) -> None:
-        for fine, coarse in pairwise(self.levels):
-            map_on_threads(partial(_shrink, fine, coarse), cover(coarse.shape, coarse.chunks), None)
+    def fill_coarser_levels(self) -> Fractions:
+        """Yield the fraction done."""
+        chunks = [cover(coarse.shape, coarse.chunks) for coarse in self.levels[1:]]
+        done, total = 0, sum(map(len, chunks))
+        for (fine, coarse), regions in zip(pairwise(self.levels), chunks, strict=True):
+            for _ in run_locally(partial(_shrink, fine, coarse), regions, min(available_cores(), _MOST_THREADS)):
+                done += 1
+                yield done / total
 
 
-def write_labels(path: Path, labels: Any, calibration: Calibration, colours: np.ndarray, names: Sequence[str]) -> None:
+def holds_labels(folder: Path) -> bool:
+    """Tell whether a folder is a store of labels that was written here, which may therefore be replaced."""
+    return (folder / "labels" / _LABELS).is_dir()
+
+
+def holds_maps(folder: Path) -> bool:
+    """Tell the same of a store of maps."""
+    return (folder / _MAPS).is_dir()
+
+
+def write_labels(
+    path: Path, labels: Any, calibration: Calibration, colours: np.ndarray, names: Sequence[str], report: Report
+) -> None:
     spatial = [axis for axis, letter in enumerate(calibration.axes) if letter != "T"]
     chunks = grown((1,) * labels.ndim, labels.shape, _CHUNK_PIXELS, spatial)
     store = create_store(path, labels.shape, labels.dtype, chunks, calibration, colours, names)
-    for region in cover(labels.shape, grown(chunks, labels.shape, 16 * _CHUNK_PIXELS)):
+    regions = cover(labels.shape, grown(chunks, labels.shape, 16 * _CHUNK_PIXELS))
+    for done, region in enumerate(regions):
+        report(done / len(regions) / 2)
         store[region] = np.asarray(labels[region])
-    store.fill_coarser_levels()
+    for fraction in store.fill_coarser_levels():
+        report((1 + fraction) / 2)
 
 
 def create_store(
@@ -53,7 +77,7 @@ def create_store(
     calibration: Calibration,
     colours: np.ndarray,
     names: Sequence[str],
-) -> LabelStore:
+) -> Store:
     """The root is an image made of the labels' own arrays, since many viewers open no store without one."""
     import zarr
 
@@ -71,6 +95,32 @@ def create_store(
     _describe(
         group, {"multiscales": [_multiscale(layout, "")], "image-label": {k: v for k, v in described.items() if v}}
     )
+    return _store(group, layout, dtype, chunks, calibration)
+
+
+def create_map_store(
+    path: Path,
+    shape: tuple[int, ...],
+    chunks: tuple[int, ...],
+    calibration: Calibration,
+    colours: Sequence[str],
+    names: Sequence[str],
+) -> Store:
+    """Create an image of (channels, *shape) float32. With `colours`, its values run from 0 to 1."""
+    import zarr
+
+    calibration = calibration.with_channels_first()
+    layout = _layout(dict(zip(calibration.axes, shape, strict=True)), calibration)
+    root = zarr.create_group(path.resolve(), zarr_format=2)
+    metadata: dict[str, Any] = {"multiscales": [_multiscale(layout, f"{_MAPS}/")]}
+    channels: list[dict[str, Any]] = [{"label": name} for name in names]
+    for channel, colour in zip(channels, colours, strict=False):
+        channel |= {"color": colour[1:].upper(), "active": True, "window": {"min": 0, "max": 1, "start": 0, "end": 1}}
+    _describe(root, metadata | ({"omero": {"channels": channels}} if channels else {}))
+    return _store(root.create_group(_MAPS), layout, np.float32, chunks, calibration)
+
+
+def _store(group: Any, layout: ZarrLayout, dtype: Any, chunks: tuple[int, ...], calibration: Calibration) -> Store:
     sides = dict(zip(calibration.axes, chunks, strict=True))
     options: dict[str, Any] = {"chunk_key_encoding": {"name": "v2", "separator": "/"}}
     if layout.zarr_format == 3:
@@ -86,7 +136,7 @@ def create_store(
         )
         for level, size in enumerate(layout.shapes)
     ]
-    return LabelStore(levels, layout.axes, calibration)
+    return Store(levels, layout.axes, calibration)
 
 
 def _describe(group: Any, metadata: dict[str, Any]) -> None:
@@ -119,7 +169,7 @@ def _layout(sizes: dict[str, int], calibration: Calibration) -> ZarrLayout:
         axes, zarr_format = source.axes, source.zarr_format
     else:
         axes, zarr_format = (
-            source.axes if source and fits else "".join(letter for letter in "TZYX" if letter in sizes),
+            source.axes if source and fits else "".join(letter for letter in "TCZYX" if letter in sizes),
             2,
         )
         described = [_axis(letter, calibration) for letter in axes]

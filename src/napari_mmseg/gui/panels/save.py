@@ -12,12 +12,13 @@ from napari_mmseg.document.recipes import corrected_recipe, named_model, recipe_
 from napari_mmseg.document.scripts import script_of
 from napari_mmseg.files.models import write_model
 from napari_mmseg.files.tables import write_csv
-from napari_mmseg.files.write import write_labels, write_overlay, write_posterior
+from napari_mmseg.files.write import write_labels
 from napari_mmseg.gui.file_buttons import file_buttons
 from napari_mmseg.gui.saving import LABEL_FORMATS, TABLE_FORMATS, calibration_of, save
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.widgets import WAIT, Note, Panel, column, enable, row
 from napari_mmseg.scale.export import export_labels
+from napari_mmseg.volumes.export import write_maps, write_overlay
 
 _APPLY_TIP = (
     "Label the image that is chosen at the top with the classes of this result, keeping their numbers and names."
@@ -106,7 +107,7 @@ class SavePanel(Panel):
     def _save_posterior(self) -> None:
         result = self.work.own.require_result()
         calibration = calibration_of(result)
-        save(self, "posterior", {"TIFF": ".tif"}, lambda path: write_posterior(path, result.state, calibration))
+        save(self, "posterior", {"TIFF": ".tif"}, lambda path: write_maps(path, result.state, calibration))
 
     def _save_overlay(self) -> None:
         result, formats = self.work.own.painted(), {"TIFF": ".tif", "PNG": ".png"}
