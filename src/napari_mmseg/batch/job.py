@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+from napari_mmseg.batch.extras import Extras
 from napari_mmseg.batch.ledger import fingerprint, image_fingerprint
 from napari_mmseg.batch.recipe import Recipe
 from napari_mmseg.batch.recipe_file import plain_recipe
@@ -22,15 +23,14 @@ _ENDINGS = {"tif": ".tif", "nii": ".nii.gz", "zarr": ".ome.zarr"}
 
 
 @dataclass(frozen=True)
-class Job(Recipe):
+class Job(Recipe, Extras):
     """The fields are the options of `mmseg segment`."""
 
     mask: Path | None = None
     shared: bool = False
     save_model: Path | None = None
     format: LabelFormat | None = None
-    posterior: bool = False
-    overlay: bool = False
+    map_format: LabelFormat | None = None
     tiled: bool = False
     overwrite: bool = False
     stack: bool = False
@@ -38,6 +38,7 @@ class Job(Recipe):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.check_extras(has_objects=self.objects is not None)
         if self.model is not None and (self.shared or self.save_model is not None):
             raise ValueError("--model applies a model that exists, so it goes with neither --shared nor --save-model.")
         if self.model is not None and self.settings != Settings(threads=self.settings.threads):
@@ -88,7 +89,7 @@ class Job(Recipe):
             terms["model"] = _digest(plain["model"])
         else:
             terms |= plain["settings"] if self.model is None else {"model": fingerprint(self.model)}
-        return {name: value for name, value in terms.items() if value is not None}
+        return {name: value for name, value in terms.items() if value is not None} | self.extra_terms
 
     def terms_for(self, path: Path | None = None) -> dict[str, Any]:
         """With the mask of this image, or those of them all."""
@@ -99,6 +100,10 @@ class Job(Recipe):
     def label_ending(self, path: Path) -> str:
         own = "zarr" if is_zarr(path) else "nii" if path.name.lower().endswith((".nii", ".nii.gz")) else "tif"
         return _ENDINGS[self.format or own]
+
+    @property
+    def map_ending(self) -> str:
+        return _ENDINGS[self.map_format or "tif"]
 
     def open(self, path: Path) -> ImageFile:
         image, mask = super().open(path), self.mask_for(path)

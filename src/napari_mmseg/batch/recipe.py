@@ -36,6 +36,7 @@ class Measured:
     objects: np.ndarray | None
     tables: dict[str, dict[str, list]]  # classes, and where they apply frames, objects and thickness
     is_corrected: bool = False
+    remarks: tuple[str, ...] = ()  # phrases for the line that a batch prints
 
 
 @dataclass(frozen=True)

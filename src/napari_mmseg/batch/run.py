@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from napari_mmseg.analysis.classes import pixel_measure
 from napari_mmseg.batch.inputs import Protected, find_images, result_names
 from napari_mmseg.batch.job import Job
 from napari_mmseg.batch.ledger import Claim, image_fingerprint, picture_path
-from napari_mmseg.batch.recipe import channel_names_of, with_channels
+from napari_mmseg.batch.recipe import Measured, channel_names_of, with_channels
 from napari_mmseg.batch.report import size_counts, thickness_counts
 from napari_mmseg.batch.review import evidence, write_picture
 from napari_mmseg.batch.shared import fit_shared
@@ -23,13 +23,15 @@ from napari_mmseg.batch.size_units import size_units
 from napari_mmseg.batch.summary import Summary
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.source import open_source
-from napari_mmseg.core.state import State
+from napari_mmseg.core.state import Progress, State
 from napari_mmseg.files.formats import files_of, is_folder
 from napari_mmseg.files.models import write_model
 from napari_mmseg.files.read import ImageFile
 from napari_mmseg.files.tables import write_csv
-from napari_mmseg.files.write import write_labels, write_overlay, write_posterior
-from napari_mmseg.scale.export import export_labels
+from napari_mmseg.files.write import write_labels
+from napari_mmseg.files.zarr_write import holds_labels, holds_maps
+from napari_mmseg.scale.export import label_steps
+from napari_mmseg.scale.state import TiledState
 
 SHARED_MODEL = "shared.model.json"
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
@@ -124,9 +126,8 @@ class _Worker:
             "labels": folder / f"{name}.labels{job.label_ending(path)}",
             "classes": folder / f"{name}.classes.csv",
         }
-        tiffs = {"posterior": job.posterior, "overlay": job.overlay}
         csvs = {"objects": job.objects, "thickness": job.thickness}
-        outputs |= {kind: folder / f"{name}.{kind}.tif" for kind, is_wanted in tiffs.items() if is_wanted}
+        outputs |= job.extra_paths(folder, name, job.map_ending)
         outputs |= {kind: folder / f"{name}.{kind}.csv" for kind, is_wanted in csvs.items() if is_wanted}
         outputs |= {"object labels": folder / f"{name}.objects.tif"} if job.objects else {}
         outputs |= {} if job.save_model is None else {"model": job.save_model}
@@ -137,9 +138,9 @@ class _Worker:
         if claim.is_done([*outputs.values(), *([frames] if claim.has(frames) else [])]):
             return Outcome(path, "skipped", "done already, from the same data with the same settings")
         image = job.open(path)
-        outputs |= (
-            {} if job.framed(open_source(image.data, **image.arguments)).time_axis is None else {"frames": frames}
-        )
+        layout = job.framed(open_source(image.data, **image.arguments)).layout
+        outputs |= {} if layout.time_axis is None else {"frames": frames}
+        job.check_extras_for(layout)
         _prepare(claim, list(outputs.values()), job, self.protected)
         for step in job.states(image, job.tiled):
             if isinstance(step, State):
@@ -151,18 +152,17 @@ class _Worker:
             outputs["picture"] = picture_path(folder, name)
             outputs["picture"].parent.mkdir(exist_ok=True)
         with claim.publishing(list(outputs.values())) as temporaries:
-            tables = _write(dict(zip(outputs, temporaries, strict=True)), state, image, job, claim, report)
+            measured = _write(dict(zip(outputs, temporaries, strict=True)), state, image, job, claim, report)
+        tables, remarks = measured.tables, "".join(f", with {remark}" for remark in measured.remarks)
         count = f"{state.n_classes} class{'es' * (state.n_classes != 1)}"
         if job.objects is not None:
             count += f" and {len(tables['objects']['object'])} object{'s' * (len(tables['objects']['object']) != 1)}"
         matched = f", at {state.image.gain:.3g} times the model's scale" * (state.image.gain != 1)
-        return Outcome(path, "done", f"{count} in {image.outline}{matched}, saved as {outputs['labels']}")
+        return Outcome(path, "done", f"{count} in {image.outline}{matched}{remarks}, saved as {outputs['labels']}")
 
 
-def _write(
-    paths: dict[str, Path], state: State, image: ImageFile, job: Job, claim: Claim, report: Report
-) -> dict[str, dict[str, list]]:
-    """Returns the tables. The labels go last of the maps, as they take longest and the others may be refused."""
+def _write(paths: dict[str, Path], state: State, image: ImageFile, job: Job, claim: Claim, report: Report) -> Measured:
+    """Write all of one image's results, and return what was measured."""
     names = image.channel_names
     # Tiles are measured as they are written, but what cannot be done in tiles must be refused before that.
     measured = job.measure(state, image.unit, names) if job.objects or job.thickness or job.corrections else None
@@ -170,14 +170,11 @@ def _write(
     if "model" in paths:
         chosen = with_channels(open_source(image.data, **image.arguments), names, job.channels)
         write_model(replace(state.model, channel_names=channel_names_of(chosen, names)), paths["model"])
-    if "posterior" in paths:
-        write_posterior(paths["posterior"], state, image.calibration)
-    if "overlay" in paths:
-        write_overlay(paths["overlay"], corrected, image.calibration)
-    report("labelling", 0)
-    for fraction in export_labels(paths["labels"], corrected, image.calibration, claim.checkpoint):
-        report("labelling", fraction)
+    if isinstance(state, TiledState) and job.reads_labels:
+        _followed(state.keep_labels(claim.checkpoint), report)
+    _followed(label_steps(paths["labels"], corrected, image.calibration, claim.checkpoint), report)
     measured = measured or job.measure(state, image.unit, names)
+    measured = _followed(job.extra_steps(paths, measured, image), report)
     for kind, table in measured.tables.items():
         write_csv(paths[kind], table)
     claim.new.table, claim.new.review = measured.tables["classes"], evidence(measured, image.outline)
@@ -188,7 +185,17 @@ def _write(
         claim.new.review["thickness"] = thickness_counts(measured.tables["thickness"])
     if "picture" in paths:
         write_picture(paths["picture"], measured)
-    return measured.tables
+    return measured
+
+
+def _followed(steps: Iterator[Progress], report: Report) -> Any:
+    """Report the progress of long work, and return its result."""
+    while True:
+        try:
+            progress = next(steps)
+        except StopIteration as stop:
+            return stop.value
+        report(progress.activity, progress.fraction)
 
 
 def _is_misread(table: dict[str, list], image: ImageFile) -> bool:
@@ -228,5 +235,5 @@ def _prepare(claim: Claim, outputs: list[Path], job: Job, protected: Protected) 
     for output in outputs:
         if not output.parent.is_dir():
             raise ValueError(f"Cannot write {output}: there is no folder {output.parent}.")
-        if output.is_dir() and not claim.has(output) and not (output / "labels" / "mmseg").is_dir():
+        if output.is_dir() and not claim.has(output) and not (holds_labels(output) or holds_maps(output)):
             raise ValueError(f"Cannot write {output}: a folder has that name.")

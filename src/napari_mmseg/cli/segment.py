@@ -5,20 +5,21 @@ import gc
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from napari_mmseg.batch.extras import MeshFormat, SliceAxis
 from napari_mmseg.batch.job import Job, LabelFormat
 from napari_mmseg.batch.recipe import Recipe
 from napari_mmseg.batch.recipe_file import load_recipe
-from napari_mmseg.batch.run import BatchProgress, segment_files
+from napari_mmseg.batch.run import segment_files
 from napari_mmseg.batch.selection import Objects
 from napari_mmseg.cli.options import settings_of, with_settings
+from napari_mmseg.cli.progress import printable, progress_display
 from napari_mmseg.core.limits import MEMORY_VARIABLE, memory_limit
 from napari_mmseg.core.presets import PRESETS
 from napari_mmseg.core.settings import Settings
@@ -79,6 +80,34 @@ def segment(
     ] = None,
     posterior: Annotated[bool, _option("Also write each class's probability.", "--posterior")] = False,
     overlay: Annotated[bool, _option("Also write the classes in colour over the image.", "--overlay")] = False,
+    partial_volumes: Annotated[
+        bool,
+        _option("Add each class's share with the mixed voxels at its borders counted in part.", "--partial-volumes"),
+    ] = False,
+    fractions: Annotated[
+        bool, _option("Also write the fraction of each voxel that each class fills.", "--fractions")
+    ] = False,
+    unshaded: Annotated[bool, _option("Also write the image with its shading removed.", "--unshaded")] = False,
+    map_format: Annotated[
+        LabelFormat | None, _option("Of the posterior, the fractions and the unshaded image. [default: tif]")
+    ] = None,
+    connectivity: Annotated[
+        bool, _option("Add the share of each class that connects opposite faces.", "--connectivity")
+    ] = False,
+    slice_shares: Annotated[
+        SliceAxis | None, _option("Also write each class's share slice by slice along this axis.")
+    ] = None,
+    mesh: Annotated[
+        str | None, _option("Also write the surface of a class, given as for --objects.", metavar="CLASS")
+    ] = None,
+    mesh_object: Annotated[
+        int | None, _option("Also write the surface of this one of the objects.", metavar="NUMBER")
+    ] = None,
+    mesh_step: Annotated[
+        int | None, _option("The mesh's coarseness in voxels. If unset, it gets at most about a million triangles.")
+    ] = None,
+    mesh_frame: Annotated[int | None, _option("The frame of a time-lapse, from 0, that the mesh is of.")] = None,
+    mesh_format: Annotated[MeshFormat | None, _option("Of the mesh. [default: stl]")] = None,
     overwrite: Annotated[
         bool, _option("Replace results that were made from other data or with other settings.", "--overwrite")
     ] = False,
@@ -125,6 +154,17 @@ def segment(
         format=format,
         posterior=posterior,
         overlay=overlay,
+        partial_volumes=partial_volumes,
+        fractions=fractions,
+        unshaded=unshaded,
+        map_format=map_format,
+        connectivity=connectivity,
+        slice_shares=slice_shares,
+        mesh=None if mesh is None else _classes(mesh),
+        mesh_object=mesh_object,
+        mesh_step=mesh_step,
+        mesh_frame=mesh_frame,
+        mesh_format=mesh_format,
         tiled=tiled or scheduler is not None,
         overwrite=overwrite,
     )
@@ -136,11 +176,11 @@ def segment(
     with ExitStack() as contexts:
         if scheduler is not None:
             contexts.enter_context(connected(scheduler))
-        for outcome in segment_files(images, output, job, contexts.enter_context(_progress_bar())):
+        for outcome in segment_files(images, output, job, contexts.enter_context(progress_display())):
             counts[outcome.status] += 1
             failed = outcome.status == "failed"
             line = f"{'mmseg: ' * failed}{outcome.path}: {outcome.message}"
-            print(_printable(line), file=sys.stderr if failed else sys.stdout, flush=True)
+            print(printable(line), file=sys.stderr if failed else sys.stdout, flush=True)
     if counts.total() > 1:
         print(", ".join(f"{count} {status}" for status, count in sorted(counts.items())))
     raise typer.Exit(1 if counts["failed"] else 0)
@@ -159,14 +199,17 @@ def _number_or_name(text: str) -> int | str:
     return int(text) if text.strip().isdecimal() else text.strip()
 
 
+def _classes(text: str) -> int | str | tuple[int, ...]:
+    is_list = "," in text and all(part.strip().isdecimal() for part in text.split(","))
+    return tuple(map(int, text.split(","))) if is_list else _number_or_name(text)
+
+
 def _objects(base: Objects | None, label: str | None, splitting: float | None, **limits: Any) -> Objects | None:
     changes = _given(limits)
     if splitting is not None:
         changes |= {"splitting": splitting, "split_touching": splitting > 0}
-    if label is not None and "," in label and all(part.strip().isdecimal() for part in label.split(",")):
-        return replace(base or Objects(1), label=tuple(map(int, label.split(","))), **changes)
     if label is not None:
-        return replace(base or Objects(1), label=_number_or_name(label), **changes)
+        return replace(base or Objects(1), label=_classes(label), **changes)
     if base is None and changes:
         option = "drop_sides" if changes.get("drop_border") == "sides" else next(iter(changes))
         raise ValueError(f"--{option.replace('_', '-')} applies to objects. Add --objects CLASS.")
@@ -184,40 +227,3 @@ def _numbers(text: str) -> tuple[float, ...]:
             f"--spacing takes positive numbers with a decimal point, such as 0.5 or 2,0.5,0.5, not {text}."
         )
     return numbers
-
-
-def _printable(line: str) -> str:
-    """A file's name may hold characters that the terminal cannot show, or would obey."""
-    shown = "".join(character if character.isprintable() else "?" for character in line)
-    return shown.encode(sys.stdout.encoding or "utf-8", "replace").decode(sys.stdout.encoding or "utf-8")
-
-
-@contextmanager
-def _progress_bar() -> Iterator[Callable[[BatchProgress], None]]:
-    """On a terminal alone, so that logs hold one line per file."""
-    if not sys.stderr.isatty():
-        yield lambda progress: None
-        return
-    from rich import progress as bars
-    from rich.console import Console
-
-    text = bars.TextColumn("{task.description}", markup=False)
-    columns = (bars.BarColumn(), bars.TaskProgressColumn(), bars.TimeRemainingColumn(), text)
-    with bars.Progress(
-        *columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
-    ) as bar:
-        files, step = bar.add_task("", visible=False), bar.add_task("", total=None)
-        stage: tuple[int, str | None] = (0, None)
-
-        def show(now: BatchProgress) -> None:
-            nonlocal step, stage
-            count = f"{now.files_done} of {now.n_files} files"
-            bar.update(files, total=now.n_files, completed=now.files_done, description=count, visible=now.n_files > 1)
-            doing = _printable(f"{now.name}: {now.activity}")
-            # rich cannot take a task's total away again, nor forget its speed.
-            if stage != (stage := (now.files_done, None if now.fraction is None else now.activity)):
-                bar.remove_task(step)
-                step = bar.add_task(doing, total=None if now.fraction is None else 1)
-            bar.update(step, completed=now.fraction or 0, description=doing)
-
-        yield show
