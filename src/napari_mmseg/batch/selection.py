@@ -1,6 +1,8 @@
 """The parts of a result that a recipe goes on with: objects to measure, and masks to look within."""
 
 from dataclasses import asdict, dataclass, replace
+from functools import reduce
+from operator import add
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -14,6 +16,7 @@ from napari_mmseg.analysis.units import converted, heading_in, in_range, split_h
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.moments import label_moments
 from napari_mmseg.core.state import State
+from napari_mmseg.scale.state import TiledState
 from napari_mmseg.similar.learning import outlined_pieces
 
 Channels = tuple[int | str, ...]  # names, or numbers from 1; none is all, or those that the model names
@@ -122,7 +125,12 @@ class Objects:
         """For "bright" or "dark", the largest comes first, and an image with nothing but its background has none."""
         if (labels := self.fixed_labels(state.model)) is not None:
             return labels
-        moments = label_moments(state.labels, state.image.channels, state.n_classes)
+        if isinstance(state, TiledState):
+            # These were measured as the tiles were labelled, in all channels and not only in the fitted ones.
+            moments, fitted = reduce(add, state.frame_moments), state.source.reading.channels
+            moments = moments if fitted is None else replace(moments, means=moments.means[list(fitted)])
+        else:
+            moments = label_moments(state.labels, state.image.channels, state.n_classes)
         sizes, levels = moments.pixels, _SIDES[str(self.label)] * moments.means.mean(axis=0)
         present = sorted((k - 1 for k in specimen_labels(state.model) if sizes[k - 1]), key=lambda k: -sizes[k])
         beyond = [k + 1 for k in present if levels[k] > levels[present[0]]]
