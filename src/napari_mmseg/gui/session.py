@@ -18,6 +18,7 @@ from napari_mmseg.document.document import Document
 from napari_mmseg.document.jobs import Job
 from napari_mmseg.document.result import Result
 from napari_mmseg.document.source import LayerSource
+from napari_mmseg.gui.chores import Chores
 from napari_mmseg.gui.display import Display
 from napari_mmseg.gui.example_follower import ExampleFollower
 from napari_mmseg.gui.fitting import Update, updates
@@ -65,7 +66,7 @@ class Session(QObject):
         self.outputs = Outputs(self)
         self.display, self.strokes, self.objects = Display(self), StrokeFollower(self), ObjectFinder(self)
         self.examples, self.mouse = ExampleFollower(self), Mouse(viewer)
-        self.preview, self.project = Preview(self), Project(self)
+        self.preview, self.project, self.chores = Preview(self), Project(self), Chores(self)
         self._fitting = self.new_task(self)
         self._fitting.failed.connect(self._give_up)
         self.outputs.caught_up.connect(self._on_caught_up)
