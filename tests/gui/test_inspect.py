@@ -182,7 +182,7 @@ def test_a_table_opens_as_wide_as_its_columns_or_the_screen(done):
     assert "Find objects first" in done.button("Open wide").toolTip()
     done.press("Find objects")
     done.press("Open wide")
-    table = done.dock.findChild(QDialog).findChild(QTableView)
+    table = done.panels.objects.findChild(QDialog).findChild(QTableView)
     assert table.model() is done.panels.objects.table.model()
     assert table.horizontalScrollBar().maximum() == 0 or table.width() > 0.85 * table.screen().availableSize().width()
 

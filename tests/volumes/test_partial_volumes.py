@@ -52,7 +52,7 @@ def test_colours_of_equal_brightness_are_unmixed():
     image = np.stack([100 + 80 * fraction, 180 - 80 * fraction, np.full(fraction.shape, 7)])
     state = state_with(1 + (fraction > 0.5), image, channel_axis=0)
     assert partial_volume_maps(state)[1] == pytest.approx(fraction, abs=1e-5)
-    assert partial_volume_table(state, "µm")["partial-volume area (µm²)"][1] == pytest.approx(fraction.sum())
+    assert partial_volume_table(state, "µm")["unmixed area (µm²)"][1] == pytest.approx(fraction.sum())
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)

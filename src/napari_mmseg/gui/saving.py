@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from qtpy.QtWidgets import QFileDialog, QWidget
 
+from napari_mmseg.core.state import Progress
 from napari_mmseg.document.layers import Origin
 from napari_mmseg.document.result import Result
 from napari_mmseg.document.work import Work
@@ -18,25 +19,24 @@ if TYPE_CHECKING:
 
 LABEL_FORMATS = {"TIFF": ".tif", "NIfTI": ".nii.gz", "OME-Zarr": ".zarr"}
 TABLE_FORMATS = {"Table": ".csv"}
-_ENDING = re.compile(r"(\.(tif|nii|gz|zarr|png|csv|json|mmseg))+$")
+_ENDING = re.compile(r"(\.(tif|nii|gz|zarr|png|csv|json|mmseg|stl|ply))+$")
 
 
-def save(panel: "Panel", what: str, formats: dict[str, str], write: Callable[[Path], Iterable[float] | None]) -> None:
-    """`write` may yield the fraction that it has done."""
+def save(
+    panel: "Panel", what: str, formats: dict[str, str], write: Callable[[Path], Iterable[Progress] | None]
+) -> None:
+    """`write` may be a generator of `Progress`, which can then be stopped. It may return a phrase on what it wrote."""
     session, source = panel.session, panel.work.own.require_result().source
     name = file_stem(source.name) + ".preview" * source.is_part
     path = ask_where(panel, f"Save the {what}", folder_of(panel.work), f"{name}.{what}", formats)
     if path is None:
         return
 
-    def work() -> Iterable[str]:
-        for done in write(path) or ():
-            yield f"Saving {path.name}: {done:.0%}"
-        yield f"Saved {path}"
+    def deliver(remark: object) -> None:
+        session.say(f"Saved {path}, with {remark}." if remark else f"Saved {path}")
 
     session.say(f"Saving {path.name}…")
-    # A task of its own, so that the next save does not cancel it. Closing the window waits for it.
-    session.new_task(session.project).stream(work, session.say, newest_only=True)
+    session.chores.start(session.project, "saving", lambda: write(path), deliver)  # Closing the window waits for it.
 
 
 def file_stem(name: str) -> str:

@@ -49,8 +49,8 @@ def partial_volume_table(
     -------
     dict of str to list
         Columns with one row per class, and in a time-lapse per frame: label, name, share (by counting labels),
-        "partial-volume share", the area or volume that this share makes, "borders unmixed" (the fraction of the class's
-        border voxels that could be unmixed), and the pure value in each channel.
+        "partial-volume share", the "unmixed area" or volume of that share, "borders unmixed" (the fraction of the
+        class's border voxels that could be unmixed), and the pure value in each channel.
 
     Raises
     ------
@@ -61,7 +61,14 @@ def partial_volume_table(
     --------
     >>> porosity = partial_volume_table(result)["partial-volume share"][0]
     """
-    return outcome(unmixing_steps(state, pure_values)).table(unit)
+    return outcome(partial_volume_steps(state, unit, pure_values))
+
+
+def partial_volume_steps(
+    state: State, unit: str | None = None, pure_values: ArrayLike | None = None
+) -> Steps[dict[str, list]]:
+    """Yield the progress of `partial_volume_table`, and return its table."""
+    return (yield from unmixing_steps(state, pure_values)).table(unit)
 
 
 def partial_volume_maps(state: State, pure_values: ArrayLike | None = None) -> Any:
@@ -114,7 +121,7 @@ class Unmixing:
             columns = {
                 "share": shares(pixels, pixels.sum()),
                 "partial-volume share": shares(filled, filled.sum()),
-                f"partial-volume {heading}": shares(filled, filled.sum()) * pixels.sum() * pixel,
+                f"unmixed {heading}": shares(filled, filled.sum()) * pixels.sum() * pixel,
                 "borders unmixed": shares(unmixed, pairs[:, 1:].sum(axis=1))[1:],
             }
             suffixes = channel_suffixes(self.pure.shape[1], state.model.channel_names or None)

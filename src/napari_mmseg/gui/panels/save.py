@@ -1,12 +1,14 @@
 """Results out, and models in and out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from qtpy.QtWidgets import QApplication
 
 from napari_mmseg.analysis.classes import class_table, frame_table
 from napari_mmseg.batch.recipe_file import save_recipe
+from napari_mmseg.core.state import Progress
 from napari_mmseg.document.commands.fits import carry_to_chosen
 from napari_mmseg.document.recipes import corrected_recipe, named_model, recipe_of
 from napari_mmseg.document.scripts import script_of
@@ -17,14 +19,20 @@ from napari_mmseg.gui.file_buttons import file_buttons
 from napari_mmseg.gui.saving import LABEL_FORMATS, TABLE_FORMATS, calibration_of, save
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.widgets import WAIT, Note, Panel, column, enable, row
-from napari_mmseg.scale.export import export_labels
-from napari_mmseg.volumes.export import write_maps, write_overlay
+from napari_mmseg.scale.export import label_steps
+from napari_mmseg.scale.state import TiledState
+from napari_mmseg.volumes.blocks import Blocks
+from napari_mmseg.volumes.export import map_steps, overlay_steps
+from napari_mmseg.volumes.lighting import lighting_of
+from napari_mmseg.volumes.maps import MapKind
 
 _APPLY_TIP = (
     "Label the image that is chosen at the top with the classes of this result, keeping their numbers and names."
 )
 _RECIPE_TIP = "The channels, mask steps, classes, object options and measurements, to run on other images."
 _STROKES_TIP = "The strokes as a label image, in which each has the number of its class."
+_FRACTIONS_TIP = "The fraction of each voxel that each class fills, from unmixing the values at the borders."
+_UNSHADED_TIP = "The image with the uneven light removed that the fit found."
 _NO_MODEL = "This result describes the regions of one image, which mean nothing in another."
 
 
@@ -34,8 +42,10 @@ class SavePanel(Panel):
         self.labels = self.button("Labels…", "With the pixel size, and with colours for Fiji.", self._save_labels)
         self.table = self.button("Class table…", "A CSV file; for a time-lapse, with rows per frame.", self._save_table)
         self.posterior = self.button(
-            "Posteriors…", "A TIFF with each class's probability as a channel.", self._save_posterior
+            "Posteriors…", "Each class's probability as a channel.", partial(self._save_maps, "posterior")
         )
+        self.fractions = self.button("Fractions…", _FRACTIONS_TIP, partial(self._save_maps, "fractions"))
+        self.unshaded = self.button("Unshaded image…", _UNSHADED_TIP, partial(self._save_maps, "unshaded"))
         self.overlay = self.button(
             "Overlay…", "The classes in colour over the image, for a figure.", self._save_overlay
         )
@@ -48,8 +58,9 @@ class SavePanel(Panel):
         model, recipe, open_project, save_project = file_buttons(self)
         column(
             Note("Save this result", faint=True),
-            row(self.labels, self.table),
-            row(self.posterior, self.overlay, self.strokes),
+            row(self.labels, self.table, self.strokes),
+            row(self.posterior, self.fractions),
+            row(self.overlay, self.unshaded),
             Note("Use these classes on other images", faint=True),
             row(self.apply, self.batch),
             row(self.model, model),
@@ -72,8 +83,8 @@ class SavePanel(Panel):
             return
         view = self.session.display.view
         no_posterior = "This preset has no posterior." if view is not None and view.lacks_posterior else ""
-        enable(self.posterior, result.why_not_in_memory("to save posteriors of") or no_posterior)
-        enable(self.overlay, result.why_not_in_memory("for an overlay"))
+        enable(self.posterior, no_posterior)
+        enable(self.unshaded, "" if lighting_of(result.state) else "The fit found no shading to remove.")
         enable(
             self.strokes,
             result.why_not_in_memory("for strokes") or ("" if self.work.own.strokes else "There are none."),
@@ -83,13 +94,11 @@ class SavePanel(Panel):
 
     def _save_labels(self) -> None:
         result = self.work.own.painted()
-        calibration, model, tiles = calibration_of(result), result.state.model, result.tiles
+        calibration = calibration_of(result)
 
-        def write(path: Path) -> Iterable[float] | None:
-            if tiles is None or tiles.moments is None:
-                return export_labels(path, result.state, calibration)
-            write_labels(path, tiles.levels[0], calibration, model.colours, model.names)
-            return None
+        def write(path: Path) -> Iterator[Progress]:
+            yield from Blocks(result.state).prepare()
+            yield from label_steps(path, result.state, calibration)
 
         save(self, "labels", LABEL_FORMATS, write)
 
@@ -98,20 +107,23 @@ class SavePanel(Panel):
         state, source, moments = result.state, result.source, result.tiles.moments if result.tiles else None
         table = class_table if state.image.time_axis is None else frame_table
 
-        def write(path: Path) -> None:
+        def write(path: Path) -> Iterator[Progress]:
+            if moments is None and isinstance(state, TiledState):
+                yield from (Progress("measuring the classes", done) for done in state.label_all(keeps=True))
             measured, names = source.measured(state)
             write_csv(path, table(measured, source.table_unit, names, moments))
 
         save(self, "classes", TABLE_FORMATS, write)
 
-    def _save_posterior(self) -> None:
-        result = self.work.own.require_result()
+    def _save_maps(self, kind: MapKind) -> None:
+        # Labels that were corrected by hand have no posterior of their own.
+        result = self.work.own.require_result() if kind == "posterior" else self.work.own.painted()
         calibration = calibration_of(result)
-        save(self, "posterior", {"TIFF": ".tif"}, lambda path: write_maps(path, result.state, calibration))
+        save(self, kind, LABEL_FORMATS, lambda path: map_steps(path, result.state, calibration, kind))
 
     def _save_overlay(self) -> None:
         result, formats = self.work.own.painted(), {"TIFF": ".tif", "PNG": ".png"}
-        save(self, "overlay", formats, lambda path: write_overlay(path, result.state, calibration_of(result)))
+        save(self, "overlay", formats, lambda path: overlay_steps(path, result.state, calibration_of(result)))
 
     def _save_strokes(self) -> None:
         strokes, calibration = self.work.stroke_labels(), calibration_of(self.work.own.require_result())
