@@ -9,7 +9,7 @@ Region = tuple[slice, ...]
 
 def cover(shape: Sequence[int], piece: Sequence[int]) -> list[Region]:
     """Cover an array with regions of the shape `piece`, which are cut short at its far edges."""
-    return subdivide(tuple(slice(0, size) for size in shape), piece)
+    return subdivide(whole_of(shape), piece)
 
 
 def subdivide(region: Region, piece: Sequence[int]) -> list[Region]:
@@ -22,6 +22,18 @@ def subdivide(region: Region, piece: Sequence[int]) -> list[Region]:
 
 def shape_of(region: Region) -> tuple[int, ...]:
     return tuple(part.stop - part.start for part in region)
+
+
+def whole_of(shape: Sequence[int]) -> Region:
+    return tuple(slice(0, size) for size in shape)
+
+
+def widened(region: Region, margins: Iterable[int], shape: Sequence[int]) -> Region:
+    """Return the region with a margin along each axis, as far as an array of this shape reaches."""
+    return tuple(
+        slice(max(part.start - int(margin), 0), min(part.stop + int(margin), size))
+        for part, margin, size in zip(region, margins, shape, strict=True)
+    )
 
 
 def relative(region: Region, outer: Region) -> Region:

@@ -7,6 +7,7 @@ principal components of what the brightness leaves unexplained.
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -17,7 +18,11 @@ from napari_mmseg.core.image import Image, at, check_image, sample_sites
 from napari_mmseg.core.limits import format_size, memory_limit
 from napari_mmseg.core.moments import deviations
 from napari_mmseg.core.projection import Projection, oriented, project_points
+from napari_mmseg.core.regions import Region, shape_of, whole_of
 from napari_mmseg.core.settings import Settings
+from napari_mmseg.kernels.compiled import inner_kernel, kernel, map_on_threads
+from napari_mmseg.kernels.fast_math import log, maximum, minimum
+from napari_mmseg.kernels.lanes import WIDTH, Lanes, if_above, load, sqrt, store
 from napari_mmseg.kernels.separable import TRUNCATE, gaussian
 
 # The banks blur by these σ, in pixels of the finest axis.
@@ -38,7 +43,7 @@ _FILL_SIGMA = 2.0
 _FITTED_PIXELS = 1 << 14
 # Computing the features of a 2-D image takes this many bytes per pixel, beside the result. A volume takes twice that.
 _WORKING_BYTES = 72
-# The channels are projected this many values at a time, so that no floating-point copy of them all is needed.
+# Values are projected and quantised this many at a time, which needs no floating-point copy of all the channels.
 _CHUNK_VALUES = 1 << 18
 
 
@@ -108,6 +113,10 @@ class Bank(FeatureSet):
     def features(self, image: Image, settings: Settings) -> Iterator[Feature]:
         """Yield the features one at a time, so that only their quantised values are all in memory at once."""
 
+    def features_within(self, image: Image, settings: Settings, core: Region) -> Iterator[Feature]:
+        """Yield the features of one region. A bank can override this to save the work on the halo around it."""
+        return (feature._replace(values=feature.values[core]) for feature in self.features(image, settings))
+
     @classmethod
     def setting_name(cls) -> str:
         """Return the value of the setting `features` that selects this bank. Saved models use `name`."""
@@ -125,25 +134,28 @@ class Bank(FeatureSet):
         bank = cls(colours, offset, max(len(image.spatial_axes), 2), centres=np.zeros(0), spreads=np.zeros(0))
         _require_memory(image.inside.size * bank.pixel_bytes)
         bank, features = bank.fit_features(image, settings)
-        centres, spreads = [], []
+        flat_sites, centres, spreads = np.ravel_multi_index(sites, image.shape), [], []
 
         def measured() -> Iterator[tuple[Feature, float, float]]:
             for feature in features:
-                sample = feature.values[sites]
-                centres.append(float(np.median(sample)))
+                sample = np.sort(feature.values.reshape(-1)[flat_sites])
+                centres.append(float(sample[len(sample) // 2]))
                 spreads.append(_robust_deviation(sample))
                 yield feature, centres[-1], spreads[-1]
 
-        quantised = _quantise(measured(), bank.n_features, image.shape)
+        quantised = _quantise(measured(), bank.n_features, image.shape, settings.threads)
         return replace(bank, centres=np.array(centres), spreads=np.array(spreads)), quantised
 
     def fit_features(self, image: Image, settings: Settings) -> tuple[Self, Iterator[Feature]]:
         """Return the bank and the features of its first image. A bank with parameters of its own fits them here."""
         return self, self.features(image, settings)
 
-    def transform(self, image: Image, settings: Settings) -> QuantisedFeatures:
-        features = zip(self.features(image, settings), self.centres.tolist(), self.spreads.tolist(), strict=True)
-        return _quantise(features, self.n_features, image.shape)
+    def transform(self, image: Image, settings: Settings, core: Region | None = None) -> QuantisedFeatures:
+        """Return the features of an image, or those of its region `core`."""
+        core = core or whole_of(image.shape)
+        features = self.features_within(image, settings, core)
+        with_scales = zip(features, self.centres.tolist(), self.spreads.tolist(), strict=True)
+        return _quantise(with_scales, self.n_features, shape_of(core), settings.threads)
 
     @property
     def n_features(self) -> int:
@@ -183,8 +195,10 @@ class Bank(FeatureSet):
         channels = image.channels.reshape(image.n_channels, -1)
         for axis in self.colours[:count]:
             plane = _project(channels, Projection(self.offset, axis[None])).reshape(image.shape)
-            plane = np.where(image.inside, plane, np.float32(0))
-            yield plane if coverage is None else np.where(image.inside, plane, gaussian(plane, sigmas) / coverage)
+            if coverage is not None:
+                plane[~image.inside] = 0
+                np.divide(gaussian(plane, sigmas), coverage, out=plane, where=~image.inside)
+            yield plane
 
 
 def axis_name(number: int) -> str:
@@ -198,20 +212,40 @@ def dequantise(quantised: np.ndarray) -> np.ndarray:
 
 
 def _quantise(
-    features: Iterator[tuple[Feature, float, float]], count: int, shape: tuple[int, ...]
+    features: Iterator[tuple[Feature, float, float]], count: int, shape: tuple[int, ...], threads: int | None
 ) -> QuantisedFeatures:
     """Quantise `count` features, each of which comes with its centre and its spread."""
     planes = np.empty((count, *shape), np.uint8)
     scales, emphases, is_intensity = np.empty(count), np.empty(count), np.empty(count, bool)
     for index, (feature, centre, spread) in zip(range(count), features, strict=True):
-        values = feature.values - np.float32(centre)
-        values /= np.float32(spread)
-        np.arcsinh(values, out=values)
-        values *= _STEPS_PER_DEVIATION
-        values += CENTRE_BYTE + 0.5  # The half makes the cast below round to the nearest byte.
-        np.copyto(planes[index], np.clip(values, 0, 255, out=values), casting="unsafe")
+        values = np.ascontiguousarray(feature.values, np.float32).reshape(-1)
+        convert = partial(_to_bytes, values, np.float32(centre), np.float32(spread), planes[index].reshape(-1))
+        map_on_threads(convert, range(0, len(values), _CHUNK_VALUES), threads)
         scales[index], emphases[index], is_intensity[index] = feature.scale, feature.emphasis, feature.is_intensity
     return QuantisedFeatures(planes, scales, emphases, is_intensity)
+
+
+@kernel
+def _to_bytes(values: np.ndarray, centre: float, spread: float, out: np.ndarray, first: int) -> None:
+    """Quantise the chunk that begins at `first`."""
+    values, out = values[first : first + _CHUNK_VALUES], out[first : first + _CHUNK_VALUES]
+    whole = len(values) - len(values) % WIDTH
+    for start in range(0, whole, WIDTH):
+        store(out, start, _as_byte((load(values, start) - centre) / spread))
+    rest, last_bytes = np.zeros(WIDTH, np.float32), np.empty(WIDTH, np.uint8)
+    for n in range(whole, len(values)):
+        rest[n - whole] = values[n]
+    store(last_bytes, 0, _as_byte((load(rest, 0) - centre) / spread))
+    for n in range(whole, len(values)):
+        out[n] = last_bytes[n - whole]
+
+
+@inner_kernel
+def _as_byte(deviations: Lanes) -> Lanes:
+    size = minimum(maximum(deviations, 0 - deviations), _CLIP_DEVIATIONS)
+    steps = _STEPS_PER_DEVIATION * log(size + sqrt(size * size + 1))
+    # The half makes the conversion to a byte round to the nearest one.
+    return minimum(maximum(CENTRE_BYTE + 0.5 + if_above(deviations, 0, steps, 0 - steps), 0), 255)
 
 
 def _require_memory(needed: int) -> None:
@@ -234,9 +268,10 @@ def _project(channels: np.ndarray, projection: Projection) -> np.ndarray:
     return plane
 
 
-def _robust_deviation(sample: np.ndarray) -> float:
-    """Return a standard deviation that is above 0, and that a few outliers cannot inflate."""
-    return max(float(_clip_outliers(sample).std()), 1e-5)
+def _robust_deviation(ordered: np.ndarray) -> float:
+    """Return a standard deviation of sorted values that is above 0, and that a few outliers cannot inflate."""
+    low, high = ordered[len(ordered) // 1000], ordered[-1 - len(ordered) // 1000]
+    return max(float((ordered.clip(low, high) if high > low else ordered).std()), 1e-5)
 
 
 def _clip_outliers(values: np.ndarray) -> np.ndarray:

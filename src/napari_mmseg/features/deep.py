@@ -14,6 +14,7 @@ import numpy as np
 
 from napari_mmseg.core.image import Image, at, sample_sites
 from napari_mmseg.core.projection import oriented
+from napari_mmseg.core.regions import Region, whole_of
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.features import dinov2
 from napari_mmseg.features.bank import Feature
@@ -62,11 +63,13 @@ class Deep(Filters):
         step = math.ceil(len(occupied) / _FITTED_SLICES)
         known_tokens = {index: slices.tokens(index) for index in occupied[::step]}
         bank = bank._with_components(np.vstack([slices.within_mask(*pair) for pair in known_tokens.items()]))
-        return bank, chain(Filters.features(bank, image, settings), bank._token_features(slices, known_tokens))
+        filters = Filters.features_within(bank, image, settings, whole_of(image.shape))
+        return bank, chain(filters, bank._token_features(slices, known_tokens))
 
-    def features(self, image: Image, settings: Settings) -> Iterator[Feature]:
-        slices = _Slices(self, image, self._rgb_planes(image))
-        return chain(super().features(image, settings), self._token_features(slices, {}))
+    def features_within(self, image: Image, settings: Settings, core: Region) -> Iterator[Feature]:
+        yield from super().features_within(image, settings, core)
+        for feature in self._token_features(_Slices(self, image, self._rgb_planes(image)), {}):
+            yield feature._replace(values=feature.values[core])
 
     def halo(self, couplings: tuple[float, ...], n_sites: np.ndarray) -> np.ndarray:
         halo, axes = super().halo(couplings, n_sites), _plane_axes(couplings)

@@ -10,9 +10,12 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from napari_mmseg.core.image import Image
+from napari_mmseg.core.regions import Region, whole_of
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.features.bank import SCALES, Bank, Feature, axis_name
-from napari_mmseg.kernels.separable import derivative, dilation, erosion, gaussian
+from napari_mmseg.features.planes import PaddedPlane
+from napari_mmseg.kernels.separable import derivative, dilation, erosion, gaussian, gaussian_radii
+from napari_mmseg.kernels.tensors import Tensor, anisotropy, eigenvalues
 
 # This many colour axes, counting the brightness, are blurred at every scale. The rest get only the two finest.
 _MAIN_AXES = 3
@@ -22,9 +25,6 @@ _WINDOWS = (2, 5)
 _CONTRAST_FLOOR = 0.02
 # Features that measure brightness or colour have this emphasis, while those that measure shape have 1.
 _INTENSITY_EMPHASIS = 2.0
-
-# A symmetric matrix per pixel is held as the entries of its upper triangle, keyed by row and column.
-Tensor = dict[tuple[int, int], np.ndarray]
 
 
 class Filters(Bank):
@@ -53,21 +53,25 @@ class Filters(Bank):
         return blurs_and_contrasts + edges_and_curvatures + textures + morphology + colours
 
     def features(self, image: Image, settings: Settings) -> Iterator[Feature]:
-        axis_factors, planes = self.axis_factors(image.couplings), self.colour_planes(image)
+        return self.features_within(image, settings, whole_of(image.shape))
+
+    def features_within(self, image: Image, settings: Settings, core: Region) -> Iterator[Feature]:
+        axis_factors = self.axis_factors(image.couplings)
+        planes = (PaddedPlane(values, core, settings.threads) for values in self.colour_planes(image))
         brightness = next(planes)
         yield from _gaussian_features(brightness, axis_factors, self.scales, self.n_axes)
-        yield from _morphological_features(gaussian(brightness, axis_factors), axis_factors, self.scales[1:])
+        yield from _morphological_features(brightness, axis_factors, self.scales[1:])
         for number, plane in enumerate(planes, 1):
             is_main = number < _MAIN_AXES
             for sigma in self.scales if is_main else SCALES[:2]:
-                yield _intensity(number, sigma, gaussian(plane, sigma * axis_factors))
+                yield _intensity(number, sigma, plane.blurred(sigma * axis_factors))
             if is_main:
-                detail = np.abs(gaussian(plane, SCALES[0] * axis_factors) - gaussian(plane, SCALES[2] * axis_factors))
-                yield _feature(f"{axis_name(number)} roughness", SCALES[3], gaussian(detail, SCALES[3] * axis_factors))
+                yield _feature(f"{axis_name(number)} roughness", SCALES[3], _roughness(plane, axis_factors))
 
     def maps(self, image: Image, settings: Settings) -> dict[str, np.ndarray]:
         shown = "edges 1.5", "curvature 1 1.5", "local contrast 1.5", "coherence 3"
-        features = Filters.features(self, image, settings)  # A subclass's slower features are not needed here.
+        # A subclass's slower features are not needed here.
+        features = Filters.features_within(self, image, settings, whole_of(image.shape))
         return {feature.name: feature.values * image.inside for feature in features if feature.name in shown}
 
 
@@ -82,106 +86,115 @@ def _intensity(axis_number: int, sigma: float, blurred: np.ndarray) -> Feature:
 
 
 def _gaussian_features(
-    plane: np.ndarray, axis_factors: np.ndarray, scales: tuple[float, ...], n_axes: int
+    plane: PaddedPlane, axis_factors: np.ndarray, scales: tuple[float, ...], n_axes: int
 ) -> Iterator[Feature]:
     """Yield, for each scale, the blur, the difference of Gaussians, the contrast and the derivative features.
 
     The contrast is measured against the surroundings, which are the plane blurred at twice the coarsest scale.
     """
     wide = 2 * scales[-1]
-    surroundings = gaussian(plane, wide * axis_factors)
-    variance = gaussian(np.square(gaussian(plane, axis_factors)), wide * axis_factors) - np.square(surroundings)
-    deviation = np.sqrt(np.maximum(variance, 0)) + np.float32(_CONTRAST_FLOOR)
-    finer = plane
+    surroundings = plane.blurred(wide * axis_factors)
+    variance = _mean_square(plane, wide, axis_factors) - np.square(surroundings)
+    deviation = np.sqrt(np.maximum(variance, 0, out=variance), out=variance)
+    deviation += np.float32(_CONTRAST_FLOOR)
+    finer = plane.cropped
     for sigma in scales:
-        blurred = gaussian(plane, sigma * axis_factors)
-        yield _intensity(0, sigma, blurred)
-        yield _feature("band", sigma, finer - blurred)
-        if sigma < scales[-1]:
-            yield _feature("contrast", sigma, blurred - surroundings)._replace(scale=wide)
-            yield _feature("local contrast", sigma, (blurred - surroundings) / deviation)._replace(scale=wide)
-        finer = blurred
+        windows = [window * sigma for window in _WINDOWS] if sigma < scales[-2] else []
+        margins = gaussian_radii(max(windows, default=0) * axis_factors) + np.where(axis_factors > 0, 2, 0)
+        blurred = plane.filtered(gaussian, sigma * axis_factors, margins)
         gradient = _derivatives(blurred, axis_factors, n_axes)
-        yield _feature("edges", sigma, np.sqrt(np.sum(np.square(gradient), axis=0)))
-        curvatures = eigenvalues(_hessian(gradient, axis_factors))
-        for number, curvature in enumerate(curvatures, 1):
-            yield _feature(f"curvature {number}", sigma, curvature)
-        if sigma < scales[-2]:
-            yield from _texture_features(gradient, curvatures, sigma, axis_factors)
+        blurred_core = np.ascontiguousarray(blurred.cropped)
+        del blurred
+        yield _intensity(0, sigma, blurred_core)
+        yield _feature("band", sigma, finer - blurred_core)
+        finer = blurred_core
+        if sigma < scales[-1]:
+            yield _feature("contrast", sigma, blurred_core - surroundings)._replace(scale=wide)
+            yield _feature("local contrast", sigma, (blurred_core - surroundings) / deviation)._replace(scale=wide)
+        yield from _derivative_features(gradient, sigma, windows, axis_factors)
+        del gradient
     yield _feature("brightness", wide, surroundings)
     yield _feature("band", wide, finer - surroundings)
 
 
-def _texture_features(
-    gradient: list[np.ndarray], curvatures: list[np.ndarray], sigma: float, axis_factors: np.ndarray
+def _mean_square(plane: PaddedPlane, sigma: float, axis_factors: np.ndarray) -> np.ndarray:
+    denoised = plane.filtered(gaussian, axis_factors, gaussian_radii(sigma * axis_factors))
+    return denoised.with_values(np.square(denoised.values)).blurred(sigma * axis_factors)
+
+
+def _derivative_features(
+    gradient: list[PaddedPlane], sigma: float, windows: list[float], axis_factors: np.ndarray
 ) -> Iterator[Feature]:
-    """Yield how aligned the gradients are around each pixel, and how strong the valleys and the ridges are there."""
-    for window in _WINDOWS:
-        yield _feature("coherence", window * sigma, _coherence(gradient, window * sigma * axis_factors))
-    width = _WINDOWS[-1] * sigma
-    for name, curvature in ("valleys", curvatures[0]), ("ridges", -curvatures[-1]):
-        yield _feature(name, width, gaussian(np.maximum(curvature, 0), width * axis_factors))
+    """Yield the edges and the curvatures and, if there are `windows`, the texture.
+
+    The texture is how aligned the gradients are around each pixel, and how strong the valleys and the ridges are there.
+    """
+    squares = np.square(gradient[0].cropped)
+    for slopes in gradient[1:]:
+        squares += np.square(slopes.cropped)
+    yield _feature("edges", sigma, np.sqrt(squares, out=squares))
+    curvatures = [gradient[0].with_values(each) for each in eigenvalues(_hessian(gradient, axis_factors))]
+    for number, curvature in enumerate(curvatures, 1):
+        yield _feature(f"curvature {number}", sigma, curvature.cropped)
+    if not windows:
+        return
+    width = windows[-1]
+    valleys = curvatures[0].with_values(np.maximum(curvatures[0].values, 0)).blurred(width * axis_factors)
+    ridges = -curvatures[-1].with_values(np.minimum(curvatures[-1].values, 0)).blurred(width * axis_factors)
+    del curvatures, curvature
+    for window in windows:
+        yield _feature("coherence", window, _coherence(gradient, window * axis_factors))
+    yield _feature("valleys", width, valleys)
+    yield _feature("ridges", width, ridges)
 
 
 def _morphological_features(
-    plane: np.ndarray, axis_factors: np.ndarray, scales: tuple[float, ...]
+    brightness: PaddedPlane, axis_factors: np.ndarray, scales: tuple[float, ...]
 ) -> Iterator[Feature]:
     """Yield features of grey-level morphology, which tell objects apart by their width and keep outlines sharp."""
+
+    def radii_of(sigma: float) -> np.ndarray:
+        return np.round(int(sigma) * axis_factors).astype(int)
+
+    def margins_of(sigma: float) -> np.ndarray:
+        return np.maximum(radii_of(sigma), gaussian_radii(sigma / 2 * axis_factors))
+
+    plane = brightness.filtered(gaussian, axis_factors, radii_of(scales[-1]) + margins_of(scales[-1]))
     for sigma in scales:
-        radii = np.round(int(sigma) * axis_factors).astype(int)
-        low, high = erosion(plane, radii), dilation(plane, radii)
-        for name, flattened in ("opening", dilation(low, radii)), ("closing", erosion(high, radii)):
+        radii = radii_of(sigma)
+        lows, highs = (plane.filtered(extreme, radii, margins_of(sigma)) for extreme in (erosion, dilation))
+        for name, extremes, inverse in ("opening", lows, dilation), ("closing", highs, erosion):
+            flattened = inverse(extremes.values, radii, extremes.core, extremes.threads)
             yield _feature(name, sigma, flattened, _INTENSITY_EMPHASIS)
-            yield _feature(f"top hat of the {name}", sigma, np.abs(plane - flattened))
-        low, high = gaussian(low, sigma / 2 * axis_factors), gaussian(high, sigma / 2 * axis_factors)
-        yield _feature("place in the local range", sigma, (plane - low) / (high - low + np.float32(_CONTRAST_FLOOR)))
+            yield _feature(f"top hat of the {name}", sigma, np.abs(plane.cropped - flattened))
+        low, high = lows.blurred(sigma / 2 * axis_factors), highs.blurred(sigma / 2 * axis_factors)
+        place = (plane.cropped - low) / (high - low + np.float32(_CONTRAST_FLOOR))
+        yield _feature("place in the local range", sigma, place)
 
 
-def _derivatives(values: np.ndarray, axis_factors: np.ndarray, count: int) -> list[np.ndarray]:
+def _roughness(plane: PaddedPlane, axis_factors: np.ndarray) -> np.ndarray:
+    margins = gaussian_radii(SCALES[3] * axis_factors)
+    fine, coarse = (plane.filtered(gaussian, sigma * axis_factors, margins) for sigma in (SCALES[0], SCALES[2]))
+    return fine.with_values(np.abs(fine.values - coarse.values)).blurred(SCALES[3] * axis_factors)
+
+
+def _derivatives(plane: PaddedPlane, axis_factors: np.ndarray, count: int) -> list[PaddedPlane]:
     """Return the derivatives along the last `count` filtered axes.
 
     A 3-D bank treats a 2-D image as a volume that is constant along its first axis, so that derivative is 0.
     """
     axes = np.flatnonzero(axis_factors)[-count:]
-    derivatives = [derivative(values, axis, 1 / axis_factors[axis]) for axis in axes]
-    n_missing = count - len(derivatives)
-    return [np.zeros_like(values)] * n_missing + derivatives
+    derivatives = [np.zeros(plane.values.shape, np.float32) for _ in range(count - len(axes))]
+    derivatives += [derivative(plane.values, axis, 1 / axis_factors[axis], plane.threads) for axis in axes]
+    return [plane.with_values(values) for values in derivatives]
 
 
-def _hessian(gradient: list[np.ndarray], axis_factors: np.ndarray) -> Tensor:
-    hessian = {}
-    for i, first in enumerate(gradient):
-        for j, second in enumerate(_derivatives(first, axis_factors, len(gradient) - i), i):
-            hessian[i, j] = second
-    return hessian
+def _hessian(gradient: list[PaddedPlane], axis_factors: np.ndarray) -> Tensor:
+    rows = (_derivatives(first, axis_factors, len(gradient) - i) for i, first in enumerate(gradient))
+    return [entry.values for row in rows for entry in row]
 
 
-def _coherence(gradient: list[np.ndarray], sigmas: np.ndarray) -> np.ndarray:
+def _coherence(gradient: list[PaddedPlane], sigmas: np.ndarray) -> np.ndarray:
     """Return the anisotropy of the structure tensor, which is high where the gradients share one direction."""
-    pairs = combinations_with_replacement(range(len(gradient)), 2)
-    mean, deviation = _eigenvalue_moments({(i, j): gaussian(gradient[i] * gradient[j], sigmas) for i, j in pairs})
-    return deviation / (mean + np.float32(1e-9))
-
-
-def _eigenvalue_moments(tensor: Tensor) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mean and the standard deviation of the eigenvalues, which follow directly from the entries."""
-    size = max(tensor)[0] + 1
-    mean = np.sum([tensor[i, i] for i in range(size)], axis=0) / size
-    squares = np.zeros_like(mean)
-    for (i, j), entry in tensor.items():
-        squares += np.square(entry - mean) if i == j else 2 * np.square(entry)
-    return mean, np.sqrt(squares / size)
-
-
-def eigenvalues(tensor: Tensor) -> list[np.ndarray]:
-    """Return the eigenvalues of symmetric 2 × 2 or 3 × 3 matrices in closed form, from the highest to the lowest."""
-    mean, deviation = _eigenvalue_moments(tensor)
-    if (2, 2) not in tensor:
-        return [mean + deviation, mean - deviation]
-    # The characteristic cubic is solved by the trigonometric method, on the matrix with its mean and scale removed.
-    radius = deviation * np.float32(2**0.5)
-    traceless = (tensor[i, j] - mean if i == j else tensor[i, j] for i, j in sorted(tensor))
-    a, b, c, d, e, f = (entry / (radius + np.float32(1e-20)) for entry in traceless)
-    determinant = a * (d * f - e * e) - b * (b * f - c * e) + c * (b * e - c * d)
-    angle = np.arccos(np.clip(4 * determinant, -1, 1)) / 3
-    return [mean + radius * np.cos(angle - np.float32(2 * np.pi / 3 * turn)) for turn in range(3)]
+    pairs = combinations_with_replacement([each.trimmed(gaussian_radii(sigmas)) for each in gradient], 2)
+    return anisotropy([first.with_values(first.values * second.values).blurred(sigmas) for first, second in pairs])
