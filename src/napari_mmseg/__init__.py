@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from napari_mmseg.api import iterate, load_model, segment, suggest
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.settings import Settings
+from napari_mmseg.core.sparse_labels import SparseLabels
 from napari_mmseg.core.state import State
 
 # The modules of these functions are slow to import, so each is imported when its function is first used.
@@ -65,6 +66,7 @@ __all__ = [
     "Model",
     "Outliner",
     "Settings",
+    "SparseLabels",
     "State",
     "class_mesh",
     "class_table",

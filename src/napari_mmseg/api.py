@@ -14,9 +14,10 @@ from napari_mmseg.core.image import sample_sites
 from napari_mmseg.core.limits import format_size, memory_limit, memory_needed
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.presets import MOST_SUGGESTIONS, PRESETS, suggested_presets
-from napari_mmseg.core.settings import Settings
+from napari_mmseg.core.settings import MAX_CLASSES, Settings
 from napari_mmseg.core.source import Source, loaded, open_source
 from napari_mmseg.core.state import Progress, State
+from napari_mmseg.features.registry import BANKS
 from napari_mmseg.files.models import read_model, write_model
 from napari_mmseg.kernels.blas import limit_blas_threads
 from napari_mmseg.learning.method import Learning, method_of
@@ -24,6 +25,7 @@ from napari_mmseg.matching import checked_state, matched
 from napari_mmseg.methods import method_for
 from napari_mmseg.methods.base import finish, outcome, states_of
 from napari_mmseg.scale.route import apply_tiled, fit_tiled
+from napari_mmseg.scale.teaching import fit_with_strokes
 
 _ALIKE = 0.95  # the adjusted Rand index above which a suggestion repeats another
 _COMPARED_PIXELS = 1 << 15
@@ -108,7 +110,8 @@ def segment(
     spacing : sequence of float, optional
         The pixel size along each spatial axis. It weakens smoothing along coarser axes and gives sizes their units.
     strokes : array_like of int, optional
-        A label image that is 0 where unpainted. Pixels painted with one value are put in one class.
+        A label image that is 0 where unpainted. Pixels painted with one value are put in one class. For a large
+        image, use `SparseLabels`.
     tiled : bool
         Fit on a sample and label tile by tile, as is done anyway for an image that does not fit in memory. The maps of
         the result are then dask arrays.
@@ -221,8 +224,7 @@ def run_suggestions(
             if other.name == preset or source.n_channels < other.least_channels:
                 continue
             own = {key: value for key, value in settings.items() if key in other.settings}
-            may_be_tiled = other.works_in_tiles and strokes is None
-            if may_be_tiled or not _is_large(source, Settings(preset=other.name, **own), tiled):
+            if other.works_in_tiles or not _is_large(source, Settings(preset=other.name, **own), tiled):
                 yield start(other.name, strokes=strokes, tiled=tiled, **own)
 
     return _different(runs())
@@ -267,12 +269,16 @@ def run(
     """Yield the states of `iterate`, and between them the progress of each pass over a large image."""
     chosen = Settings(preset=preset, **settings)
     source, method = open_source(image, channel_axis, time_axis, mask, spacing), method_for(chosen)
-    if _needs_tiles(source, chosen, tiled):
-        if strokes is not None:
-            raise ValueError("Strokes need an image that fits in memory. Paint on a crop, and apply its model.")
-        return limit_blas_threads(fit_tiled(source, chosen))
-    checked = source.whole()
-    return limit_blas_threads(Learning(method).fit(checked, chosen, method.checked_strokes(strokes, checked, chosen)))
+    if chosen.features in BANKS:
+        BANKS[chosen.features].check_available()  # A missing dependency should fail before the slow fit.
+    raster = source if _needs_tiles(source, chosen, tiled) else source.whole()
+    fit = partial(fit_tiled, source) if raster is source else partial(method.fit, raster)
+    if (painted := method.checked_strokes(strokes, raster, chosen)) is None:
+        return limit_blas_threads(fit(chosen))
+    if (n_painted := len(np.unique(painted.values))) > (chosen.n_classes or MAX_CLASSES):
+        raise ValueError(f"The strokes paint {n_painted} classes, but n_classes is {chosen.n_classes}.")
+    base_run = fit(chosen.changed(features="auto"))
+    return limit_blas_threads(fit_with_strokes(Learning(method), base_run, painted, chosen))
 
 
 def run_model(

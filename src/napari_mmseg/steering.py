@@ -7,14 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_mmseg.core.regions import Region, shape_of
+from napari_mmseg.core.regions import Region, shape_of, whole_of
 from napari_mmseg.core.settings import MAX_CLASSES
-from napari_mmseg.core.state import State
+from napari_mmseg.core.sparse_labels import SparseLabels
+from napari_mmseg.core.state import Progress, State
 from napari_mmseg.kernels.blas import limit_blas_threads
 from napari_mmseg.learning.method import Learning, method_of, with_painted_artefacts
 from napari_mmseg.learning.uncertainty import most_uncertain_pixel
 from napari_mmseg.methods import method_for
-from napari_mmseg.methods.base import states_of
+from napari_mmseg.methods.base import outcome, states_of
+from napari_mmseg.scale.looking import look_at, within_memory
+from napari_mmseg.scale.state import TiledState
+from napari_mmseg.scale.teaching import teach
 
 
 def rename(state: State, label: int, name: str) -> State:
@@ -150,9 +154,10 @@ def refine(
         The result. If it came from earlier strokes, its features are reused.
     strokes : array_like of int, optional
         All the strokes so far, as a label image that is 0 where unpainted. A value names the class that now has this
-        label, and a value above `n_classes` starts a new class.
+        label, and a value above `n_classes` starts a new class. For a large image, use `SparseLabels`.
     first : tuple of slice, optional
-        A region to relabel before the rest. The first state has only this region changed.
+        A region to relabel before the rest. The first state has only this region changed. A result in tiles ignores
+        it, since its tiles are labelled only when they are read.
     others : sequence of (State, array_like), optional
         Other images and their strokes, in which the values mean the same. All of them train one model.
     features : str, optional
@@ -166,29 +171,41 @@ def refine(
     Raises
     ------
     ValueError
-        If the preset takes no strokes, the strokes do not match the image, or the image does not fit in memory.
+        If the preset takes no strokes, or the strokes do not match the image. A result in tiles needs strokes.
 
     Examples
     --------
     >>> *_, result = refine(result, strokes)
     """
-    _require_memory(state, "Refining")
+    return states_of(run_refinement(state, strokes, first=first, others=others, features=features))
+
+
+def run_refinement(
+    state: State,
+    strokes: ArrayLike | None = None,
+    *,
+    first: Region | None = None,
+    others: Sequence[tuple[State, ArrayLike | None]] = (),
+    features: str | None = None,
+) -> Iterator[State | Progress]:
+    """Yield the states of `refine`, and between them the progress of the work on a large image."""
     if strokes is None and not others:
-        return limit_blas_threads(states_of(method_of(state.fitted).resume(state)))
+        _require_memory(state, "Refining without strokes")
+        return limit_blas_threads(method_of(state.fitted).resume(state))
     method = method_for(state.settings)
 
-    def checked(own: State, painted: ArrayLike | None) -> tuple[State, np.ndarray]:
-        _require_memory(own, "Refining")
+    def checked(own: State, painted: ArrayLike | None) -> tuple[State, SparseLabels]:
         if own.image.n_channels != state.image.n_channels:
             counts = f"{state.image.n_channels} and {own.image.n_channels}"
             raise ValueError(f"Images that train one model must have as many channels, but these have {counts}.")
-        found = method.checked_strokes(painted, own.image.with_artefacts(), state.settings)
-        return with_painted_artefacts(own, found), np.zeros(own.image.shape, np.uint8) if found is None else found
+        raster = own.raster if isinstance(own, TiledState) else own.image.with_artefacts()
+        found = method.checked_strokes(painted, raster, state.settings)
+        return with_painted_artefacts(own, found), found or SparseLabels(raster.shape)
 
-    paintings = [checked(other, painted) for other, painted in others]
-    start, own_strokes = checked(state, strokes)
-    settings = start.settings.changed(features=features or start.settings.features)
-    return limit_blas_threads(Learning(method).teach(start, own_strokes, settings, paintings, _region(state, first)))
+    paintings = [checked(own, painted) for own, painted in [(state, strokes), *others]]
+    settings = paintings[0][0].settings
+    settings = settings.changed(features=features or settings.features)
+    return limit_blas_threads(teach(Learning(method), paintings, settings, _region(state, first)))
 
 
 def in_stroke_order(state: State) -> State:
@@ -216,7 +233,7 @@ def next_stroke(state: State, within: Region | None = None) -> tuple[int, ...] |
     state : State
         The result.
     within : tuple of slice, optional
-        The region of the labels to search.
+        The region of the labels to search. A result in tiles needs one.
 
     Returns
     -------
@@ -226,10 +243,16 @@ def next_stroke(state: State, within: Region | None = None) -> tuple[int, ...] |
     Raises
     ------
     ValueError
-        If the region is not valid, or the image does not fit in memory.
+        If the region is not valid.
     """
-    _require_memory(state, "Pointing to a stroke")
-    return most_uncertain_pixel(state, _region(state, within) or tuple(slice(0, size) for size in state.image.shape))
+    region = _region(state, within)
+    if not isinstance(state, TiledState):
+        return most_uncertain_pixel(state, region or whole_of(state.image.shape))
+    if region is None:
+        raise ValueError("In a result in tiles, give the region to search, such as one slice.")
+    region = within_memory(state, region)
+    pixel = most_uncertain_pixel(outcome(look_at(state, region)), whole_of(shape_of(region)))
+    return pixel and tuple(index + part.start for index, part in zip(pixel, region, strict=True))
 
 
 def _region(state: State, given: Region | None) -> Region | None:

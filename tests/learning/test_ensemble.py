@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from napari_mmseg.core.sparse_labels import SparseLabels
 from napari_mmseg.learning import ensemble
 from napari_mmseg.learning.ensemble import Ensemble, logistic_regression
 from napari_mmseg.learning.training_pixels import TrainingPixels
@@ -48,13 +49,13 @@ def test_the_regression_ends_where_its_gradient_vanishes():
 def test_a_stroke_is_a_connected_piece_of_one_class_in_one_frame():
     strokes = np.zeros((2, 6, 6), np.uint8)
     strokes[:, range(4), range(4)], strokes[0, 4, 4], strokes[0, 0, 5] = 1, 2, 1
-    assert TrainingPixels.from_strokes(strokes, (1, 2), 0).n_strokes == 4
-    assert TrainingPixels.from_strokes(strokes, (0, 1, 2), 0).n_strokes == 3
+    assert TrainingPixels.from_strokes(SparseLabels.of(strokes), (1, 2), 0).n_strokes == 4
+    assert TrainingPixels.from_strokes(SparseLabels.of(strokes), (0, 1, 2), 0).n_strokes == 3
 
 
 def test_a_small_stroke_keeps_its_say_beside_a_painted_field():
     strokes = np.zeros((400, 400), np.uint8)
     strokes[:390], strokes[395, :100] = 1, 2
-    pixels = TrainingPixels.from_strokes(strokes, (0, 1), 0)
+    pixels = TrainingPixels.from_strokes(SparseLabels.of(strokes), (0, 1), 0)
     assert len(pixels.flat_indices) < 5000
     assert np.bincount(pixels.classes, pixels.weights) == pytest.approx([np.sqrt(390 * 400), 10], rel=0.1)

@@ -3,7 +3,7 @@ import pytest
 from drawn import noise
 
 from napari_mmseg.core.sites.grid import Grid
-from napari_mmseg.learning.pooling import pool, pooled_variance
+from napari_mmseg.learning.pooling import pool, pooled_variances
 
 
 def pooled(plane, couplings=None, inside=None, threads=1):
@@ -21,7 +21,9 @@ def test_faint_evidence_spreads_by_one_physical_width(couplings):
     shares = pooled(plane, couplings) / 1e-3
     assert shares.sum() == pytest.approx(1, abs=1e-4)
     for offsets, coupling in zip(np.indices(plane.shape) - 64, couplings, strict=True):
-        assert (shares * np.square(offsets / coupling)).sum() == pytest.approx(pooled_variance(3), rel=0.01)
+        assert (shares * np.square(offsets / coupling)).sum() == pytest.approx(
+            pooled_variances(3, np.ones(2))[0], rel=0.01
+        )
 
 
 def test_a_weak_patch_goes_and_a_sure_line_stays():

@@ -11,7 +11,7 @@ import numpy as np
 
 from napari_mmseg.core.exclusion import Exclusion
 from napari_mmseg.core.regions import Region, cover
-from napari_mmseg.core.settings import MAX_CLASSES
+from napari_mmseg.core.sparse_labels import SparseLabels
 
 R = TypeVar("R")
 
@@ -110,6 +110,7 @@ class Image(Raster):
     excluded: np.ndarray | None = None  # shape; true where `exclusion` has taken a pixel out of `inside`
     axis_names: tuple[str, ...] = ()  # one per axis of shape, such as "x", if they are known
     offset: float = 0.0  # what was taken from `channels` before they were divided by `gain`
+    source: Raster | None = None  # what a whole image was read from, for work that later turns out to need tiles
 
     @property
     def recorded(self) -> np.ndarray:
@@ -177,6 +178,7 @@ class Image(Raster):
             channels=self.channels[:, *region],
             inside=inside,
             place=self.place_of(region),
+            source=None,
             original=None if self.original is None else self.original[:, *region],
             excluded=None if self.excluded is None else self.excluded[region],
         )
@@ -291,17 +293,16 @@ def unrepeated(mask: Any) -> Any:
     return mask[tuple(slice(None) if stride else slice(1) for stride in mask.strides)]
 
 
-def check_strokes(strokes: Any, image: Image) -> np.ndarray | None:
-    """Return the strokes inside the mask as uint8, or None if there are none."""
+def check_strokes(strokes: Any, raster: Raster) -> SparseLabels | None:
+    """Return the strokes, or None if there are none. For an image in memory, those outside the mask are dropped."""
     if strokes is None:
         return None
-    painted = np.asarray(strokes)
-    if painted.shape != image.shape:
-        raise ValueError(f"The strokes have shape {painted.shape}, but the image's labels have {image.shape}.")
-    if painted.dtype.kind not in "biu" or painted.min() < 0 or painted.max() > MAX_CLASSES:
-        raise ValueError(f"The strokes must be whole numbers from 0 (unpainted) to {MAX_CLASSES}.")
-    painted = painted.astype(np.uint8) * image.inside
-    return painted if painted.any() else None
+    if tuple(np.shape(strokes)) != raster.shape:
+        raise ValueError(f"The strokes have shape {np.shape(strokes)}, but the image's labels have {raster.shape}.")
+    painted = SparseLabels.of(strokes)
+    if isinstance(raster, Image):
+        painted = painted.with_values(painted.values * raster.inside[painted.coordinates])
+    return painted if len(painted.pixels) else None
 
 
 def sample_sites(inside: np.ndarray, seed: int, count: int = 1 << 15) -> tuple[np.ndarray, ...]:

@@ -22,6 +22,10 @@ _PER_FEATURE = 12  # bytes per pixel
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
+class NeedsTiles(ValueError):
+    """Some work on a whole image would pass the memory limit. The caller may be able to do it in tiles."""
+
+
 def memory_limit() -> int:
     """Return the bytes that a run may use: the user's limit, or else half of the machine's memory if that is free."""
     if given := os.environ.get(MEMORY_VARIABLE):

@@ -6,7 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from napari_mmseg.core.image import Image
+from napari_mmseg.core.image import Image, at
+from napari_mmseg.core.regions import Region
 from napari_mmseg.kernels.tally import tally
 
 LazyMap = Callable[[], np.ndarray | None]
@@ -75,6 +76,23 @@ class Maps:
         maps = shallow_copy(self)
         maps._components, maps._totals = components, None
         return maps
+
+    def cropped(self, region: Region) -> "Maps":
+        """Return the maps of a region."""
+
+        def crop(compute: LazyMap) -> LazyMap:
+            return lambda: None if (values := compute()) is None else at(values, region)
+
+        def log_likelihoods(pixel: Pixel) -> np.ndarray | None:
+            return self.log_likelihoods(tuple(index + part.start for index, part in zip(pixel, region, strict=True)))
+
+        return Maps(
+            lambda: np.ascontiguousarray(self.components[region]),
+            posterior=crop(self.posterior),
+            local_weights=crop(self.local_weights),
+            edge_strength=crop(self.edge_strength),
+            log_likelihoods=log_likelihoods,
+        )
 
     def posterior(self) -> np.ndarray | None:
         """Return ⟨z⟩ as (J, *shape) float32, 0 outside the mask, or None if the method has none."""

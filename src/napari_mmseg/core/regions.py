@@ -1,10 +1,13 @@
 """Boxes in an array, as a slice per axis."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 
+import numpy as np
+
 Region = tuple[slice, ...]
+PaddedSize = Callable[[Iterable[int]], int]  # gives the number of pixels in a tile with these margins
 
 
 def cover(shape: Sequence[int], piece: Sequence[int]) -> list[Region]:
@@ -34,6 +37,25 @@ def widened(region: Region, margins: Iterable[int], shape: Sequence[int]) -> Reg
         slice(max(part.start - int(margin), 0), min(part.stop + int(margin), size))
         for part, margin, size in zip(region, margins, shape, strict=True)
     )
+
+
+def covers(outer: Region, region: Region) -> bool:
+    return all(a.start <= b.start and b.stop <= a.stop for a, b in zip(outer, region, strict=True))
+
+
+def fitting_piece(shape: Sequence[int], most: int, fits: Callable[[tuple[int, ...]], bool]) -> tuple[int, ...]:
+    """Return the largest piece of up to `most` pixels that `fits`, or else one of a thousandth as many."""
+    pieces = [grown([1] * len(shape), shape, most >> halvings) for halvings in range(11)]
+    return next(filter(fits, pieces), pieces[-1])
+
+
+def largest_padded_size(shape: Sequence[int], piece: Sequence[int], margins: Iterable[int]) -> int:
+    """Return the number of pixels in the largest region of `cover(shape, piece)`, once it has been widened."""
+    total = 1
+    for size, side, margin in zip(shape, piece, map(int, margins), strict=True):
+        starts = np.arange(0, min(size, margin + side + 1), side)
+        total *= int((np.minimum(starts + side + margin, size) - np.maximum(starts - margin, 0)).max())
+    return total
 
 
 def relative(region: Region, outer: Region) -> Region:

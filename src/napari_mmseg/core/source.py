@@ -56,6 +56,13 @@ class Source(Raster):
         has_all_axes = self.mask is not None and len(self.mask.shape) == len(self.shape)
         return self.__dict__ | ({"mask": unrepeated(self.mask)} if has_all_axes else {})
 
+    @classmethod
+    def of(cls, raster: Raster) -> "Source":
+        """Return a source itself, or the one that a whole image was read from."""
+        source = raster.source if isinstance(raster, Image) else raster
+        assert isinstance(source, Source)
+        return source if source is raster else source.excluding(raster.exclusion)
+
     @property
     def shape(self) -> tuple[int, ...]:
         return self.layout.shape
@@ -116,15 +123,16 @@ class Source(Raster):
         channel, time = self.layout.channel_axis, self.layout.time_axis
         spacing = [step for axis, step in enumerate(self.spacing) if axis != time]
         time = time if time is None or channel is None else time + (channel <= time)
-        return self._as_fitted(check_image(loaded(self.data), channel, time, self.mask, spacing, self.reading.channels))
+        image = check_image(loaded(self.data), channel, time, self.mask, spacing, self.reading.channels)
+        return replace(self._as_fitted(image), source=self)
 
     def excluding(self, exclusion: Exclusion | None) -> Self:
         return replace(self, exclusion=exclusion)
 
-    def blocks(self, unit: Sequence[int]) -> list[Region]:
+    def blocks(self, unit: Sequence[int], most_pixels: float = math.inf) -> list[Region]:
         """Cover the image with blocks that follow the chunks in which it is stored, so that few are read twice."""
         pixel_bytes = self.layout.n_channels * self.dtype.itemsize
-        most = min(self.block_bytes / pixel_bytes, math.prod(self.shape) / _MIN_BLOCKS)
+        most = min(self.block_bytes / pixel_bytes, math.prod(self.shape) / _MIN_BLOCKS, most_pixels)
         return cover(self.shape, grown(unit, self.shape, most, like=self._chunk_shape()))
 
     def _read_mask(self, region: Region) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 from napari_mmseg.core.appearance import Appearance
 from napari_mmseg.core.feature_set import ShadingField
 from napari_mmseg.core.history import History
-from napari_mmseg.core.image import Image
+from napari_mmseg.core.image import Image, Raster
 from napari_mmseg.core.maps import Maps
 from napari_mmseg.core.model import ClassTag, Model
 from napari_mmseg.core.moments import LabelMoments, frame_moments
@@ -81,6 +81,11 @@ class State:
         )
         means = np.divide(sums, sizes, out=np.full(len(sums), np.inf), where=sizes > 0)
         return fitted.reordered(np.argsort(means, kind="stable"))
+
+    @property
+    def raster(self) -> Raster:
+        """The pixels, of which any region can be read whether or not they are in memory."""
+        return self.image
 
     @property
     def activity(self) -> str:

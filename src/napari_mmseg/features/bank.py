@@ -15,10 +15,10 @@ from pydantic import Field
 
 from napari_mmseg.core.feature_set import FeatureSet
 from napari_mmseg.core.image import Image, at, check_image, sample_sites
-from napari_mmseg.core.limits import format_size, memory_limit
+from napari_mmseg.core.limits import NeedsTiles, format_size, memory_limit
 from napari_mmseg.core.moments import deviations
 from napari_mmseg.core.projection import Projection, oriented, project_points
-from napari_mmseg.core.regions import Region, shape_of, whole_of
+from napari_mmseg.core.regions import PaddedSize, Region, shape_of, whole_of
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.kernels.compiled import inner_kernel, kernel, map_on_threads
 from napari_mmseg.kernels.fast_math import log, maximum, minimum
@@ -113,8 +113,13 @@ class Bank(FeatureSet):
     def features(self, image: Image, settings: Settings) -> Iterator[Feature]:
         """Yield the features one at a time, so that only their quantised values are all in memory at once."""
 
-    def features_within(self, image: Image, settings: Settings, core: Region) -> Iterator[Feature]:
-        """Yield the features of one region. A bank can override this to save the work on the halo around it."""
+    def features_within(
+        self, image: Image, settings: Settings, core: Region, slack: np.ndarray | int = 0
+    ) -> Iterator[Feature]:
+        """Yield the features of one region. A bank can override this to save the work on the halo around it.
+
+        The outer `slack` pixels of the region only feed a smoothing of the rest, so their features need not be exact.
+        """
         return (feature._replace(values=feature.values[core]) for feature in self.features(image, settings))
 
     @classmethod
@@ -126,13 +131,22 @@ class Bank(FeatureSet):
     def check_available(cls) -> None:
         """Raise a `ValueError` if the bank needs something that is not installed."""
 
+    def require_memory(self, image: Image) -> None:
+        """Raise `NeedsTiles` unless the features of the whole image fit in memory."""
+        needed, limit = image.inside.size * self.pixel_bytes, memory_limit()
+        if needed > limit:
+            raise NeedsTiles(
+                f"Strokes on this image need about {format_size(needed)} of memory, and the limit is "
+                f"{format_size(limit)}."
+            )
+
     @classmethod
     def fit(cls, image: Image, settings: Settings) -> tuple[Self, QuantisedFeatures]:
         """Fit the colour axes and the quantisation to an image, and return the bank with that image's features."""
         sites = sample_sites(image.inside, settings.seed, _FITTED_PIXELS)
         colours, offset = _colour_axes(at(image.channels, sites).astype(np.float64))
         bank = cls(colours, offset, max(len(image.spatial_axes), 2), centres=np.zeros(0), spreads=np.zeros(0))
-        _require_memory(image.inside.size * bank.pixel_bytes)
+        bank.require_memory(image)
         bank, features = bank.fit_features(image, settings)
         flat_sites, centres, spreads = np.ravel_multi_index(sites, image.shape), [], []
 
@@ -150,10 +164,12 @@ class Bank(FeatureSet):
         """Return the bank and the features of its first image. A bank with parameters of its own fits them here."""
         return self, self.features(image, settings)
 
-    def transform(self, image: Image, settings: Settings, core: Region | None = None) -> QuantisedFeatures:
+    def transform(
+        self, image: Image, settings: Settings, core: Region | None = None, slack: np.ndarray | int = 0
+    ) -> QuantisedFeatures:
         """Return the features of an image, or those of its region `core`."""
         core = core or whole_of(image.shape)
-        features = self.features_within(image, settings, core)
+        features = self.features_within(image, settings, core, slack)
         with_scales = zip(features, self.centres.tolist(), self.spreads.tolist(), strict=True)
         return _quantise(with_scales, self.n_features, shape_of(core), settings.threads)
 
@@ -166,6 +182,10 @@ class Bank(FeatureSet):
     @property
     def pixel_bytes(self) -> int:
         return self.n_features + _WORKING_BYTES * (self.n_axes - 1)
+
+    def working_bytes(self, couplings: tuple[float, ...], padded_size: PaddedSize, slack: np.ndarray | int = 0) -> int:
+        """Return the memory that `transform` needs for a tile with a margin of `slack`, including the result."""
+        return padded_size(self.halo(couplings, np.zeros(len(couplings), int) + slack)) * self.pixel_bytes
 
     def halo(self, couplings: tuple[float, ...], n_sites: np.ndarray) -> np.ndarray:
         factors = self.axis_factors(couplings)
@@ -246,15 +266,6 @@ def _as_byte(deviations: Lanes) -> Lanes:
     steps = _STEPS_PER_DEVIATION * log(size + sqrt(size * size + 1))
     # The half makes the conversion to a byte round to the nearest one.
     return minimum(maximum(CENTRE_BYTE + 0.5 + if_above(deviations, 0, steps, 0 - steps), 0), 255)
-
-
-def _require_memory(needed: int) -> None:
-    limit = memory_limit()
-    if needed > limit:
-        raise ValueError(
-            f"Strokes on this image need about {format_size(needed)} of memory, and the limit is "
-            f"{format_size(limit)}. Paint on a crop, and apply its model."
-        )
 
 
 def _project(channels: np.ndarray, projection: Projection) -> np.ndarray:

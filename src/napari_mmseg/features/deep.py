@@ -14,7 +14,7 @@ import numpy as np
 
 from napari_mmseg.core.image import Image, at, sample_sites
 from napari_mmseg.core.projection import oriented
-from napari_mmseg.core.regions import Region, whole_of
+from napari_mmseg.core.regions import PaddedSize, Region, whole_of
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.features import dinov2
 from napari_mmseg.features.bank import Feature
@@ -28,10 +28,12 @@ _ZOOM = 2
 _PITCH = dinov2.PATCH // _ZOOM
 # A window is this many tokens wide, and overlaps the next by this many.
 _WINDOW, _OVERLAP = 32, 8
-# The principal components of a volume are fitted on at most this many slices.
-_FITTED_SLICES = 4
+# The principal components of a volume are fitted on this many slices, or on more if they have too few tokens.
+_FITTED_SLICES, _FITTED_TOKENS = 4, 1024
 # The emphases of the components follow their standard deviations, and have this root mean square.
 _EMPHASIS = 1.5
+# The tokens of a slice, and one component as it is interpolated, take this many bytes per pixel.
+_TOKEN_BYTES = 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,16 +62,24 @@ class Deep(Filters):
         bank = self._with_input_range(image, planes, settings.seed)
         slices = _Slices(bank, image, planes)
         occupied = [index for index in slices.indices if slices.inside[index].any()]
-        step = math.ceil(len(occupied) / _FITTED_SLICES)
+        tokens_per_slice = math.prod(slices.inside.shape[-2:]) / _PITCH**2
+        step = math.ceil(len(occupied) / max(_FITTED_SLICES, _FITTED_TOKENS / tokens_per_slice))
         known_tokens = {index: slices.tokens(index) for index in occupied[::step]}
         bank = bank._with_components(np.vstack([slices.within_mask(*pair) for pair in known_tokens.items()]))
         filters = Filters.features_within(bank, image, settings, whole_of(image.shape))
         return bank, chain(filters, bank._token_features(slices, known_tokens))
 
-    def features_within(self, image: Image, settings: Settings, core: Region) -> Iterator[Feature]:
-        yield from super().features_within(image, settings, core)
+    def features_within(
+        self, image: Image, settings: Settings, core: Region, slack: np.ndarray | int = 0
+    ) -> Iterator[Feature]:
+        yield from super().features_within(image, settings, core, slack)
         for feature in self._token_features(_Slices(self, image, self._rgb_planes(image)), {}):
             yield feature._replace(values=feature.values[core])
+
+    def working_bytes(self, couplings: tuple[float, ...], padded_size: PaddedSize, slack: np.ndarray | int = 0) -> int:
+        """The network's features are computed on the whole halo, unlike the filters."""
+        in_halo = padded_size(self.halo(couplings, np.zeros(len(couplings), int) + slack)) * _TOKEN_BYTES
+        return super().working_bytes(couplings, padded_size, slack) + in_halo
 
     def halo(self, couplings: tuple[float, ...], n_sites: np.ndarray) -> np.ndarray:
         halo, axes = super().halo(couplings, n_sites), _plane_axes(couplings)
@@ -124,7 +134,7 @@ class _Slices:
         self.inside = np.moveaxis(image.inside, self.axes, (-2, -1))
         self.planes = np.moveaxis(planes, [axis + 1 for axis in self.axes], (-2, -1))
         self.indices = list(np.ndindex(self.inside.shape[:-2]))
-        origins = [_origin(image, axis) for axis in self.axes]
+        origins = [image.corner[axis] for axis in self.axes]
         self.first_tokens = [origin // _PITCH for origin in origins]
         self.padding = [
             (origin % _PITCH, -(origin + size) % _PITCH)
@@ -182,12 +192,3 @@ class _Slices:
 def _plane_axes(couplings: tuple[float, ...]) -> list[int]:
     """Return the two axes with the finest spacing. Among equals, the later axes are taken."""
     return sorted(np.argsort(couplings, kind="stable")[-2:].tolist())
-
-
-def _origin(image: Image, axis: int) -> int:
-    """Return the index at which a tile begins in the whole image, from its positions, which span −1 to 1 there."""
-    for along in image.positions:
-        if along.shape[axis] > 1:
-            first, last = along.flat[0], along.flat[-1]
-            return round((first + 1) * (along.size - 1) / (last - first) - 0.5)
-    return 0

@@ -10,10 +10,10 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from napari_mmseg.core.image import Image
-from napari_mmseg.core.regions import Region, whole_of
+from napari_mmseg.core.regions import PaddedSize, Region, whole_of
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.features.bank import SCALES, Bank, Feature, axis_name
-from napari_mmseg.features.planes import PaddedPlane
+from napari_mmseg.features.planes import PaddedPlane, beyond_slack
 from napari_mmseg.kernels.separable import derivative, dilation, erosion, gaussian, gaussian_radii
 from napari_mmseg.kernels.tensors import Tensor, anisotropy, eigenvalues
 
@@ -25,6 +25,8 @@ _WINDOWS = (2, 5)
 _CONTRAST_FLOOR = 0.02
 # Features that measure brightness or colour have this emphasis, while those that measure shape have 1.
 _INTENSITY_EMPHASIS = 2.0
+# The working memory in bytes for each pixel of a tile, of its margins for texture, and of its whole halo.
+_CORE_BYTES, _TEXTURE_BYTES_PER_AXIS, _HALO_BYTES = 32, 12, 4
 
 
 class Filters(Bank):
@@ -55,9 +57,11 @@ class Filters(Bank):
     def features(self, image: Image, settings: Settings) -> Iterator[Feature]:
         return self.features_within(image, settings, whole_of(image.shape))
 
-    def features_within(self, image: Image, settings: Settings, core: Region) -> Iterator[Feature]:
+    def features_within(
+        self, image: Image, settings: Settings, core: Region, slack: np.ndarray | int = 0
+    ) -> Iterator[Feature]:
         axis_factors = self.axis_factors(image.couplings)
-        planes = (PaddedPlane(values, core, settings.threads) for values in self.colour_planes(image))
+        planes = (PaddedPlane(values, core, settings.threads, slack) for values in self.colour_planes(image))
         brightness = next(planes)
         yield from _gaussian_features(brightness, axis_factors, self.scales, self.n_axes)
         yield from _morphological_features(brightness, axis_factors, self.scales[1:])
@@ -67,6 +71,15 @@ class Filters(Bank):
                 yield _intensity(number, sigma, plane.blurred(sigma * axis_factors))
             if is_main:
                 yield _feature(f"{axis_name(number)} roughness", SCALES[3], _roughness(plane, axis_factors))
+
+    def working_bytes(self, couplings: tuple[float, ...], padded_size: PaddedSize, slack: np.ndarray | int = 0) -> int:
+        margins = np.zeros(len(couplings), int) + slack
+        for_texture = beyond_slack(
+            _texture_margins(_WINDOWS[-1] * self.scales[-3], self.axis_factors(couplings)), slack
+        )
+        in_core = padded_size(margins) * (self.n_features + _CORE_BYTES)
+        in_halo = padded_size(beyond_slack(self.halo(couplings, 0 * margins), slack) + margins) * _HALO_BYTES
+        return in_core + in_halo + padded_size(margins + for_texture) * _TEXTURE_BYTES_PER_AXIS * self.n_axes
 
     def maps(self, image: Image, settings: Settings) -> dict[str, np.ndarray]:
         shown = "edges 1.5", "curvature 1 1.5", "local contrast 1.5", "coherence 3"
@@ -100,7 +113,7 @@ def _gaussian_features(
     finer = plane.cropped
     for sigma in scales:
         windows = [window * sigma for window in _WINDOWS] if sigma < scales[-2] else []
-        margins = gaussian_radii(max(windows, default=0) * axis_factors) + np.where(axis_factors > 0, 2, 0)
+        margins = _texture_margins(max(windows, default=0), axis_factors)
         blurred = plane.filtered(gaussian, sigma * axis_factors, margins)
         gradient = _derivatives(blurred, axis_factors, n_axes)
         blurred_core = np.ascontiguousarray(blurred.cropped)
@@ -115,6 +128,11 @@ def _gaussian_features(
         del gradient
     yield _feature("brightness", wide, surroundings)
     yield _feature("band", wide, finer - surroundings)
+
+
+def _texture_margins(window: float, axis_factors: np.ndarray) -> np.ndarray:
+    """Return the margins for second derivatives that are then averaged over a window of this σ."""
+    return gaussian_radii(window * axis_factors) + np.where(axis_factors > 0, 2, 0)
 
 
 def _mean_square(plane: PaddedPlane, sigma: float, axis_factors: np.ndarray) -> np.ndarray:

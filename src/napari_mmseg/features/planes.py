@@ -19,6 +19,7 @@ class PaddedPlane(NamedTuple):
     values: np.ndarray
     core: Region  # the wanted part of `values`
     threads: int | None
+    slack: np.ndarray | int = 0  # as for `Bank.features_within`
 
     @property
     def cropped(self) -> np.ndarray:
@@ -30,12 +31,17 @@ class PaddedPlane(NamedTuple):
 
     def filtered(self, function: Filter, sizes: np.ndarray, margins: np.ndarray) -> "PaddedPlane":
         """Filter the core and these margins around it, as far as the plane has them."""
-        wide = widened(self.core, margins, self.values.shape)
-        return PaddedPlane(function(self.values, sizes, wide, self.threads), relative(self.core, wide), self.threads)
+        wide = widened(self.core, beyond_slack(margins, self.slack), self.values.shape)
+        return self._replace(values=function(self.values, sizes, wide, self.threads), core=relative(self.core, wide))
 
     def trimmed(self, margins: np.ndarray) -> "PaddedPlane":
         wide = widened(self.core, margins, self.values.shape)
-        return PaddedPlane(self.values[wide], relative(self.core, wide), self.threads)
+        return self._replace(values=self.values[wide], core=relative(self.core, wide))
 
     def with_values(self, values: np.ndarray) -> "PaddedPlane":
         return self._replace(values=values)
+
+
+def beyond_slack(margins: np.ndarray, slack: np.ndarray | int) -> np.ndarray:
+    """Return what a blur's margins add to those of the smoothing that follows it. Successive blurs add variances."""
+    return np.ceil(np.hypot(margins, slack)).astype(int) - slack

@@ -54,8 +54,12 @@ class PixelClassifier(FeatureSet):
 
     @property
     def pixel_bytes(self) -> int:
-        for_prediction = _BYTES_PER_CLASS * self.votes.shape[1]
-        return self.bank.pixel_bytes + for_prediction + self.base_model.feature_set().pixel_bytes
+        return self.bank.pixel_bytes + self.prediction_bytes + self.base_model.feature_set().pixel_bytes
+
+    @property
+    def prediction_bytes(self) -> int:
+        """The working memory per pixel of prediction, beside the features."""
+        return _BYTES_PER_CLASS * self.votes.shape[1]
 
     def transform(self, image: Image, settings: Settings) -> QuantisedFeatures:
         return self.bank.transform(image, settings)

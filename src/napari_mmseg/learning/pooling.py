@@ -7,6 +7,7 @@ around it, while a thin line of strong evidence survives.
 
 import numpy as np
 
+from napari_mmseg.core.sites.diffusion import step_variances
 from napari_mmseg.core.sites.grid import Grid, reaches
 from napari_mmseg.kernels.compiled import kernel
 from napari_mmseg.kernels.lanes import WIDTH, load, spread, store
@@ -14,17 +15,15 @@ from napari_mmseg.mm.steps import scratch
 
 # The octaves are limited, because each one doubles the margin that a tile needs.
 MAX_OCTAVES = 5
-# One step of diffusion between adjacent pixels of a 2-D image adds this variance along each axis.
-VARIANCE_PER_STEP = 0.4
 # Each octave takes this many steps of diffusion.
 _STEPS_PER_OCTAVE = 4
 # The flow between two pixels is divided by (1 + c d²)², where c is this and d is the distance of their probabilities.
 _CONTRAST = 6.0
 
 
-def pooled_variance(octaves: int) -> float:
-    """Return the variance of the pooling where nothing stops it, in squared pixels of the finest axis."""
-    return sum(VARIANCE_PER_STEP * _STEPS_PER_OCTAVE * 4**octave for octave in range(1, octaves + 1))
+def pooled_variances(octaves: int, axis_factors: np.ndarray) -> np.ndarray:
+    """Return the variance of the pooling along each axis where nothing stops it, in squared pixels."""
+    return step_variances(axis_factors) * _STEPS_PER_OCTAVE * sum(4**octave for octave in range(1, octaves + 1))
 
 
 def pool(grid: Grid, planes: np.ndarray, octaves: int, axis_factors: np.ndarray) -> None:

@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from napari_mmseg.core.model import Model
-from napari_mmseg.core.regions import Region, relative
-from napari_mmseg.core.sites.diffusion import diffuse
+from napari_mmseg.core.regions import Region, relative, widened
+from napari_mmseg.core.sites.diffusion import diffuse, step_variances
 from napari_mmseg.core.sites.grid import Planes
+from napari_mmseg.core.sparse_labels import SparseLabels
 from napari_mmseg.learning.feature_cache import FeatureCache
-from napari_mmseg.learning.pooling import VARIANCE_PER_STEP, pool, pooled_variance
+from napari_mmseg.learning.pooling import pool, pooled_variances
+from napari_mmseg.learning.threshold_splits import SPLIT_MARGIN
 from napari_mmseg.mm.mean_field import FieldMaps, MeanField
 
 # The mean field takes this many sweeps. Each one carries information one pixel further.
@@ -31,30 +33,22 @@ def predict(cache: FeatureCache, model: Model, strokes: np.ndarray | None = None
         yield field.maps()
 
 
-def predict_region(cache: FeatureCache, model: Model, strokes: np.ndarray, region: Region) -> np.ndarray:
+def predict_region(cache: FeatureCache, model: Model, strokes: SparseLabels, region: Region) -> np.ndarray:
     """Return the labels of one region, computed from no more of the image than the smoothing needs."""
-    margins = smoothing_margin(cache.image.couplings, model).tolist()
-    padded = tuple(
-        slice(max(part.start - margin, 0), min(part.stop + margin, size))
-        for part, margin, size in zip(region, margins, strokes.shape, strict=True)
-    )
+    padded = widened(region, smoothing_margin(cache.image.couplings, model), strokes.shape)
     *_, maps = predict(cache.crop(padded), model, strokes[padded])
     return maps.components[relative(region, padded)]
 
 
-def smoothing_margin(couplings: tuple[float, ...], model: Model, feature_sigma: float = 0) -> np.ndarray:
-    """Return, per axis, how many pixels away the smoothing and the mean field can still change a label.
-
-    With `feature_sigma`, return only what they add to the margin of features that are blurred by that σ. Successive
-    blurs add their variances, so this is less than their own margin.
-    """
+def smoothing_margin(couplings: tuple[float, ...], model: Model) -> np.ndarray:
+    """Return, per axis, how many pixels away the smoothing and the mean field can still change a label."""
     classifier, coupling_array = model.feature_set(), np.array(couplings)
-    axis_factors = classifier.bank.axis_factors(couplings)
-    blur_variances = VARIANCE_PER_STEP * model.smoothing.blur_steps * coupling_array**2
-    pooling_variances = pooled_variance(classifier.pooling_octaves) * axis_factors**2
-    feature_sigmas = feature_sigma * axis_factors
-    added_sigmas = np.hypot(np.sqrt(blur_variances + pooling_variances), feature_sigmas) - feature_sigmas
-    return np.where(coupling_array > 0, np.ceil(3 * added_sigmas + SWEEPS).astype(int), 0)
+    variances = model.smoothing.blur_steps * step_variances(coupling_array)
+    variances += pooled_variances(classifier.pooling_octaves, classifier.bank.axis_factors(couplings))
+    margins = np.ceil(3 * np.sqrt(variances)).astype(int)
+    if classifier.threshold_splits:
+        margins = np.maximum(margins, np.ceil(SPLIT_MARGIN * coupling_array).astype(int))
+    return np.where(coupling_array > 0, margins + SWEEPS, 0)
 
 
 def _log_evidence(cache: FeatureCache, model: Model) -> np.ndarray:

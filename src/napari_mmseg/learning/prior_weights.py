@@ -70,7 +70,12 @@ class PriorWeights:
         weight_per_class = _PSEUDO_LABEL_WEIGHT * np.sqrt(max(pixels.n_strokes, 1)) / n_base_classes
         class_weights = np.where(is_mapped, weight_per_class * reliability**_PSEUDO_LABEL_POWER, 0)
         sample_weights = (class_weights / sizes)[base_classes] * np.where(is_contradicted, _CONTRADICTED_WEIGHT, 1)
-        return cls(votes * reliability[:, None] ** _VOTE_POWER, sample_classes, sample_weights)
+        votes = votes * reliability[:, None] ** _VOTE_POWER
+
+        # The sample of a large image can miss a rare class. The classifier cannot know it, and must not outvote it.
+        is_unseen = is_mapped & ~np.isin(np.arange(n_base_classes), np.append(base_classes, pixels.base_classes))
+        votes[is_unseen] = _FULL_VOTE * np.eye(n_classes)[class_map[is_unseen]]
+        return cls(votes, sample_classes, sample_weights)
 
 
 def _trusted_votes(pixels: TrainingPixels, overlaps: np.ndarray, class_map: np.ndarray) -> np.ndarray:

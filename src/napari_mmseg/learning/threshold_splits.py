@@ -18,7 +18,7 @@ from napari_mmseg.kernels.separable import gaussian
 from napari_mmseg.learning.borders import BORDER_WIDTH
 from napari_mmseg.learning.disagreements import Disagreement, largest_disagreements
 from napari_mmseg.learning.pseudo_labels import PseudoLabels, centre_and_spread
-from napari_mmseg.learning.training_pixels import TrainingPixels
+from napari_mmseg.learning.training_pixels import PixelSamples, TrainingPixels
 
 # The outcome of a split depends on the pixels up to this far away, so a tile needs this further margin.
 SPLIT_MARGIN = 4 * BORDER_WIDTH
@@ -107,6 +107,16 @@ def apply_splits(
         nearby_votes = gaussian(votes, BORDER_WIDTH * np.array(couplings))
         labels[members & (np.where(is_interior, votes, nearby_votes) > 0)] = label
     return labels
+
+
+def split_samples(
+    samples: PixelSamples, n_base_classes: int, splits: tuple[ThresholdSplit, ...], intensity_indices: np.ndarray
+) -> PixelSamples:
+    """Do as `apply_splits` does, for single pixels. Their neighbours are unknown, so border zones stay unsplit."""
+    labels, intensities = samples.base_labels.copy(), samples.quantised_features[intensity_indices]
+    for label, split in enumerate(splits, n_base_classes + 1):
+        labels[(samples.base_labels == split.base_class + 1) & samples.is_interior & split.selects(intensities)] = label
+    return samples._replace(base_labels=labels)
 
 
 def _fit_split(

@@ -6,10 +6,30 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from napari_mmseg.features.bank import QuantisedFeatures
+from napari_mmseg.core.sparse_labels import SparseLabels
 
 # More painted pixels than this are subsampled, so that training takes a bounded time.
 _MAX_SAMPLES = 4096
+# The random numbers of the subsampling repeat after this many pixels. It is a prime, and so no multiple of a row.
+_N_DRAWS = 65521
+
+
+class PixelSamples(NamedTuple):
+    """What lies at N pixels of an image. The last axis of every field has one entry per pixel."""
+
+    quantised_features: np.ndarray
+    base_labels: np.ndarray  # They count from 1, and are 0 outside the mask.
+    is_interior: np.ndarray
+
+    @classmethod
+    def none(cls, n_features: int) -> "PixelSamples":
+        return cls(np.zeros((n_features, 0), np.uint8), np.zeros(0, np.uint8), np.zeros(0, bool))
+
+    def taken(self, places: np.ndarray) -> "PixelSamples":
+        return PixelSamples(*(array[..., places] for array in self))
+
+    def joined(self, other: "PixelSamples") -> "PixelSamples":
+        return PixelSamples(*(np.concatenate(pair, axis=-1) for pair in zip(self, other, strict=True)))
 
 
 class TrainingPixels(NamedTuple):
@@ -25,15 +45,13 @@ class TrainingPixels(NamedTuple):
     weights: np.ndarray
 
     @classmethod
-    def from_strokes(cls, strokes: np.ndarray, spatial_axes: Sequence[int], seed: int) -> "TrainingPixels":
-        """Collect the pixels of a label image of strokes. `with_features` then fills in what lies under them."""
-        flat_indices = np.flatnonzero(strokes)
-        count = len(flat_indices)
-        stroke_ids = _connected_components(strokes, flat_indices, spatial_axes)
+    def from_strokes(cls, strokes: SparseLabels, spatial_axes: Sequence[int], seed: int) -> "TrainingPixels":
+        """Collect the pixels of some strokes. `with_samples` then fills in what lies under them."""
+        count, stroke_ids = len(strokes.pixels), _connected_components(strokes, spatial_axes)
         pixels = cls(
-            flat_indices,
+            strokes.pixels,
             quantised_features=np.zeros((0, count), np.uint8),
-            classes=strokes.flat[flat_indices].astype(int) - 1,
+            classes=strokes.values.astype(int) - 1,
             base_classes=np.zeros(count, int),
             is_interior=np.ones(count, bool),
             stroke_ids=stroke_ids,
@@ -50,18 +68,14 @@ class TrainingPixels(NamedTuple):
             first_id += part.n_strokes
         return cls(*(np.concatenate(arrays, axis=-1) for arrays in zip(*renumbered, strict=True)))
 
-    def with_base_labels(self, base_labels: np.ndarray) -> "TrainingPixels":
-        """Return a copy whose base classes are read from a label image."""
-        return self._replace(base_classes=base_labels.flat[self.flat_indices].astype(int) - 1)
-
-    def with_features(
-        self, features: QuantisedFeatures, base_labels: np.ndarray, is_interior: np.ndarray
-    ) -> "TrainingPixels":
-        """Return a copy with the values that these image-shaped arrays have at the painted pixels."""
-        return self.with_base_labels(base_labels)._replace(
-            quantised_features=features.flattened[:, self.flat_indices],
-            is_interior=is_interior.flat[self.flat_indices],
+    def with_samples(self, samples: PixelSamples) -> "TrainingPixels":
+        """Return a copy with what lies under the painted pixels. Those outside the mask are dropped."""
+        filled = self._replace(
+            quantised_features=samples.quantised_features,
+            base_classes=samples.base_labels.astype(int) - 1,
+            is_interior=samples.is_interior,
         )
+        return filled.without(samples.base_labels == 0)
 
     def without(self, is_dropped: np.ndarray) -> "TrainingPixels":
         """Return a copy that lacks some pixels, with the remaining strokes numbered anew."""
@@ -90,24 +104,25 @@ class TrainingPixels(NamedTuple):
     def _subsample(self, seed: int) -> "TrainingPixels":
         """Draw pixels in proportion to their weights, and raise the weights so that each stroke keeps its total."""
         chances = np.minimum(_MAX_SAMPLES * self.weights / self.weights.sum(), 1)
-        is_dropped = np.random.default_rng(seed).random(len(chances)) > chances
+        # A pixel always draws the same number, so a further stroke needs no new features under the earlier ones.
+        draws = np.random.default_rng(seed).random(_N_DRAWS)[self.flat_indices % _N_DRAWS]
+        is_dropped = draws > chances
         return self._replace(weights=self.weights / chances).without(is_dropped)
 
 
-def _connected_components(strokes: np.ndarray, flat_indices: np.ndarray, spatial_axes: Sequence[int]) -> np.ndarray:
+def _connected_components(strokes: SparseLabels, spatial_axes: Sequence[int]) -> np.ndarray:
     """Return the number of each painted pixel's stroke. Diagonal neighbours are connected, but frames are not.
 
     A graph of the painted pixels is used instead of `ndimage.label`, whose time would grow with the whole image.
     """
-    values = strokes.flat[flat_indices]
-    coordinates = np.array(np.unravel_index(flat_indices, strokes.shape))
+    flat_indices, coordinates = strokes.pixels, np.array(strokes.coordinates)
     is_spatial = np.isin(range(strokes.ndim), spatial_axes)
     pairs = [np.zeros((2, 0), int)]
     for index in np.ndindex(*np.where(is_spatial, 3, 1)):
         step = np.array(index) - is_spatial
         if tuple(step) > (0,) * strokes.ndim:  # The graph is undirected, so one of two opposite steps is enough.
             neighbours = np.ravel_multi_index(tuple(coordinates + step[:, None]), strokes.shape, mode="clip")
-            joined = np.flatnonzero(strokes.flat[neighbours] == values)
+            joined = np.flatnonzero(strokes.at(neighbours) == strokes.values)
             pairs.append(np.array([joined, np.searchsorted(flat_indices, neighbours[joined])]))
     edges, count = np.hstack(pairs), len(flat_indices)
     graph = scipy.sparse.coo_array((np.ones(edges.shape[1], bool), tuple(edges)), shape=(count, count))

@@ -9,8 +9,12 @@ import numpy as np
 
 from napari_mmseg.core.image import Image, Raster, check_strokes
 from napari_mmseg.core.kmeans import kmeans, nearest
+from napari_mmseg.core.limits import bytes_per_pixel
+from napari_mmseg.core.maps import Maps
 from napari_mmseg.core.model import Model
+from napari_mmseg.core.regions import PaddedSize, Region
 from napari_mmseg.core.settings import Settings
+from napari_mmseg.core.sparse_labels import SparseLabels
 from napari_mmseg.core.state import Progress, State
 
 T = TypeVar("T")
@@ -27,8 +31,8 @@ class Method(ABC):
 
     takes_strokes = False
 
-    def checked_strokes(self, strokes: Any, image: Image, settings: Settings) -> np.ndarray | None:
-        """Return the strokes inside the mask as uint8, or None if there are none."""
+    def checked_strokes(self, strokes: Any, image: Raster, settings: Settings) -> SparseLabels | None:
+        """Return the strokes, or None if there are none."""
         painted = check_strokes(strokes, image)
         if painted is not None and not self.takes_strokes:
             raise ValueError(f"The preset {settings.preset} takes no strokes. Use default or texture.")
@@ -49,6 +53,16 @@ class Method(ABC):
     @abstractmethod
     def apply(self, image: Image, model: Model) -> Iterator[State]:
         """Label an image, or a tile of one, without changing the model."""
+
+    def label_region(self, image: Image, model: Model, core: Region, strokes: np.ndarray | None = None) -> Maps:
+        """Return the maps of a tile's `core`. Only a model that was learnt from `strokes` keeps them in its labels."""
+        return finish(self.apply(image, model)).maps.cropped(core)
+
+    def working_bytes(self, raster: Raster, model: Model, padded_size: PaddedSize) -> int:
+        """Return the memory that `label_region` needs for a tile, beside the tile's own pixels."""
+        settings = model.settings.changed(n_classes=len(model.component_class))
+        per_pixel = bytes_per_pixel(raster.n_channels, np.dtype(np.uint8), settings) + model.feature_set().pixel_bytes
+        return padded_size(self.halo(raster, model)) * per_pixel
 
     def adapt(self, raster: Raster, model: Model) -> Stage[Model]:
         """Prepare the model for another image, by measuring what needs the whole image, such as its shading."""

@@ -19,6 +19,8 @@ from napari_mmseg.core.source import Source
 from napari_mmseg.core.state import Progress, State
 from napari_mmseg.core.workers import run_all, run_locally
 from napari_mmseg.kernels.tally import relabel
+from napari_mmseg.learning.lazy_features import LazyFeatures
+from napari_mmseg.learning.method import lazy_features_of
 from napari_mmseg.scale.checkpoint import Checkpoint, Labelled
 from napari_mmseg.scale.lazy import lazy_map
 from napari_mmseg.scale.scratch import scratch_array
@@ -32,7 +34,9 @@ class TiledMaps(Maps):
 
     kept: Any = None  # every tile's components in a temporary array, once `TiledState.label_all` has kept them
 
-    def __init__(self, tiler: Tiler) -> None:
+    def __init__(self, tiler: Tiler, features: LazyFeatures | None = None) -> None:
+        """A learnt model has `features`, which serve the regions that are looked at. A training shares its own."""
+        self.features = features or lazy_features_of(tiler.source, tiler.model)
         self.tiler, n_components = tiler, len(tiler.model.component_class)
         super().__init__(
             partial(_lazy, tiler, partial(_components, tiler), np.uint8),
@@ -67,6 +71,10 @@ class TiledState(State):
         return self.maps.tiler.source
 
     @property
+    def raster(self) -> Source:
+        return self.source
+
+    @property
     def labels(self) -> Any:
         return _lazy(self.maps.tiler, partial(_labels, self._read_components, self._lookup), np.uint8)
 
@@ -92,7 +100,7 @@ class TiledState(State):
         With `keeps`, the labels stay on disk for as long as the result lives, and no tile is labelled twice.
         """
         tiler, lookup, kept = self.maps.tiler, self._lookup, None
-        blocks = tiler.source.blocks(tiler.tile)
+        blocks = tiler.blocks
         work = partial(_label_block, tiler, lookup, self.n_classes)
         if self.maps.kept is not None:
             work = partial(_measure_block, tiler.source, self.maps.kept, lookup, self.n_classes)

@@ -3,21 +3,24 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from napari_mmseg.core.image import Image
-from napari_mmseg.core.limits import bytes_per_pixel, format_size, memory_limit
+from napari_mmseg.core.image import Image, at
+from napari_mmseg.core.limits import format_size, memory_limit
 from napari_mmseg.core.maps import Maps
 from napari_mmseg.core.model import Model
-from napari_mmseg.core.regions import Region, grown, relative, shape_of, subdivide
+from napari_mmseg.core.regions import Region, grown, largest_padded_size, relative, shape_of, subdivide, widened
 from napari_mmseg.core.source import Source
+from napari_mmseg.core.sparse_labels import SparseLabels
+from napari_mmseg.kernels.compiled import available_cores
 from napari_mmseg.learning.method import method_of
-from napari_mmseg.methods.base import finish
 
 _TILE_PIXELS = 2**21
 _HALOS = 5  # a tile may exceed _TILE_PIXELS in order to be this many halos wide
 _MIN_SIDE = 16
+_BLOCK_WORK = 2**30  # the working memory of all the tiles of a block together, which stands in for their time
 
 MapReader = Callable[[Maps], np.ndarray | None]
 
@@ -28,6 +31,7 @@ class Tiler:
     model: Model  # adapted to this source
     tile: tuple[int, ...]
     halo: tuple[int, ...]
+    strokes: SparseLabels | None = None  # the painted pixels, with the components from 1 that they must take
 
     @classmethod
     def of(cls, source: Source, model: Model) -> "Tiler":
@@ -51,10 +55,18 @@ class Tiler:
 
     @property
     def tile_bytes(self) -> int:
-        source, settings = self.source, self.model.settings.changed(n_classes=len(self.model.component_class))
-        padded = np.minimum(source.shape, np.add(self.tile, 2 * np.array(self.halo)))
-        per_pixel = bytes_per_pixel(source.layout.n_channels, source.dtype, settings)
-        return math.prod(padded.tolist()) * (per_pixel + self.model.feature_set().pixel_bytes)
+        return self.bytes_for(self.tile)
+
+    def bytes_for(self, tile: tuple[int, ...]) -> int:
+        """Return the memory that labelling a tile of this shape needs."""
+        source, padded_size = self.source, partial(largest_padded_size, self.source.shape, tile)
+        pixels_and_mask = padded_size(self.halo) * (source.layout.n_channels * source.dtype.itemsize + 1)
+        return pixels_and_mask + method_of(self.model).working_bytes(source, self.model, padded_size)
+
+    @property
+    def blocks(self) -> list[Region]:
+        """Groups of tiles that are read together. A model that takes much work per tile gets fewer in each."""
+        return self.source.blocks(self.tile, math.prod(self.tile) * _BLOCK_WORK / self.tile_bytes)
 
     @property
     def threads(self) -> int:
@@ -70,16 +82,21 @@ class Tiler:
 
         `image` and `wide` are what `read` returned. Tiles that lie wholly outside the mask are skipped.
         """
-        # Tiles run side by side, each on one thread.
-        model = replace(self.model, settings=self.model.settings.changed(threads=1))
         for core in subdivide(region, self.tile):
-            if not image.inside[relative(core, wide)].any():
-                continue
-            padded = self._widened(core)
-            values = take(finish(method_of(model).apply(image.read(relative(padded, wide)), model)).maps)
-            if values is not None:
-                planes = (slice(None),) * (out.ndim - len(region))
-                out[planes + relative(core, region)] = values[planes + relative(core, padded)]
+            maps = self.label(core, image, wide)
+            if maps is not None and (values := take(maps)) is not None:
+                at(out, relative(core, region))[...] = values
+            maps = values = None  # These would otherwise hold their memory while the next tile is labelled.
+
+    def label(self, core: Region, image: Image, wide: Region) -> Maps | None:
+        """Return the maps of one tile, or None if it lies wholly outside the mask."""
+        if not image.inside[relative(core, wide)].any():
+            return None
+        # Tiles run side by side. They get more than one thread each only if memory leaves cores idle.
+        threads = (self.model.settings.threads or available_cores()) // self.threads
+        model, padded = replace(self.model, settings=self.model.settings.changed(threads=threads)), self._widened(core)
+        strokes = None if self.strokes is None else self.strokes[padded]
+        return method_of(model).label_region(image.read(relative(padded, wide)), model, relative(core, padded), strokes)
 
     def components(self, region: Region) -> tuple[np.ndarray, Image]:
         """Return the component of each pixel in the region, and the pixels themselves."""
@@ -89,7 +106,4 @@ class Tiler:
         return components, image.read(relative(region, wide))
 
     def _widened(self, region: Region) -> Region:
-        return tuple(
-            slice(max(0, part.start - margin), min(size, part.stop + margin))
-            for part, size, margin in zip(region, self.source.shape, self.halo, strict=True)
-        )
+        return widened(region, self.halo, self.source.shape)

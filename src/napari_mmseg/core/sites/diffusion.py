@@ -22,6 +22,11 @@ def diffuse(grid: Grid, planes: np.ndarray, steps: int, spare: np.ndarray | None
     return planes
 
 
+def step_variances(couplings: np.ndarray) -> np.ndarray:
+    """Return the variance that a step adds along each axis, where no link is weakened."""
+    return 2 * couplings**2 / (1 + 2 * np.square(couplings).sum())
+
+
 def _step(grid: Grid, rates: np.ndarray, planes: np.ndarray, out: np.ndarray) -> np.ndarray:
     grid.over_bands(lambda start, stop: _average(planes, grid.links, grid.strides, rates, out, start, stop))
     return out

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -72,6 +73,25 @@ def sample_around(image: Image, pixels: np.ndarray, n_tiles: int, reach: int) ->
     tiles, counts = np.unique(pixels.T // extent, axis=0, return_counts=True)
     chosen = np.sort(np.argsort(-counts, kind="stable")[:n_tiles])
     return _read(image, tiles[chosen] * extent, extent, shape, np.ones_like(shape), threads=1)
+
+
+def scattered_sample(raster: Raster, points: np.ndarray, seed: int, threads: int | None) -> Sample:
+    """Return tiles from random places within the mask, which takes no pass over the image however large it is.
+
+    If the mask is so thin that too few are found, tiles at the (axes, N) `points` make up the number.
+    """
+    shape = np.array(raster.shape)
+    extent = _tile_shape(shape, raster.couplings, reach=2, zoom=2)
+    n_tiles = max(min(4 * SAMPLE_SITES, _MOST_VALUES // min(raster.n_channels, 256)) // int(extent.prod()), 1)
+    counts, rng = -(-shape // extent), np.random.default_rng(seed)
+    drawn = rng.choice(counts.prod(), min(counts.prod(), _MOST_TILES * n_tiles), replace=False)
+    candidates = np.append(drawn, np.setdiff1d(np.ravel_multi_index(tuple(points // extent[:, None]), counts), drawn))
+    corners = np.minimum(np.transpose(np.unravel_index(candidates, counts)) * extent, shape - extent)
+    usable = (at for at in corners if raster.read(tuple(map(slice, at.tolist(), (at + extent).tolist()))).inside.any())
+    chosen = list(islice(usable, n_tiles))
+    if not chosen:
+        raise ValueError("The strokes lie outside the mask.")
+    return _read(raster, np.array(chosen), extent, shape, np.ones_like(shape), threads)
 
 
 def block_sums(array: np.ndarray, edges: Sequence[int] | np.ndarray) -> np.ndarray:

@@ -1,0 +1,124 @@
+"""The features of an image that is too large to have them all in memory. They are computed where they are needed."""
+
+import math
+import threading
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from napari_mmseg.core.image import Raster
+from napari_mmseg.core.limits import memory_limit
+from napari_mmseg.core.model import Model
+from napari_mmseg.core.regions import (
+    Region,
+    covers,
+    fitting_piece,
+    largest_padded_size,
+    relative,
+    shape_of,
+    subdivide,
+    widened,
+)
+from napari_mmseg.core.settings import Settings
+from napari_mmseg.core.state import Progress
+from napari_mmseg.features.bank import Bank
+from napari_mmseg.learning.borders import BORDER_WIDTH
+from napari_mmseg.learning.feature_cache import FeatureCache, base_labels_within
+from napari_mmseg.learning.training_pixels import PixelSamples
+from napari_mmseg.methods.base import Method, Stage
+
+# Features are computed for at most this many pixels at a time, so that progress shows and Stop is quick.
+_BLOCK_PIXELS = 1 << 18
+# Computing one block may take this share of the memory limit, and so may the regions that are cached.
+_MEMORY_SHARE = 0.25
+
+
+class LazyFeatures:
+    """Remembers the features of the painted pixels, and those of the regions that were last looked at."""
+
+    def __init__(
+        self, raster: Raster, base_method: Method, base_model: Model, bank: Bank, edge_scale: float, settings: Settings
+    ) -> None:
+        """`base_model` must have been adapted to the raster."""
+        self.raster, self.base_model, self.bank = raster, base_model, bank
+        self._base_method, self._edge_scale, self._settings = base_method, edge_scale, settings
+        self._base_halo = np.array(base_method.halo(raster, base_model))
+        self._pixels, self._samples = np.zeros(0, np.int64), PixelSamples.none(bank.n_features)
+        self._regions: list[tuple[Region, FeatureCache]] = []  # The last is the one that was used last.
+        self._lock = threading.Lock()  # The window trains on one thread, and draws on another.
+
+    def prepare(self, pixels: np.ndarray) -> Iterator[Progress]:
+        """Compute the features at these flat indices, in small boxes around those that are new."""
+        shape = self.raster.shape
+        points = np.array(np.unravel_index(np.setdiff1d(pixels, self._pixels), shape))
+        block = np.array(self._block_shape(shape))
+        cells, cell_of_point = np.unique(points // block[:, None], axis=1, return_inverse=True)
+        border = np.round(BORDER_WIDTH * np.array(self.raster.couplings))
+        for cell in range(cells.shape[1]):
+            yield Progress("computing features under the strokes", cell / cells.shape[1])
+            own = points[:, cell_of_point == cell]
+            box = widened(tuple(map(slice, own.min(axis=1).tolist(), (own.max(axis=1) + 1).tolist())), border, shape)
+            corner = np.array([part.start for part in box])
+            local = np.ravel_multi_index(tuple(own - corner[:, None]), shape_of(box))
+            samples = self._compute(box, self._base_halo).samples_at(local)
+            self._remember(np.ravel_multi_index(tuple(own), shape), samples)
+
+    def samples_at(self, pixels: np.ndarray) -> PixelSamples:
+        """Return the features of pixels that have been prepared."""
+        with self._lock:
+            return self._samples.taken(np.searchsorted(self._pixels, pixels))
+
+    def of_region(self, region: Region) -> Stage[FeatureCache]:
+        """Return the features of a region, from the cache or else computed block by block.
+
+        In a volume, the base labels get only half their halo. That changes few of them, and saves most of their cost.
+        """
+        with self._lock:
+            self._regions.sort(key=lambda cached: covers(cached[0], region))
+            held, features = self._regions[-1] if self._regions else (None, None)
+        if held is not None and features is not None and covers(held, region):
+            return features if held == region else features.crop(relative(region, held))
+
+        self._make_room(math.prod(shape_of(region)))
+        base_halo = -(-self._base_halo // 2) if len(self.raster.spatial_axes) == 3 else self._base_halo
+        blocks, features = subdivide(region, self._block_shape(shape_of(region))), None
+        for number, block in enumerate(blocks):
+            yield Progress("computing features", number / len(blocks))
+            # Each block reaches one pixel into the next, so that it has the links between the two.
+            pairs = zip(block, region, strict=True)
+            block = tuple(slice(part.start, min(part.stop + 1, outer.stop)) for part, outer in pairs)
+            part = self._compute(block, base_halo)
+            features = features or part.blank(self.raster.read(region), self.raster.couplings)
+            features.paste(part, relative(block, region))
+        assert features is not None
+        with self._lock:
+            self._regions.append((region, features))
+        return features
+
+    def _compute(self, region: Region, base_halo: np.ndarray) -> FeatureCache:
+        halo = np.maximum(self.bank.halo(self.raster.couplings, np.zeros_like(base_halo)), base_halo)
+        wide = widened(region, halo, self.raster.shape)
+        image, core = self.raster.read(wide), relative(region, wide)
+        base_labels = base_labels_within(image, core, base_halo, self._base_method, self.base_model, self._settings)
+        return FeatureCache.compute(image, base_labels, self.bank, self._edge_scale, self._settings, core)
+
+    def _block_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        def fits(block: tuple[int, ...]) -> bool:
+            padded_size = partial(largest_padded_size, self.raster.shape, block)
+            return self.bank.working_bytes(self.raster.couplings, padded_size) <= _MEMORY_SHARE * memory_limit()
+
+        one_frame = [1 if axis == self.raster.time_axis else size for axis, size in enumerate(shape)]
+        return fitting_piece(one_frame, _BLOCK_PIXELS, fits)
+
+    def _remember(self, pixels: np.ndarray, samples: PixelSamples) -> None:
+        with self._lock:
+            self._pixels, order = np.unique(np.append(self._pixels, pixels), return_index=True)
+            self._samples = self._samples.joined(samples).taken(order)
+
+    def _make_room(self, n_pixels: int) -> None:
+        """Forget the regions that were used longest ago, until one of this size fits beside the rest."""
+        most_pixels = _MEMORY_SHARE * memory_limit() / self.bank.n_features - n_pixels
+        with self._lock:
+            while self._regions and sum(features.base_labels.size for _, features in self._regions) > most_pixels:
+                del self._regions[0]
