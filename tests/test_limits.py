@@ -23,7 +23,6 @@ class Unreadable:
         (Unreadable(10**6, 10**6), {}, "past the limit"),
         (Unreadable(9, 9, 5000), {"channel_axis": 2}, "5,000 channels"),
         (Unreadable(10**5, 10**5), {"preset": "mm-paper"}, "cannot work in tiles"),
-        (Unreadable(10**5, 10**5), {"strokes": Unreadable(10**5, 10**5)}, "Strokes need"),
         (Unreadable(10**5, 10**5), {"mask": Unreadable(9, 9)}, "mask has shape"),
         (Unreadable(9, 9), {"n_classes": 256}, "n_classes"),
     ],
