@@ -23,8 +23,8 @@ def unreported(fraction: float) -> None:
 
 
 def slab_bytes() -> int:
-    """Return how much of an array is read at a time. dask holds a slab twice while it joins the chunks."""
-    return min(_SLAB_BYTES, memory_limit() // 16)
+    """Return how much of an array is read at a time. With the chunks that it is cut from, it takes four times that."""
+    return min(_SLAB_BYTES, memory_limit() // 32)
 
 
 def planes(array: Any, report: Report, ndim: int = 2) -> Iterator[np.ndarray]:

@@ -44,7 +44,8 @@ class Blocks:
 
     @property
     def block_pixels(self) -> int:
-        return max(min(BLOCK_PIXELS, int(_MEMORY_SHARE * memory_limit() / self.pixel_bytes)), 1)
+        """Two blocks fit in memory at once. The size ignores the number of cores, so that results do too."""
+        return max(min(BLOCK_PIXELS, int(_MEMORY_SHARE * memory_limit() / 2 / self.pixel_bytes)), 1)
 
     @property
     def threads(self) -> int:

@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_mmseg.analysis.classes import measured_axes, pixel_measure
-from napari_mmseg.core.image import at
 from napari_mmseg.core.moments import LabelMoments, channel_suffixes, label_moments
 from napari_mmseg.core.regions import Region, relative
 from napari_mmseg.core.state import State
+from napari_mmseg.kernels.compiled import exact_kernel
 from napari_mmseg.methods.base import outcome
 from napari_mmseg.volumes.blocks import Blocks, Steps, class_rows, shares
 from napari_mmseg.volumes.lighting import EvenLight
@@ -131,21 +131,18 @@ class Unmixing:
     def fractions(self, region: Region) -> np.ndarray:
         """Return the (K, *shape) fractions of a region."""
         labels, partners, _ = _borders(self.blocks, region)
-        mixed = np.nonzero(partners)
-        own, other = labels[mixed], partners[mixed]
-        excess = at(self.light.values(region), mixed).T - np.nan_to_num(self.pure)[own]
-        moved = np.clip((excess * self.weights[own, other]).sum(axis=1), 0, 1)
-        fractions = np.equal.outer(np.arange(1, len(self.pure), dtype=np.uint8), labels).astype(np.float32)
-        fractions[own - 1, *mixed], fractions[other - 1, *mixed] = 1 - moved, moved
-        return fractions
+        values = self.light.read(region).reshape(self.pure.shape[1], -1)
+        fractions = np.zeros((len(self.pure) - 1, labels.size), np.float32)
+        _unmix(labels.ravel(), partners.ravel(), values, np.nan_to_num(self.pure), self.weights, fractions)
+        return fractions.reshape(-1, *labels.shape)
 
 
 def unmixing_steps(state: State, pure_values: ArrayLike | None = None) -> Steps[Unmixing]:
     """Measure the pure values and the borders, in one pass."""
     n_classes, n_channels, time = state.n_classes, state.image.n_channels, state.image.time_axis
     given = _checked_values(pure_values, n_classes, n_channels)
-    # A block's maps hold 4 bytes per class, and its mixed voxels their indices and float64 values.
-    blocks, light = Blocks(state, 40 + 8 * n_classes + 24 * n_channels), EvenLight(state)
+    light = EvenLight(state)
+    blocks = light.blocks
     frames: dict[int, LabelMoments] = {}
 
     def measure(region: Region) -> LabelMoments:
@@ -160,7 +157,9 @@ def unmixing_steps(state: State, pure_values: ArrayLike | None = None) -> Steps[
     yield from blocks.run("unmixing the borders", measure, blocks.regions(), gather)
     pure, variances = _pure_values(reduce(add, frames.values()), n_classes)
     pure[1:] = np.where(np.isnan(given), pure[1:], given)
-    return Unmixing(blocks, light, [frames[frame] for frame in sorted(frames)], pure, _weights(pure, variances))
+    # Each thread has the maps of one block in hand, and those of another waiting to be written.
+    for_maps = Blocks(state, blocks.pixel_bytes + 8 * n_classes)
+    return Unmixing(for_maps, light, [frames[frame] for frame in sorted(frames)], pure, _weights(pure, variances))
 
 
 def _checked_values(pure_values: ArrayLike | None, n_classes: int, n_channels: int) -> np.ndarray:
@@ -241,3 +240,18 @@ def _weights(pure: np.ndarray, variances: np.ndarray) -> np.ndarray:
     noise = np.maximum(np.nan_to_num(noise), 1e-12 * np.square(contrast).max() or 1)
     squared_distance = (contrast**2 / noise).sum(axis=-1, keepdims=True)
     return contrast / noise / np.where(squared_distance >= _LEAST_CONTRAST**2, squared_distance, np.inf)
+
+
+@exact_kernel
+def _unmix(
+    labels: np.ndarray, partners: np.ndarray, values: np.ndarray, pure: np.ndarray, weights: np.ndarray, out: np.ndarray
+) -> None:
+    for voxel in range(len(labels)):
+        own, other, moved = labels[voxel], partners[voxel], 0.0
+        if other:
+            for channel in range(len(values)):
+                moved += weights[own, other, channel] * (values[channel, voxel] - pure[own, channel])
+            moved = min(max(moved, 0.0), 1.0)
+            out[other - 1, voxel] = moved
+        if own:
+            out[own - 1, voxel] = 1 - moved
