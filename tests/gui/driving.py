@@ -266,9 +266,8 @@ class User:
 
     def _on_canvas(self, pixel):
         camera, canvas = self.viewer.scene.camera, self.canvas
-        y, x = (
-            np.array(self.session.mirror.layer(self.work.chosen).data_to_world(pixel))[-2:] - camera.center[-2:]
-        ) * camera.zoom
+        world, dims = np.array(self.session.mirror.layer(self.work.chosen).data_to_world(pixel)), self.viewer.dims
+        y, x = (world[np.subtract(dims.displayed[-2:], dims.ndim)] - camera.center[-2:]) * camera.zoom
         return QPoint(round(x + canvas.width() / 2), round(y + canvas.height() / 2))
 
 

@@ -9,7 +9,7 @@ from napari_mmseg.core.regions import whole_of
 from napari_mmseg.learning import lazy_features
 from napari_mmseg.methods.base import finish, outcome
 from napari_mmseg.scale import tiles
-from napari_mmseg.scale.looking import is_draft, look_at, within_memory
+from napari_mmseg.scale.looking import has_drafts, look_at, within_memory
 from napari_mmseg.scale.state import TiledState
 
 
@@ -98,7 +98,7 @@ def test_a_region_of_a_plane_has_the_maps_of_the_tiles(is_learnt):
     image, region = textures((300, 900))[0], np.s_[20:277, 250:700]
     result = segment(image, strokes=strokes_on(image.shape) if is_learnt else None, tiled=True)
     seen = outcome(look_at(result, region))
-    assert not is_draft(result, region)
+    assert not has_drafts(result)
     assert np.mean(seen.labels != result.labels[region].compute()) < 1e-4
     for name in "posterior", "local_weights", "edge_strength":
         assert np.abs(getattr(seen, name) - getattr(result, name)[..., *region].compute()).mean() < 1e-3
@@ -109,7 +109,7 @@ def test_the_draft_of_a_slice_is_near_the_tiles(axis):
     image = textures((48, 48, 240))[0]
     result = segment(image, strokes=strokes_on(image.shape), tiled=True)
     region = tuple(slice(30, 31) if each == axis else part for each, part in enumerate(whole_of(image.shape)))
-    assert is_draft(result, region)
+    assert has_drafts(result)
     assert np.mean(outcome(look_at(result, region)).labels == result.labels[region].compute()) > 0.99
     assert steering.next_stroke(result, region)[axis] == 30
 

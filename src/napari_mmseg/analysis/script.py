@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from napari_mmseg.core.sparse_labels import SparseLabels
+
 
 class Code(str):
     """Source text. Any other string is written as a literal, so users' text cannot become code."""
@@ -70,8 +72,15 @@ def subscript(index: tuple) -> str:
 
 def embedded(name: str, values: np.ndarray) -> Script:
     """Lines that set `name` to a mask, strokes or objects, which compress to little."""
-    dtype = np.min_scalar_type(int(values.max()))
+    dtype = np.min_scalar_type(int(values.max(initial=0)))
     packed = base64.b64encode(zlib.compress(values.astype(dtype).tobytes())).decode()
     rows = textwrap.indent("\n".join(repr(packed[start : start + 100]) for start in range(0, len(packed), 100)), "    ")
     line = f"{name} = np.frombuffer(zlib.decompress(base64.b64decode(\n{rows}\n)), np.{dtype}).reshape{values.shape}"
     return Script().then(line, "import base64", "import numpy as np", "import zlib")
+
+
+def embedded_strokes(name: str, strokes: SparseLabels) -> Script:
+    """Lines that set `name` to strokes. The gaps between painted pixels compress better than their indices."""
+    gaps, values = embedded("gaps", np.diff(strokes.pixels, prepend=0)), embedded("values", strokes.values)
+    line = f"{name} = SparseLabels({strokes.shape}, gaps.cumsum(), values)"
+    return Script(gaps.parts + values.parts, gaps.imports).then(line, "from napari_mmseg import SparseLabels")

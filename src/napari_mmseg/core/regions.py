@@ -43,6 +43,15 @@ def covers(outer: Region, region: Region) -> bool:
     return all(a.start <= b.start and b.stop <= a.stop for a, b in zip(outer, region, strict=True))
 
 
+def shrunk(region: Region, most: float) -> Region:
+    """Return the region or, if it has more than `most` pixels, the largest part around its centre that has not."""
+    sides = np.array(shape_of(region))
+    while math.prod(sides.tolist()) > most:
+        sides = np.minimum(sides, int(0.95 * sides.max()))
+    starts = [(part.start + part.stop - side) // 2 for part, side in zip(region, sides.tolist(), strict=True)]
+    return tuple(slice(start, start + side) for start, side in zip(starts, sides.tolist(), strict=True))
+
+
 def fitting_piece(shape: Sequence[int], most: int, fits: Callable[[tuple[int, ...]], bool]) -> tuple[int, ...]:
     """Return the largest piece of up to `most` pixels that `fits`, or else one of a thousandth as many."""
     pieces = [grown([1] * len(shape), shape, most >> halvings) for halvings in range(11)]

@@ -34,6 +34,7 @@ class Job:
     amends: bool = False  # it is undone together with the last step, if that has the same title
     learns: bool = False  # it follows the strokes or examples, and the user may paint on meanwhile
     has_preview: bool = False  # its first state has new labels for the part on screen alone
+    labels_tiles: bool = False  # a result in tiles gets all of them labelled, and not only the part on screen
 
     def and_then(self, change: Callable[[Work], Work]) -> "Job":
         """Return the job with one more change to make when its result is delivered."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.settings import MAX_CLASSES
+from napari_mmseg.core.sparse_labels import SparseLabels
 from napari_mmseg.document.layers import Layer
 from napari_mmseg.document.source import LayerSource
 
@@ -35,6 +36,10 @@ class Marks:
         labels = np.zeros(source.shape, self.values.dtype)
         np.put(labels, *self.on(source))
         return labels
+
+    def sparse(self, source: LayerSource) -> SparseLabels:
+        """Return what `drawn` does, without the memory for its unpainted pixels."""
+        return SparseLabels(source.shape, *self.on(source))
 
     def overlaid(self, source: LayerSource, pixels: np.ndarray, values: np.ndarray) -> Self:
         """Return the marks with these values added. `pixels` are flat indices into the source's labels."""

@@ -16,6 +16,7 @@ from napari_mmseg.document.result import Result
 from napari_mmseg.document.source import LayerSource
 from napari_mmseg.document.work import NO_IMAGE, THICKNESS, ImageWork, Work
 from napari_mmseg.files.calibration import Calibration
+from napari_mmseg.scale.state import TiledState
 
 
 def recipe_of(work: Work) -> Recipe:
@@ -35,7 +36,7 @@ def corrected_recipe(work: Work) -> Recipe:
         return recipe
     labels: dict[str, np.ndarray] = {}
     objects = dict(work.own.objects.elsewhere) if recipe.objects else {}
-    for teacher in result.teachers:
+    for teacher in (each for each in result.teachers if not isinstance(each.state, TiledState)):
         strokes = teacher.strokes.of_known_classes(result.state.model)
         labels[pixel_digest(teacher.state.image)] = strokes.drawn(teacher.source)
     for own in work.images.values():

@@ -113,6 +113,13 @@ class LayerSource:
         names = tuple(whole.channel_names[recorded.index(channel)] for channel in self.channels)
         return replace(self, name=whole.name, channel_names=names, whole=whole)
 
+    def part(self, region: Region) -> "LayerSource":
+        """Return where a region of the labels lies, for arrays that show only that region. It has no mask."""
+        first = self.in_layer([part.start for part in region], self.region)
+        last = self.in_layer([part.stop - 1 for part in region], self.region)
+        in_layer = tuple(slice(start, end + 1) for start, end in zip(first, last, strict=True))
+        return replace(LayerSource.of(self.layer, self.roles, self.channels, None, in_layer), name=self.name)
+
     def moved(self, transform: Transform) -> "LayerSource":
         """Return the source with another transform for its layer, such as one with another pixel size."""
         now = LayerSource.of(replace(self.layer, transform=transform), self.roles, self.channels, None, self.region)
@@ -200,9 +207,13 @@ class LayerSource:
         index = self._without_channels(pixel.tolist())
         return index if all(0 <= at < size for at, size in zip(index, self.shape, strict=True)) else None
 
+    def in_whole(self, pixel: Sequence[int]) -> list[int]:
+        """An index into the labels as one into those of the whole image."""
+        return [at + part.start for at, part in zip(pixel, self._without_channels(self.region), strict=True)]
+
     def in_layer(self, pixel: Sequence[int], seen: Region) -> list[int]:
         """An index into the labels as one into the layer, on the channel of the region `seen`."""
-        index = [at + part.start for at, part in zip(pixel, self._without_channels(self.region), strict=True)]
+        index = self.in_whole(pixel)
         if (axis := self.placement.channel_axis) is not None:
             index.insert(axis, seen[axis].start)
         return index

@@ -15,6 +15,8 @@ from napari_mmseg.core.image import Image
 from napari_mmseg.scale.scratch import scratch_array
 
 _COARSEST_SIDE = 2048
+# napari loads the whole coarsest level for its 3-D view, so a volume is thinned until that has this many voxels.
+_COARSEST_VOXELS, _LEAST_SIDE = 2**26, 128
 _CHUNK_SIDE, _CHUNK_DEPTH = 512, 16
 
 
@@ -33,7 +35,8 @@ class Pyramid:
         while True:
             shape = -(-np.array(image.shape) // steps)
             self._levels.append((steps.copy(), scratch_array(tuple(shape.tolist()), chunks, np.uint8)))
-            if shape[plane].max() <= _COARSEST_SIDE:
+            side, voxels = shape[plane].max(), shape[measured_axes(image)].prod()
+            if side <= _LEAST_SIDE or (side <= _COARSEST_SIDE and voxels <= _COARSEST_VOXELS):
                 return
             steps[plane] *= 2
 
@@ -53,4 +56,4 @@ class Pyramid:
 @dataclass(frozen=True, eq=False)
 class Tiles:
     levels: list[Any]
-    moments: list[LabelMoments] | None  # per frame; None unless every tile was labelled
+    moments: list[LabelMoments] | None  # per frame; None while the tiles are being labelled

@@ -8,6 +8,7 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 
 from napari_mmseg.batch.recipe_file import checked
+from napari_mmseg.core.limits import memory_limit, memory_needed
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.presets import PRESETS
 from napari_mmseg.core.settings import Settings
@@ -126,9 +127,20 @@ class Work:
         """Whether the chosen image is the current one, or one of the channels that its result was made from."""
         return self.chosen == self.current or (self.result is not None and self.chosen in self.result.source.layer_ids)
 
-    def stroke_labels(self) -> np.ndarray:
-        """Return the strokes on the current image as a label image, in which each has the label of its class."""
-        return self.own.strokes.as_labels(self.own.model).drawn(self.painting_source(self.current))
+    def stroke_labels(self) -> Any:
+        """Return the strokes on the current image as a label image, in which each has the label of its class.
+
+        For an image beyond memory, it is `SparseLabels`.
+        """
+        marks, source = self.own.strokes.as_labels(self.own.model), self.painting_source(self.current)
+        return marks.sparse(source) if self.is_beyond_memory(self.current) else marks.drawn(source)
+
+    def is_beyond_memory(self, image: str) -> bool:
+        """Tell whether an image has a result in tiles or, before any run, is large enough to get one."""
+        own = self.of(image)
+        if own.result is not None:
+            return own.result.is_tiled
+        return memory_needed(self.layers[image].shape, np.dtype(np.uint8), None, own.settings) > memory_limit()
 
     def painting_source(self, image: str) -> LayerSource:
         """Return the pixels that an image's strokes are painted on: those of its result, or else all of them."""

@@ -132,9 +132,9 @@ class Bank(FeatureSet):
         """Raise a `ValueError` if the bank needs something that is not installed."""
 
     def require_memory(self, image: Image) -> None:
-        """Raise `NeedsTiles` unless the features of the whole image fit in memory."""
+        """Raise `NeedsTiles` unless the features of a whole image fit in memory. A sample is always small enough."""
         needed, limit = image.inside.size * self.pixel_bytes, memory_limit()
-        if needed > limit:
+        if needed > limit and image.source is not None:
             raise NeedsTiles(
                 f"Strokes on this image need about {format_size(needed)} of memory, and the limit is "
                 f"{format_size(limit)}."

@@ -9,7 +9,8 @@ import numpy as np
 from qtpy.QtCore import QObject, Signal
 
 from napari_mmseg.analysis.timeline import Timeline
-from napari_mmseg.core.state import State
+from napari_mmseg.core.regions import Region
+from napari_mmseg.core.state import Progress, State
 from napari_mmseg.document.commands.layers import turn_to
 from napari_mmseg.document.commands.painting import edit_labels
 from napari_mmseg.document.jobs import Job
@@ -17,7 +18,17 @@ from napari_mmseg.document.result import Result
 from napari_mmseg.document.work import ImageWork
 from napari_mmseg.gui.kinds import EXCLUDED_COLOUR, LIVE, MAPS, STACKS, Content
 from napari_mmseg.gui.task import are_same
-from napari_mmseg.gui.views import View, Wishes, class_colours, quick_view, result_view, view_of, weight_colours
+from napari_mmseg.gui.views import (
+    View,
+    Wishes,
+    class_colours,
+    quick_view,
+    region_view,
+    result_view,
+    tiled_view,
+    view_of,
+    weight_colours,
+)
 
 if TYPE_CHECKING:
     from napari_mmseg.gui.session import Session
@@ -26,6 +37,7 @@ if TYPE_CHECKING:
 class Display(QObject):
     shown = Signal()  # `view` is another, or is drawn differently
     inspecting = Signal(bool)
+    relabelling = Signal(object)  # the `Progress` of the part on screen of a result in tiles, or None when it is done
 
     def __init__(self, session: "Session") -> None:
         super().__init__(session)
@@ -43,6 +55,9 @@ class Display(QObject):
         self._timeline: Timeline[State] = Timeline()
         self._timeline_run = object()
         self._drawing, self._looking = session.new_task(self), session.new_task(self)
+        self._region: Region | None = None  # the part of a result in tiles that is shown, or is being labelled
+        for signal in (session.viewport.settled, self._outputs.changed, self.inspecting):
+            signal.connect(self._follow_viewport)
 
     @property
     def busy(self) -> bool:
@@ -159,7 +174,7 @@ class Display(QObject):
         self._result, self._result_view, self._prepared = result, view, None
         self._drawn[result.source.layer.id] = result, own.label_edits
         self._show(view)
-        if not is_prepared:
+        if not is_prepared or result.is_tiled:
             self._redraw(own)
 
     def _redraw(self, own: ImageWork) -> None:
@@ -168,7 +183,26 @@ class Display(QObject):
             if is_on_screen:
                 self._show(view)
 
-        self._drawing.call(partial(result_view, own.require_result(), own.label_edits, self.wishes), deliver)
+        def receive(step: Progress | View) -> None:
+            self.relabelling.emit(step if isinstance(step, Progress) else None)
+            if isinstance(step, View):
+                deliver(step)
+
+        result = own.require_result()
+        if not result.is_tiled:
+            self._drawing.call(partial(result_view, result, own.label_edits, self.wishes), deliver)
+        elif (region := self._session.viewport.region_of(result.source)) is not None:
+            self._region = region
+            self._drawing.stream(partial(region_view, result, region, self.wishes), receive, newest_only=True)
+
+    def _follow_viewport(self) -> None:
+        """Label the part of a result in tiles that has come on screen. Once all are labelled, only maps need that."""
+        result = self._session.settled
+        if result is None or result is not self._result or not result.is_tiled:
+            return
+        shows_maps = self.is_inspecting or any(map(self._outputs.is_shown, LIVE))
+        if (result.tiles is None or shows_maps) and self._session.viewport.region_of(result.source) != self._region:
+            self._redraw(self._session.document.work.own)
 
     def _stop_drawing(self) -> None:
         self._drawing.cancel()
@@ -190,11 +224,14 @@ class Display(QObject):
         self.hidden = _background(view, self.hidden) if chosen is None else chosen
         pictures = view.frame.pictures | {"shading": view.shading}
         if "labels" in pictures:
-            self._put_labels(view, self.hidden, self.shows_result)
+            self._put_labels(self._with_all_labels(view), self.hidden, self.shows_result)
             outputs.put("global_weights", Content(source, pictures["labels"], weight_colours(view.frame.model)))
-        else:
+        elif job is not None and job.start is None:  # The labels of the result before would pass for those of this fit.
             outputs.drop("labels")
             outputs.drop("global_weights")
+        if view.is_of_tiles and view.maps is None and job is None:
+            self.shown.emit()  # The layers keep what they have, until the part on screen has been labelled.
+            return
         for key in MAPS:
             if pictures.get(key) is not None:
                 outputs.put(key, Content(source, pictures[key]))
@@ -211,12 +248,18 @@ class Display(QObject):
                 outputs.drop(key)
         self.shown.emit()
 
+    def _with_all_labels(self, view: View) -> View:
+        """Return the view that the labels layer shows. Once all tiles are labelled, that is not only a part."""
+        result = self._result
+        has_all = view.is_of_tiles and self.shows_result and result is not None and result.tiles is not None
+        return tiled_view(result.source, result.state, result.tiles) if has_all and result else view
+
     def _put_labels(self, view: View, hidden: frozenset[int], is_result: bool) -> None:
         labels, colours = (
             view.frame.pictures["labels"],
             class_colours(view.frame.model, hidden, self.wishes.highlighted),
         )
-        on_edit = partial(self._edit, view.source.layer.id) if is_result and isinstance(labels, np.ndarray) else None
+        on_edit = partial(self._edit, view.source.layer.id) if is_result and not view.is_of_tiles else None
         self._outputs.put("labels", Content(view.source, labels, colours, on_edit))
 
     def _edit(self, image: str, before: np.ndarray, after: np.ndarray) -> None:

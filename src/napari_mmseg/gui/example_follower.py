@@ -7,8 +7,10 @@ import numpy as np
 
 from napari_mmseg.document.commands import examples
 from napari_mmseg.document.commands.layers import turn_to
+from napari_mmseg.document.marks import Marks
 from napari_mmseg.document.objects import NOT_WANTED
 from napari_mmseg.document.source import LayerSource
+from napari_mmseg.document.work import ImageWork
 from napari_mmseg.gui.follower import Follower
 from napari_mmseg.gui.kinds import Content
 from napari_mmseg.gui.task import are_same
@@ -19,7 +21,7 @@ _COLOURS = ["#e040fb", *["#ffea00", "#00e5ff", "#76ff03", "#ff9100"] * 63]
 
 class ExampleFollower(Follower):
     def update(self) -> None:
-        self._keep_layers("examples", lambda own: own.objects.examples if own.objects.shows_examples else None)
+        self._keep_layers("examples", _shown_examples)
         if self._session.document.work.own.objects.has_new_examples:
             self._soon.start()
 
@@ -54,3 +56,8 @@ class ExampleFollower(Follower):
         is_due = objects.has_new_examples and objects.follows_examples and examples.has_examples(objects)
         if is_due and not are_same(self._tried, (objects.examples, objects.edits)) and self._session.job is None:
             self.learn(is_follow_up=True)
+
+
+def _shown_examples(own: ImageWork) -> Marks | None:
+    is_tiled = own.result is not None and own.result.is_tiled
+    return own.objects.examples if own.objects.shows_examples and not is_tiled else None

@@ -32,10 +32,9 @@ class Follower(QObject):
         self._tried = ()
 
     def _keep_layers(self, key: str, marks_of: Callable[[ImageWork], object | None]) -> None:
-        """Keep a layer up to date for each image in memory. `marks_of` gives None where there should be no layer."""
+        """Keep a layer up to date for each image. `marks_of` gives None where there should be no layer."""
         work = self._session.document.work
         shown = {image: own for image, own in work.images.items() if marks_of(own) is not None}
-        shown = {image: own for image, own in shown.items() if own.result is None or not own.result.is_tiled}
         self._session.outputs.keep_images(key, shown)
         self._drawn = {image: parts for image, parts in self._drawn.items() if image in shown}
         for image, own in shown.items():

@@ -12,7 +12,6 @@ from napari_mmseg.core.regions import Region
 from napari_mmseg.core.state import Progress
 from napari_mmseg.document.axes import Role
 from napari_mmseg.document.commands.examples import close_examples
-from napari_mmseg.document.commands.fits import label_tiles
 from napari_mmseg.document.commands.painting import close_strokes
 from napari_mmseg.document.document import Document
 from napari_mmseg.document.jobs import Job
@@ -31,6 +30,7 @@ from napari_mmseg.gui.preview import Preview
 from napari_mmseg.gui.project import Project
 from napari_mmseg.gui.stroke_follower import StrokeFollower
 from napari_mmseg.gui.task import Task, message_of
+from napari_mmseg.gui.viewport import Viewport
 from napari_mmseg.gui.watching import RunControl
 
 # By the `id` of their viewer. A session is kept alive by its docks, and then by the main window that is its parent.
@@ -61,9 +61,8 @@ class Session(QObject):
         self.has_news = False  # whether the job has shown anything yet
         self.progress: Progress | None = None  # of the job's pass over a large image
         self._tasks: WeakSet[Task] = WeakSet()
-        self._untiled: Result | None = None  # the last result whose tiles were asked for
         self.mirror = Mirror(viewer, self.document, self)
-        self.outputs = Outputs(self)
+        self.outputs, self.viewport = Outputs(self), Viewport(self)
         self.display, self.strokes, self.objects = Display(self), StrokeFollower(self), ObjectFinder(self)
         self.examples, self.mouse = ExampleFollower(self), Mouse(viewer)
         self.preview, self.project, self.chores = Preview(self), Project(self), Chores(self)
@@ -75,7 +74,7 @@ class Session(QObject):
 
     @property
     def busy(self) -> bool:
-        is_due = self.strokes.busy or self.examples.busy
+        is_due = self.strokes.busy or self.examples.busy or self.viewport.busy
         return is_due or self.outputs.busy or self.mirror.busy or any(task.busy for task in self._tasks)
 
     @property
@@ -136,7 +135,8 @@ class Session(QObject):
         self._face_space(job.source)
         self.job, self.has_news, self.progress, self.control = job, False, None, RunControl()
         timeline, paced = self.display.begin(job), is_watched and self.is_paced
-        work = partial(updates, job, timeline, self.control, lambda: self.display.wishes, paced, self.cluster)
+        seen = self.viewport.region_of(job.source) if job.labels_tiles else None
+        work = partial(updates, job, timeline, self.control, lambda: self.display.wishes, paced, self.cluster, seen)
         self._fitting.stream(work, self._receive, newest_only=True)
         self._update()
 
@@ -176,10 +176,6 @@ class Session(QObject):
         for view in (self.mirror, self.display, self.strokes, self.examples, self.objects, self.preview, self.project):
             view.update()
         self.changed.emit()
-        result = self.settled
-        if result is not None and result.is_tiled and result.tiles is None and result is not self._untiled:
-            self._untiled = result
-            self.start(label_tiles(result))
 
     def _receive(self, update: Update | Progress) -> None:
         if isinstance(update, Progress):

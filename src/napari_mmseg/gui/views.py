@@ -1,6 +1,6 @@
 """A state of a fit as pictures and a table, ready for the screen."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from napari_mmseg.analysis.soft_maps import SoftMaps, sketched_labels
 from napari_mmseg.core.image import Image
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.moments import frame_moments
+from napari_mmseg.core.regions import Region
 from napari_mmseg.core.settings import MAX_CLASSES
 from napari_mmseg.core.state import Progress, State
 from napari_mmseg.document.marks import Painting
@@ -19,6 +20,7 @@ from napari_mmseg.document.result import Result
 from napari_mmseg.document.source import LayerSource
 from napari_mmseg.document.tiles import Tiles
 from napari_mmseg.gui.kinds import STACKS
+from napari_mmseg.scale.looking import look_at, within_memory
 from napari_mmseg.scale.state import TiledState
 
 WEIGHT_COLOURMAP = "viridis"
@@ -47,6 +49,7 @@ class View:
     excluded: np.ndarray | None = None  # true on the artefacts that were left out
     intensity: np.ndarray | None = None
     rim_shares: dict[int, float] = field(default_factory=dict)  # by class id. The background has the largest.
+    is_of_tiles: bool = False  # Its maps are then of the part on screen alone, and come later than the rest.
 
     @property
     def lacks_posterior(self) -> bool:
@@ -57,15 +60,19 @@ def view_of(source: LayerSource, state: State, wishes: Wishes, is_last: bool = T
     """Slow, so for the worker's thread. The shading comes only with the last view of a run."""
     if isinstance(state, TiledState):
         return tiled_view(source, state, None)
+    view = _with_maps(source, state, wishes, is_last)
+    return _measured(view, state, view.frame.pictures["labels"])
+
+
+def _with_maps(source: LayerSource, state: State, wishes: Wishes, is_last: bool) -> View:
     maps = SoftMaps.of(state if is_last else state.copy(), sketched=not is_last)
     frame = frame_of(state, maps, muted_ids(state.model, wishes.highlighted))
     planes = zip(STACKS, (maps.posterior, maps.local_weights), strict=True) if wishes.has_stacks else ()
     pictures = frame.pictures | {key: maps.per_class(values) for key, values in planes if values is not None}
     shading, image = state.shading if is_last else None, state.image
-    view = View(
+    return View(
         source, replace(frame, pictures=pictures), maps, is_last, shading, None, image.excluded, image.intensity
     )
-    return _measured(view, state, pictures["labels"])
 
 
 def tiled_view(source: LayerSource, state: State, tiles: Tiles | None) -> View:
@@ -75,13 +82,25 @@ def tiled_view(source: LayerSource, state: State, tiles: Tiles | None) -> View:
     frame = Frame(state.model, state.history, {"labels": tiles.levels} if tiles else {}, table)
     # Reading the rim of an image in tiles would take long, so the largest class stands in for the background.
     shares = dict(zip((tag.class_id for tag in state.model.classes), table["share"], strict=True)) if table else {}
-    return View(source, frame, None, True, rim_shares=shares)
+    return View(source, frame, None, True, rim_shares=shares, is_of_tiles=True)
+
+
+def region_view(result: Result, region: Region, wishes: Wishes) -> Iterator[Progress | View]:
+    """Yield the progress, and then the view of one region of a result in tiles. Its table is that of the whole."""
+    state = result.state
+    assert isinstance(state, TiledState)
+    region = within_memory(state, region)
+    seen = yield from look_at(state, region)
+    view, whole = (
+        _with_maps(result.source.part(region), seen, wishes, True),
+        tiled_view(result.source, state, result.tiles),
+    )
+    shares = whole.rim_shares or _rim_shares(seen.labels, seen.image, seen.model)
+    yield replace(view, frame=replace(view.frame, table=whole.frame.table), rim_shares=shares, is_of_tiles=True)
 
 
 def result_view(result: Result, edits: Painting, wishes: Wishes) -> View:
-    """Slow. The labels and the table include the user's edits."""
-    if result.is_tiled:
-        return tiled_view(result.source, result.state, result.tiles)
+    """Slow. The labels and the table include the user's edits. The result must be in memory."""
     view, painted = view_of(result.source, result.state, wishes), result.painted(edits)
     return view if painted is result else _measured(view, painted.state, painted.state.labels)
 

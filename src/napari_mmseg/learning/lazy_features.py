@@ -2,7 +2,8 @@
 
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -26,12 +27,22 @@ from napari_mmseg.features.bank import Bank
 from napari_mmseg.learning.borders import BORDER_WIDTH
 from napari_mmseg.learning.feature_cache import FeatureCache, base_labels_within
 from napari_mmseg.learning.training_pixels import PixelSamples
-from napari_mmseg.methods.base import Method, Stage
+from napari_mmseg.methods.base import Method
 
 # Features are computed for at most this many pixels at a time, so that progress shows and Stop is quick.
 _BLOCK_PIXELS = 1 << 18
 # Computing one block may take this share of the memory limit, and so may the regions that are cached.
 _MEMORY_SHARE = 0.25
+
+
+@dataclass(eq=False)
+class _CachedRegion:
+    """A region that is only partly done stays cached too, so that a stroke in the meantime wastes no work."""
+
+    region: Region
+    blocks: list[Region]
+    features: FeatureCache | None = None
+    n_blocks_done: int = 0
 
 
 class LazyFeatures:
@@ -45,7 +56,7 @@ class LazyFeatures:
         self._base_method, self._edge_scale, self._settings = base_method, edge_scale, settings
         self._base_halo = np.array(base_method.halo(raster, base_model))
         self._pixels, self._samples = np.zeros(0, np.int64), PixelSamples.none(bank.n_features)
-        self._regions: list[tuple[Region, FeatureCache]] = []  # The last is the one that was used last.
+        self._regions: list[_CachedRegion] = []  # The last is the one that was used last.
         self._lock = threading.Lock()  # The window trains on one thread, and draws on another.
 
     def prepare(self, pixels: np.ndarray) -> Iterator[Progress]:
@@ -69,32 +80,25 @@ class LazyFeatures:
         with self._lock:
             return self._samples.taken(np.searchsorted(self._pixels, pixels))
 
-    def of_region(self, region: Region) -> Stage[FeatureCache]:
+    def of_region(self, region: Region) -> Generator[Progress, None, FeatureCache]:
         """Return the features of a region, from the cache or else computed block by block.
 
         In a volume, the base labels get only half their halo. That changes few of them, and saves most of their cost.
         """
-        with self._lock:
-            self._regions.sort(key=lambda cached: covers(cached[0], region))
-            held, features = self._regions[-1] if self._regions else (None, None)
-        if held is not None and features is not None and covers(held, region):
-            return features if held == region else features.crop(relative(region, held))
-
-        self._make_room(math.prod(shape_of(region)))
+        cached = self._cached(region)
         base_halo = -(-self._base_halo // 2) if len(self.raster.spatial_axes) == 3 else self._base_halo
-        blocks, features = subdivide(region, self._block_shape(shape_of(region))), None
-        for number, block in enumerate(blocks):
+        blocks = cached.blocks
+        for number in range(cached.n_blocks_done, len(blocks)):
             yield Progress("computing features", number / len(blocks))
             # Each block reaches one pixel into the next, so that it has the links between the two.
-            pairs = zip(block, region, strict=True)
+            pairs = zip(blocks[number], cached.region, strict=True)
             block = tuple(slice(part.start, min(part.stop + 1, outer.stop)) for part, outer in pairs)
             part = self._compute(block, base_halo)
-            features = features or part.blank(self.raster.read(region), self.raster.couplings)
-            features.paste(part, relative(block, region))
-        assert features is not None
-        with self._lock:
-            self._regions.append((region, features))
-        return features
+            cached.features = cached.features or part.blank(self.raster.read(cached.region), self.raster.couplings)
+            cached.features.paste(part, relative(block, cached.region))
+            cached.n_blocks_done = number + 1
+        assert cached.features is not None
+        return cached.features if cached.region == region else cached.features.crop(relative(region, cached.region))
 
     def _compute(self, region: Region, base_halo: np.ndarray) -> FeatureCache:
         halo = np.maximum(self.bank.halo(self.raster.couplings, np.zeros_like(base_halo)), base_halo)
@@ -116,9 +120,13 @@ class LazyFeatures:
             self._pixels, order = np.unique(np.append(self._pixels, pixels), return_index=True)
             self._samples = self._samples.joined(samples).taken(order)
 
-    def _make_room(self, n_pixels: int) -> None:
-        """Forget the regions that were used longest ago, until one of this size fits beside the rest."""
-        most_pixels = _MEMORY_SHARE * memory_limit() / self.bank.n_features - n_pixels
+    def _cached(self, region: Region) -> _CachedRegion:
+        """Return the entry that covers a region. A new one takes the place of those that were used longest ago."""
+        most_pixels = _MEMORY_SHARE * memory_limit() / self.bank.n_features
         with self._lock:
-            while self._regions and sum(features.base_labels.size for _, features in self._regions) > most_pixels:
+            self._regions.sort(key=lambda cached: covers(cached.region, region))
+            if not self._regions or not covers(self._regions[-1].region, region):
+                self._regions.append(_CachedRegion(region, subdivide(region, self._block_shape(shape_of(region)))))
+            while len(self._regions) > 1 and sum(math.prod(shape_of(c.region)) for c in self._regions) > most_pixels:
                 del self._regions[0]
+            return self._regions[-1]

@@ -1,6 +1,6 @@
 """The part of a result in tiles that is on screen, as a state in memory with all its maps."""
 
-import math
+from collections.abc import Generator
 from functools import partial
 
 import numpy as np
@@ -8,12 +8,11 @@ import numpy as np
 from napari_mmseg.core.image import at
 from napari_mmseg.core.limits import memory_limit
 from napari_mmseg.core.maps import Maps
-from napari_mmseg.core.regions import Region, fitting_piece, relative, shape_of, subdivide, widened
+from napari_mmseg.core.regions import Region, fitting_piece, relative, shape_of, shrunk, subdivide, widened
 from napari_mmseg.core.state import Progress, State
 from napari_mmseg.core.workers import run_locally
 from napari_mmseg.learning.lazy_features import LazyFeatures
 from napari_mmseg.learning.prediction import predict, smoothing_margin
-from napari_mmseg.methods.base import Stage
 from napari_mmseg.scale.state import TiledState
 from napari_mmseg.scale.tiles import Tiler
 
@@ -27,20 +26,15 @@ def within_memory(state: TiledState, region: Region) -> Region:
     """Return a region or, if its maps would take too much memory, the largest part around its centre that fits."""
     n_features = 0 if state.maps.features is None else state.maps.features.bank.n_features
     pixel_bytes = _PIXEL_BYTES + _COMPONENT_BYTES * len(state.model.component_class) + n_features
-    most, sides = min(_MOST_PIXELS, _MEMORY_SHARE * memory_limit() / pixel_bytes), np.array(shape_of(region))
-    while math.prod(sides.tolist()) > most:
-        sides = np.minimum(sides, int(0.95 * sides.max()))
-    starts = [(part.start + part.stop - side) // 2 for part, side in zip(region, sides.tolist(), strict=True)]
-    return tuple(slice(start, start + side) for start, side in zip(starts, sides.tolist(), strict=True))
+    return shrunk(region, min(_MOST_PIXELS, _MEMORY_SHARE * memory_limit() / pixel_bytes))
 
 
-def is_draft(state: TiledState, region: Region) -> bool:
-    """Tell whether `look_at` smooths this region within its own plane, where the tiles also smooth across planes."""
-    sides = shape_of(region)
-    return state.maps.features is not None and any(sides[axis] == 1 for axis in state.source.spatial_axes)
+def has_drafts(state: TiledState) -> bool:
+    """Tell whether `look_at` smooths a slice only within itself, where the tiles also smooth across slices."""
+    return state.maps.features is not None and len(state.source.spatial_axes) == 3
 
 
-def look_at(state: TiledState, region: Region) -> Stage[State]:
+def look_at(state: TiledState, region: Region) -> Generator[Progress, None, State]:
     """Return the state of a region.
 
     A learnt model's features are those of the whole volume. But smoothing its probabilities across slices would need
@@ -51,7 +45,7 @@ def look_at(state: TiledState, region: Region) -> Stage[State]:
     return State(tiler.source.read(region), maps, state.model, state.history, state.stop_reason, keeps_ids=True)
 
 
-def _of_features(tiler: Tiler, lazy: LazyFeatures, region: Region) -> Stage[Maps]:
+def _of_features(tiler: Tiler, lazy: LazyFeatures, region: Region) -> Generator[Progress, None, Maps]:
     model, classifier = tiler.model, tiler.model.feature_set()
     couplings = tuple(np.where(np.array(shape_of(region)) > 1, tiler.source.couplings, 0))
     wide = widened(region, smoothing_margin(couplings, model), tiler.source.shape)
@@ -61,7 +55,7 @@ def _of_features(tiler: Tiler, lazy: LazyFeatures, region: Region) -> Stage[Maps
     return maps.cropped(relative(region, wide))
 
 
-def _of_tiles(tiler: Tiler, region: Region) -> Stage[Maps]:
+def _of_tiles(tiler: Tiler, region: Region) -> Generator[Progress, None, Maps]:
     shape, n_components = shape_of(region), len(tiler.model.component_class)
     piece = fitting_piece(shape, _BLOCK_PIXELS, lambda piece: tiler.bytes_for(piece) <= tiler.tile_bytes)
     blocks, components = subdivide(region, piece), np.zeros(shape, np.uint8)

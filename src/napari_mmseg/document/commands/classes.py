@@ -33,7 +33,7 @@ def set_hidden(document: Document, class_ids: Collection[int]) -> None:
 def merge(document: Document, labels: list[int]) -> None:
     result = document.work.own.require_result().edited(steering.merge, labels)
     outcome = f"Merged {len(labels)} classes, which leaves {result.state.n_classes}."
-    document.do("merging", with_result(document.work, replace(result, labelling=object(), outcome=outcome)))
+    document.do("merging", with_result(document.work, replace(result, labelling=object(), outcome=outcome, tiles=None)))
 
 
 def split(work: Work, label: int) -> Job:

@@ -59,7 +59,7 @@ def apply_model(source: LayerSource, model: Model, origin: Script) -> Job:
         script = origin.then(lines).then_states(call("model.iterate", Code("image"), **arguments), stopped_at)
         return Finished(Result(source, state, script, _outcome(state)))
 
-    return Job("applying a model", source, states, finish)
+    return Job("applying a model", source, states, finish, labels_tiles=True)
 
 
 def apply_to_chosen(work: Work, model: Model, origin: Script) -> Job:
@@ -79,7 +79,7 @@ def carry(work: Work, source: LayerSource) -> Job:
     """Label a source with the classes of the current result. The strokes so far go on training the model there."""
     start, own, image = work.own.require_result(), work.own, source.layer.id
     teachers, origin = start.teachers, start.script.then("model = result.model")
-    if len(own.strokes.on(start.source)[0]) and not start.is_tiled:
+    if len(own.strokes.on(start.source)[0]):
         teacher = Teacher(f"painted_{len(origin.parts)}", start.source, start.state, own.strokes)
         teachers, origin = (*teachers, teacher), origin.then(f"{teacher.name} = result")
     others = tuple(
@@ -111,8 +111,9 @@ def carry(work: Work, source: LayerSource) -> Job:
 
 
 def label_tiles(start: Result) -> Job:
-    """Return a job that leaves a result in tiles as it is. The window labels the tiles of any job that it runs."""
-    return Job("labelling the tiles", start.source, lambda: [start.state], lambda *_: Finished(start), start)
+    """Return a job that leaves a result in tiles as it is, and has the window label all of them."""
+    job = Job("labelling the tiles", start.source, lambda: [start.state], lambda *_: Finished(start), start)
+    return replace(job, labels_tiles=True)
 
 
 def with_channels_for(work: Work, model: Model, channels: Channels = ()) -> Work:
@@ -166,7 +167,7 @@ def _fit(work: Work, source: LayerSource, settings: Settings) -> Job:
         return Finished(result if earlier is None else result.named_after(earlier))
 
     # A new run keeps the strokes, but does not use them until the user paints again.
-    job = Job("the preview" if source.is_part else "the run", source, states, finish)
+    job = Job("the preview" if source.is_part else "the run", source, states, finish, labels_tiles=True)
     return job.and_then(lambda done: done.changed(source.layer.id, has_new_strokes=False))
 
 

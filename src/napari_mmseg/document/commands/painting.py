@@ -8,20 +8,21 @@ from functools import partial
 import numpy as np
 
 from napari_mmseg import api, steering
-from napari_mmseg.analysis.script import Code, Script, call, embedded, import_of
+from napari_mmseg.analysis.script import Code, Script, call, embedded_strokes, import_of
 from napari_mmseg.core.regions import Region, shape_of
+from napari_mmseg.core.sparse_labels import SparseLabels
 from napari_mmseg.core.state import Progress, State
 from napari_mmseg.document.commands.fits import classes_in, fitting_script
 from napari_mmseg.document.document import Document
 from napari_mmseg.document.jobs import Finished, Job
 from napari_mmseg.document.layers import Layer
-from napari_mmseg.document.marks import Marks, Painting, checked_labels
+from napari_mmseg.document.marks import Marks, Painting
 from napari_mmseg.document.masks import resampler
 from napari_mmseg.document.result import Result, Teacher
 from napari_mmseg.document.source import LayerSource
 from napari_mmseg.document.work import ImageWork, Work
 from napari_mmseg.kernels.tally import relabel
-from napari_mmseg.methods.base import finish as last_state
+from napari_mmseg.scale.state import TiledState
 
 _SMALL_PART = 0.5  # of the image; a larger part on screen is not worth labelling first
 
@@ -33,8 +34,6 @@ def turn_to_chosen(document: Document) -> None:
 
 
 def show_strokes(document: Document) -> None:
-    if (result := document.work.result) is not None:
-        result.state_in_memory("for strokes")
     document.show(document.work.changed(document.work.current, shows_strokes=True))
 
 
@@ -57,17 +56,14 @@ def clear_strokes(document: Document) -> None:
 def copy_strokes(document: Document, layer: Layer) -> None:
     """Add the strokes of a Labels layer, whose values are labels of the result."""
     work, source = document.work, document.work.painting_source(document.work.current)
-    labels = labels_on(layer, source)
-    pixels = np.flatnonzero(labels)
-    brushes = work.own.strokes.brushes_of_labels(work.own.model)[checked_labels(labels.flat[pixels])]
-    _set_strokes(document, "copying strokes", work.own.strokes.painted(source, pixels, brushes, work.own.model))
+    labels = SparseLabels.of(layer.pixels if _fits_unplaced(layer, source) else labels_on(layer, source))
+    brushes = work.own.strokes.brushes_of_labels(work.own.model)[labels.values]
+    _set_strokes(document, "copying strokes", work.own.strokes.painted(source, labels.pixels, brushes, work.own.model))
 
 
 def labels_on(layer: Layer, source: LayerSource) -> np.ndarray:
     """Return the values of a Labels layer on the pixels of a source."""
-    # napari saves a layer without its place and pixel size, so one that has neither is laid on the labels if it fits.
-    is_unplaced = np.array_equal(layer.transform.to_world(), np.eye(layer.ndim + 1))
-    if is_unplaced and layer.shape == source.shape:
+    if _fits_unplaced(layer, source):
         return np.asarray(layer.pixels)
     return np.broadcast_to(source.on_labels(resampler(layer, source.layer, source.region)()), source.shape)
 
@@ -87,12 +83,17 @@ def edit_labels(document: Document, pixels: np.ndarray, labels: np.ndarray) -> N
 
 def can_teach(own: ImageWork) -> bool:
     """Tell whether there is a result to correct, or else two classes to tell apart."""
-    return len(own.strokes.brushes) > 1 if own.result is None else not own.result.is_tiled
+    return own.result is not None or len(own.strokes.brushes) > 1
 
 
 def teach(work: Work, seen: Region | None = None) -> Job:
     """Make the result follow the strokes, or fit one if there is none. The region `seen` is labelled first."""
     return _fit_with_strokes(work) if work.result is None else _correct(work, work.result, seen)
+
+
+def _fits_unplaced(layer: Layer, source: LayerSource) -> bool:
+    """napari saves a layer without its place and pixel size, so one with neither is laid on the labels if it fits."""
+    return np.array_equal(layer.transform.to_world(), np.eye(layer.ndim + 1)) and layer.shape == source.shape
 
 
 def _set_strokes(document: Document, title: str, strokes: Painting) -> None:
@@ -104,47 +105,49 @@ def _fit_with_strokes(work: Work) -> Job:
     source, settings, strokes = work.inputs_of(work.current).source(), work.own.settings, work.own.strokes
 
     def states() -> Iterator[State | Progress]:
-        painted = strokes.drawn(source)
+        painted = strokes.sparse(source)
         return api.run(source.image(), mask=source.mask(), strokes=painted, **source.axes, **settings.model_dump())
 
     def finish(state: State, stopped_at: int | None) -> Finished:
-        painted = strokes.drawn(source)
-        script = fitting_script(source, settings, stopped_at, embedded("strokes", painted))
+        painted = strokes.sparse(source)
+        script = fitting_script(source, settings, stopped_at, embedded_strokes("strokes", painted))
         if stopped_at is not None:
             return Finished(Result(source, state, script, "Stopped before the strokes were learnt."))
         result = Result(source, state, script, f"Learnt {classes_in(state)} from the strokes.")
         result = result.edited(steering.in_stroke_order)
-        brushes = np.unique(painted[(painted > 0) & state.image.inside]).tolist()
+        brushes = np.unique(_learnt_values(painted, state)).tolist()
         return Finished(result, partial(_followed, work, dict(zip(brushes, result.class_ids, strict=False))))
 
     return Job("applying the strokes", source, states, finish, learns=True)
 
 
 def _correct(work: Work, start: Result, seen: Region | None) -> Job:
-    source, model, own = start.source, start.state_in_memory("for strokes").model, work.own
+    source, model, own = start.source, start.state.model, work.own
     features = own.overrides.get("features", "auto")
     features = None if features == start.state.settings.features else features
     first = seen and source.part_of_labels(seen)
     first = first if first and math.prod(shape_of(first)) < _SMALL_PART * math.prod(source.shape) else None
-    strokes = own.strokes.as_labels(model).drawn(source)
-    others = [(teacher, _strokes_of(teacher, start, own.strokes).drawn(teacher.source)) for teacher in start.teachers]
-    others = [(teacher, painted) for teacher, painted in others if painted.any()]
+    strokes = own.strokes.as_labels(model).sparse(source)
+    others = [(teacher, _strokes_of(teacher, start, own.strokes).sparse(teacher.source)) for teacher in start.teachers]
+    others = [(teacher, painted) for teacher, painted in others if len(painted.pixels)]
 
-    def states() -> Iterator[State]:
+    def states() -> Iterator[State | Progress]:
         """Not the sweeps in between, which would take longer to draw than to do."""
-        pairs = [(teacher.state, painted) for teacher, painted in others]
-        steps = steering.refine(start.state, strokes, first=first, others=pairs, features=features)
-        if first is not None:
-            yield next(steps)
-        yield last_state(steps)
+        pairs, is_preview = [(teacher.state, painted) for teacher, painted in others], first is not None
+        for step in steering.run_refinement(start.state, strokes, first=first, others=pairs, features=features):
+            if isinstance(step, Progress) or step.stop_reason or is_preview:
+                yield step
+            is_preview = is_preview and isinstance(step, Progress)
 
     def finish(state: State, stopped_at: int | None) -> Finished:
         script = _strokes_script(start, own.strokes, [teacher for teacher, _ in others], features)
-        outcome = f"Followed the strokes: {_share_changed(start.state, state):.2%} of the pixels changed."
-        result = start.relabelled(state, script, outcome)
+        changed = (
+            "" if isinstance(state, TiledState) else f": {_share_changed(start.state, state):.2%} of the pixels changed"
+        )
+        result = start.relabelled(state, script, f"Followed the strokes{changed}.")
         # The labels above the last class became the new classes, in rising order.
-        painted = [strokes, *(painted for _, painted in others)]
-        new_labels = np.unique(np.concatenate([each[each > len(model.classes)] for each in painted])).tolist()
+        values = np.concatenate([strokes.values, *(painted.values for _, painted in others)])
+        new_labels = np.unique(values[values > len(model.classes)]).tolist()
         new_ids = dict(zip(new_labels, result.class_ids[len(model.classes) :], strict=False))
         labels = own.strokes.labels_of_brushes(model)
         classes = {brush: new_ids[labels[brush]] for brush in own.strokes.brushes if labels[brush] in new_ids}
@@ -161,7 +164,7 @@ def _strokes_of(teacher: Teacher, start: Result, own: Painting) -> Marks:
 
 
 def _strokes_script(start: Result, own: Painting, teachers: list[Teacher], features: str | None) -> Script:
-    """The strokes are drawn only when the script is asked for, so that it holds no image-sized arrays."""
+    """The strokes are encoded only when the script is asked for."""
     script = start.script.then(partial(_drawing_script, "strokes", own.as_labels(start.state.model), start.source))
     for teacher in teachers:
         marks = _strokes_of(teacher, start, own)
@@ -172,7 +175,12 @@ def _strokes_script(start: Result, own: Painting, teachers: list[Teacher], featu
 
 
 def _drawing_script(name: str, marks: Marks, source: LayerSource) -> Script:
-    return embedded(name, marks.drawn(source))
+    return embedded_strokes(name, marks.sparse(source))
+
+
+def _learnt_values(strokes: SparseLabels, state: State) -> np.ndarray:
+    """Return the values of the strokes that gave classes. In memory, those outside the mask gave none."""
+    return strokes.values if isinstance(state, TiledState) else strokes.values[state.image.inside[strokes.coordinates]]
 
 
 def _followed(started: Work, classes: Mapping[int, int], work: Work) -> Work:

@@ -9,6 +9,7 @@ import numpy as np
 from napari_mmseg.batch.recipe import Recipe
 from napari_mmseg.batch.selection import MeasuredObjects
 from napari_mmseg.core.model import Model
+from napari_mmseg.core.sparse_labels import SparseLabels
 from napari_mmseg.core.state import State
 from napari_mmseg.document.project.file import Opened, read_project
 from napari_mmseg.document.recipes import corrected_recipe
@@ -41,8 +42,8 @@ class Project:
         return self._own.model
 
     @property
-    def strokes(self) -> np.ndarray | None:
-        """The strokes as a label image for `segment` or `refine`, or None if there are none."""
+    def strokes(self) -> np.ndarray | SparseLabels | None:
+        """The strokes as a label image for `segment` or `refine`, or None. A large image has `SparseLabels`."""
         return self._work.stroke_labels() if self._own.strokes else None
 
     @property

@@ -104,7 +104,7 @@ class InspectView(Overlay):
         view, before = self.session.display.view, self._view
         if not self.isVisible() or view is None:
             return
-        if view.maps is not None or view.is_whole or before is None:
+        if view.maps is not None or (view.is_whole and not view.is_of_tiles) or before is None:
             self._view = view
         if before is not None and not view.source.has_pixels_of(before.source):
             self._marked = None
@@ -115,9 +115,11 @@ class InspectView(Overlay):
             return
         model, plane = view.frame.model, Plane.in_viewer(view.source, self.session.viewer.dims)
         if view.maps is None:
-            plane, why_not = None, "An image in tiles has no maps. Use “Preview here”." if view.is_whole else "…"
+            plane, why_not = None, "…"
         else:
-            why_not = "The preview is of another slice." if plane is None else ""
+            why_not = (
+                "" if plane else "Labelling this slice…" if view.is_of_tiles else "The preview is of another slice."
+            )
         if plane is None or self.camera.plane is None or plane.axes != self.camera.plane.axes:
             self._marked = None
         self.camera.show(plane)
@@ -152,7 +154,7 @@ class InspectView(Overlay):
                 text = "This preset has no posterior." if view.maps.at(pixel).label else "It is masked or left out."
             if view.frame.pictures["labels"][pixel] != view.maps.at(pixel).label:
                 text = f"You changed its label by hand. {text}"
-            text = f"Pixel {', '.join(map(str, pixel))}: {text}"
+            text = f"Pixel {', '.join(map(str, view.source.in_whole(pixel)))}: {text}"
         self.reason.setText(text)
         self.table.setVisible(self._marked is not None)
         self.table.set_columns(_columns(candidates[:_MOST_CANDIDATES], view.frame.model.names if view else ()), False)

@@ -91,8 +91,9 @@ class ClassesPanel(Panel):
         if result is None or not self.model.is_editable:
             why_not = WAIT if result is None else "Move the slider “Iteration” to its end first."
         else:
-            why_not = result.why_not_in_memory("to merge or split classes")
+            why_not = ""
         enable(self.merge, why_not or ("Click two or more rows first." if n_selected < 2 else ""))
+        why_not = why_not or (result.why_not_in_memory("to split a class") if result else "")
         enable(self.split, why_not or ("Click the row of one class first." if n_selected != 1 else ""))
 
     def _fill(self) -> None:

@@ -3,20 +3,25 @@
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QProgressBar
 
+from napari_mmseg.core.state import Progress
 from napari_mmseg.core.time_left import TimeLeft
 from napari_mmseg.document.axes import counted
 from napari_mmseg.document.commands import fits
 from napari_mmseg.document.commands.layers import turn_to
 from napari_mmseg.document.commands.painting import turn_to_chosen
+from napari_mmseg.document.result import Result
 from napari_mmseg.document.work import NO_IMAGE, NO_IMAGE_OPEN
 from napari_mmseg.gui.compiling import compiler, warm_up
 from napari_mmseg.gui.session import Session
-from napari_mmseg.gui.widgets import Panel, Status, column, enable, row
+from napari_mmseg.gui.widgets import WAIT, Panel, Status, column, enable, row
+from napari_mmseg.scale.looking import has_drafts
+from napari_mmseg.scale.state import TiledState
 
 _PREVIEW_TIP = (
     "Fit only what is on screen: the visible region of the current slice. While this is on, changing a setting or "
     "moving elsewhere fits it again. Classes that you have named or taught move along."
 )
+_LABEL_ALL_TIP = "Label every tile of this large image, for the final labels and the table of classes."
 _EXAMPLES_TIP = "Show a few of the objects that you want, outline one by a click, or measure a layer, with no run."
 
 
@@ -29,26 +34,29 @@ class RunPanel(Panel):
         self.paint = self.button("Paint first", "Paint the classes that you want, with no run.", self._paint_first)
         self.examples = self.button("Examples", _EXAMPLES_TIP, self._examples_first)
         self.revisit = self.button("Show its result", "Go back to the result that this image has.", self._revisit)
+        self.label_all = self.button("Label all", _LABEL_ALL_TIP, self._label_all)
         self.pause = self.button("Pause", "Hold the fit after this iteration, or go on.", self._toggle_pause)
         self.step = self.button("Step", "Do one iteration, and pause.", self._step)
         self.stop = self.button("Stop", "End the fit here, and keep what it has found.", self._stop)
         self.progress = QProgressBar(textVisible=False, maximumHeight=4, maximum=1000)
         self.status = Status()
-        buttons = row(self.run, self.preview, self.paint, self.examples, self.revisit, self.pause, self.step, self.stop)
+        starts = self.run, self.preview, self.label_all, self.paint, self.examples, self.revisit
+        buttons = row(*starts, self.pause, self.step, self.stop)
         column(buttons, self.progress, self.status, parent=self)
 
-        self._time_left = TimeLeft()
+        self._time_left, self._is_relabelling = TimeLeft(), False
         self._compiler, self._ticker = compiler(), QTimer(self, interval=500)
         self._ticker.timeout.connect(self._explain_wait)
         session.said.connect(self.status.say)
         session.display.shown.connect(self._show_progress)
+        session.display.relabelling.connect(self._show_relabelling)
         session.progressed.connect(self._show_progress)
         session.new_task(self).stream(warm_up, lambda _: None)
 
     def refresh(self) -> None:
         session, work, job = self.session, self.work, self.session.job
         # A preview or a correction can simply be replaced, so only a whole run takes the place of Run.
-        is_whole = job is not None and (job.start is None or job.start.is_tiled) and not session.preview.is_on
+        is_whole = job is not None and (job.start is None or job.labels_tiles) and not session.preview.is_on
         is_elsewhere = job is None and not (work.current != NO_IMAGE and work.is_chosen_current)
         has_result = work.of(work.chosen).result is not None
         for button in (self.run, self.preview, self.paint, self.examples):
@@ -58,6 +66,10 @@ class RunPanel(Panel):
             button.setVisible(not is_whole)
         for button in (self.paint, self.examples):
             button.setVisible(is_elsewhere and not has_result)
+        result = work.result
+        lacks_tiles = result is not None and result.is_tiled and result.tiles is None
+        self.label_all.setVisible(lacks_tiles and not is_whole and not is_elsewhere)
+        enable(self.label_all, WAIT if job else "")
         self.revisit.setVisible(is_elsewhere and has_result)
         for button in (self.pause, self.step, self.stop):
             button.setVisible(is_whole)
@@ -99,6 +111,9 @@ class RunPanel(Panel):
     def _revisit(self) -> None:
         turn_to(self.document, self.work.chosen)
 
+    def _label_all(self) -> None:
+        self.session.start(fits.label_tiles(self.work.own.require_result()))
+
     def _toggle_pause(self) -> None:
         self.session.control.paused = not self.session.control.paused
         self.refresh()
@@ -123,7 +138,16 @@ class RunPanel(Panel):
         elif not self.work.is_chosen_current:
             self.status.say(f"{result.source.name}: {result.outcome}")
         else:
-            self.status.say(f"Preview: {result.outcome}" if result.source.is_part else result.outcome)
+            self.status.say("Preview: " * result.source.is_part + result.outcome + _about_tiles(result))
+
+    def _show_relabelling(self, progress: Progress | None) -> None:
+        if progress is not None:
+            self.progress.setValue(round(1000 * progress.fraction))
+            self.status.say(self._time_left.describe(progress))
+        elif self._is_relabelling:
+            self._time_left.restart()
+            self._show_outcome()
+        self._is_relabelling = progress is not None
 
     def _show_progress(self) -> None:
         session, view, progress = self.session, self.session.display.view, self.session.progress
@@ -155,3 +179,11 @@ class RunPanel(Panel):
     def _explain_wait(self) -> None:
         if self._compiler.is_busy and not self.session.control.stopped:
             self.status.say(f"Compiling for this computer, only this once: step {self._compiler.steps_done + 1}…")
+
+
+def _about_tiles(result: Result) -> str:
+    if not isinstance(result.state, TiledState):
+        return ""
+    if result.tiles is not None:
+        return " All tiles are labelled."
+    return f" Only the part in view is labelled{', as a draft' * has_drafts(result.state)}."

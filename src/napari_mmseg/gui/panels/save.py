@@ -20,6 +20,7 @@ from napari_mmseg.gui.saving import LABEL_FORMATS, TABLE_FORMATS, calibration_of
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.widgets import WAIT, Note, Panel, column, enable, row
 from napari_mmseg.scale.export import label_steps
+from napari_mmseg.scale.lazy import lazy_map
 from napari_mmseg.scale.state import TiledState
 from napari_mmseg.volumes.blocks import Blocks
 from napari_mmseg.volumes.export import map_steps, overlay_steps
@@ -85,10 +86,7 @@ class SavePanel(Panel):
         no_posterior = "This preset has no posterior." if view is not None and view.lacks_posterior else ""
         enable(self.posterior, no_posterior)
         enable(self.unshaded, "" if lighting_of(result.state) else "The fit found no shading to remove.")
-        enable(
-            self.strokes,
-            result.why_not_in_memory("for strokes") or ("" if self.work.own.strokes else "There are none."),
-        )
+        enable(self.strokes, "" if self.work.own.strokes else "There are none.")
         for button in (self.apply, self.model, self.recipe):
             enable(button, _NO_MODEL if result.state.model.features is None else "")
 
@@ -126,7 +124,10 @@ class SavePanel(Panel):
         save(self, "overlay", formats, lambda path: overlay_steps(path, result.state, calibration_of(result)))
 
     def _save_strokes(self) -> None:
-        strokes, calibration = self.work.stroke_labels(), calibration_of(self.work.own.require_result())
+        strokes, result = self.work.stroke_labels(), self.work.own.require_result()
+        calibration = calibration_of(result)
+        if isinstance(result.state, TiledState):
+            strokes = lazy_map(strokes.__getitem__, strokes.shape, result.state.maps.tiler.tile, strokes.dtype, None)
         save(self, "strokes", LABEL_FORMATS, lambda path: write_labels(path, strokes, calibration))
 
     def _save_model(self) -> None:

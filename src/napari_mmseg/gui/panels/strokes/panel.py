@@ -47,10 +47,8 @@ class StrokesPanel(Panel):
         self.live.toggled.connect(self.guarded(lambda: set_option(self.document, LIVE, self.live.isChecked())))
 
     def why_not(self) -> str:
-        job, result = self.session.job, self.work.result
-        if job is not None and not job.learns:
-            return WAIT
-        return "" if result is None else result.why_not_in_memory("for strokes")
+        job = self.session.job
+        return WAIT if job is not None and not job.learns else ""
 
     def refresh(self) -> None:
         work, own = self.work, self.work.own

@@ -32,7 +32,8 @@ class Pointer(Panel):
 
     def _look(self) -> None:
         result = self.work.own.require_result()
-        self._task.call(lambda: [next_stroke(result.state)], lambda found: self._point(result.source, found[0]))
+        within = self.session.viewport.region_of(result.source) if result.is_tiled else None
+        self._task.call(lambda: [next_stroke(result.state, within)], lambda found: self._point(result.source, found[0]))
 
     def _point(self, source: LayerSource, pixel: tuple[int, ...] | None) -> None:
         viewer = self.session.viewer
