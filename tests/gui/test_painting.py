@@ -90,7 +90,7 @@ def test_with_live_off_strokes_wait_and_outlive_an_undo(painter):
 
 
 def test_the_part_on_screen_comes_first(painter, monkeypatch):
-    user, shown, asked, refine = painter, [], [], steering.refine
+    user, shown, asked, refine = painter, [], [], steering.run_refinement
 
     def watched(*arguments, **keywords):
         asked.append(keywords["first"])
@@ -99,7 +99,7 @@ def test_the_part_on_screen_comes_first(painter, monkeypatch):
             while not shown:  # or on so small an image, the whole would overtake it
                 time.sleep(0.01)
 
-    monkeypatch.setattr(steering, "refine", watched)
+    monkeypatch.setattr(steering, "run_refinement", watched)
     camera = user.viewer.scene.camera
     camera.center, camera.zoom = (24, 112), 3 * camera.zoom
     user.click_cell(user.panels.strokes.brushes, 1)
