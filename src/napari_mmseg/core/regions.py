@@ -92,3 +92,30 @@ def grown(
             break
         sides[axis] = side
     return tuple(sides)
+
+
+def widened(region: Region, halo: int | Sequence[int] | np.ndarray, shape: Sequence[int]) -> Region:
+    """Return the region with a margin on each side, as far as an array of this shape reaches."""
+    margins = np.broadcast_to(halo, len(region)).tolist()
+    return tuple(
+        slice(max(0, part.start - margin), min(size, part.stop + margin))
+        for part, size, margin in zip(region, shape, margins, strict=True)
+    )
+
+
+def overlap(first: Region, second: Region) -> Region:
+    """Return what two regions that meet have in common."""
+    return tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first, second, strict=True))
+
+
+def cells_in(region: Region, shape: Sequence[int], piece: Sequence[int]) -> list[tuple[int, Region]]:
+    """Return those regions of `cover(shape, piece)` that meet a region, each with its place in that list."""
+    cells: list[tuple[int, Region]] = [(0, ())]
+    for part, size, side in zip(region, shape, piece, strict=True):
+        count, places = -(-size // side), range(part.start // side, -(-part.stop // side))
+        cells = [
+            (number * count + place, (*cell, slice(place * side, min(place * side + side, size))))
+            for number, cell in cells
+            for place in places
+        ]
+    return cells

@@ -3,7 +3,7 @@
 import pickle
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -20,10 +20,15 @@ _TASKS_PER_THREAD = 2  # in flight; a result waits in memory until those before 
 _client: ContextVar[Any] = ContextVar("client", default=None)
 
 
-def run_all(work: Callable[[T], R], items: Sequence[T], threads: int) -> Iterator[R]:
+def run_all(work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
     """Yield `work(item)` for each item, in order. Closing the iterator cancels the work that has not started."""
     client = _current_client()
     return run_locally(work, items, threads) if client is None else _on_cluster(work, items, client)
+
+
+def has_cluster() -> bool:
+    """Tell whether `run_all` sends its tasks to other processes."""
+    return _current_client() is not None
 
 
 @contextmanager
@@ -57,7 +62,7 @@ def _current_client() -> Any:
         return None
 
 
-def run_locally(work: Callable[[T], R], items: Sequence[T], threads: int) -> Iterator[R]:
+def run_locally(work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
     """As `run_all`, but never on a cluster, whose workers could not read this machine's temporary files."""
     pool = ThreadPoolExecutor(threads, thread_name_prefix="mmseg")
     try:
@@ -66,7 +71,7 @@ def run_locally(work: Callable[[T], R], items: Sequence[T], threads: int) -> Ite
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _on_cluster(work: Callable[[T], R], items: Sequence[T], client: Any) -> Iterator[R]:
+def _on_cluster(work: Callable[[T], R], items: Iterable[T], client: Any) -> Iterator[R]:
     from distributed import KilledWorker
     from distributed.client import FutureCancelledError
     from distributed.comm import CommClosedError
@@ -103,7 +108,7 @@ def _wait_for_a_worker(client: Any) -> None:
 
 
 def _in_order(
-    submit: Callable[[T], Any], items: Sequence[T], threads: Callable[[], int], result: Callable[[Any], R]
+    submit: Callable[[T], Any], items: Iterable[T], threads: Callable[[], int], result: Callable[[Any], R]
 ) -> Iterator[R]:
     """Keep a few tasks per thread in flight, and yield their results in order. `threads` grows with a cluster."""
     waiting: deque[Any] = deque()
