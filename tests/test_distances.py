@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from napari_mmseg.analysis.outlines import blurred
+from napari_mmseg.analysis.blurs import blurred
 from napari_mmseg.kernels.distances import depth_in
 
 

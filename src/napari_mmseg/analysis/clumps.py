@@ -1,89 +1,105 @@
 """Touching objects cut apart, and the user's own cuts and joins."""
 
+from functools import partial
+
 import numpy as np
 import skimage
 from scipy import ndimage
 
-from napari_mmseg.analysis.cuts import Terrain, merged_lobes
-from napari_mmseg.analysis.outlines import Outlines, blurred, blurred_within, spread
-from napari_mmseg.analysis.shapes import planes_of, steps_of
+from napari_mmseg.analysis.basins import basins
+from napari_mmseg.analysis.blurs import blurred, blurred_within, limited, reach_of, spread
+from napari_mmseg.analysis.components import components
+from napari_mmseg.analysis.cuts import Ground, Terrain, merged_lobes
+from napari_mmseg.analysis.depths import depths
+from napari_mmseg.analysis.frames_in_blocks import planes_of, steps_of
+from napari_mmseg.analysis.outlines import Outlines, Scene
 from napari_mmseg.core.image import Image
-from napari_mmseg.kernels.distances import depth_in
+from napari_mmseg.methods.base import Stage
+from napari_mmseg.scale.fields import Derived, Field, Renumbered
+from napari_mmseg.scale.passes import Block, Made, Workspace
 
-_DIP = 0.02  # at a readiness of one half, how far the height must dip between two summits
+_DIP = 0.02  # at a readiness of one half, how far the logarithm of the height must dip between two summits
 _SEAM = 3  # standard deviations of the grain
 _FAINTEST = 0.2  # of the typical contrast; below it, differences count for little
 _DEPTH_BLUR = 0.7  # pixels. It evens out the steps of the grid, and leaves a neck.
+_PIXEL_BYTES = 36
 
 
-def split_clumps(outlines: Outlines, steps: np.ndarray, readiness: float) -> np.ndarray:
-    """Return one frame's objects, from 1. A watershed proposes cuts, and those that follow a neck or a seam are kept.
+def split_clumps(space: Workspace, outlines: Outlines, scene: Scene, readiness: float) -> Stage[Renumbered]:
+    """Return one frame's objects, with gaps in their numbers.
 
-    The watershed's height is on a log scale, so one rule serves any size and brightness.
+    A watershed proposes cuts, and those that follow a neck or a seam are kept. The watershed compares heights by their
+    ratio, so one rule serves any size and brightness.
     """
-    region, radius = outlines.region, outlines.radius
-    if region.all() or not region.any():
-        return region.astype(np.int32)
+    steps, radius = scene.steps, outlines.radius
+    holes = yield from components(space, "finding holes", Derived(np.logical_not, outlines.region))
+    kinds = np.where(holes.is_open, Ground.OUTSIDE, Ground.HOLE).astype(np.uint8)
     # A speck of a hole would otherwise raise a ring of summits around it.
-    holes, _ = ndimage.label(~region)
-    solid = region | (np.bincount(holes.ravel()) <= 3**region.ndim)[holes]
-    if solid.all():  # Without an outline, there is no depth to cut by.
-        return ndimage.label(region)[0]
-    depth = depth_in(solid, steps)
-    body = blurred_within(outlines.contrast, region, max(1, 0.28 * radius) / steps)
+    kinds[holes.totals.sizes <= 3 ** len(steps)] = Ground.PINHOLE
+    kinds[0] = Ground.OBJECT
+    if kinds.min() >= Ground.PINHOLE:  # Without an outline, there is no depth to cut by.
+        return (yield from components(space, "numbering", outlines.region)).numbers
+    ground = yield from space.stored("sorting holes", holes.numbers.through(kinds), _PIXEL_BYTES)
+    del holes
+    depth = yield from depths(space, Derived(lambda kinds: kinds >= Ground.PINHOLE, ground), steps)
+    body_blur, depth_blur = limited(max(1, 0.28 * radius), steps), limited(max(1, radius / 10), steps)
+    grain = _grain(scene.sample.of(ground), scene.sample.of(outlines.contrast), body_blur, steps)
+    halo = reach_of(body_blur)
+    inputs = [(ground, halo), (outlines.contrast, halo), (depth, reach_of(depth_blur))]
+    work = partial(_relief, body_blur, depth_blur, grain, steps)
+    done = yield from space.run("the relief", work, inputs, space.piece(ground.shape, halo, _PIXEL_BYTES))
+    height, even_depth, fine = done.maps
+    del done, inputs, depth
+    lobes = yield from basins(space, height, np.exp(_DIP * 600 ** (0.5 - readiness)), even_depth)
+    del height
+    terrain = Terrain(ground, even_depth, fine, grain, steps)
+    return (yield from merged_lobes(space, lobes, terrain, strictness=30 ** (0.5 - readiness)))
+
+
+def _grain(ground: np.ndarray, contrast: np.ndarray, body_blur: np.ndarray, steps: np.ndarray) -> float:
+    """Return the standard deviation of the contrast within an object, from the arrays of the sample."""
+    region, contrast = ground == Ground.OBJECT, contrast.astype(np.float32)
+    detail = blurred_within(contrast, region, 1 / steps) - blurred_within(contrast, region, body_blur)
+    return spread(detail[region]) if region.any() else 0.0
+
+
+def _relief(
+    body_blur: np.ndarray,
+    depth_blur: np.ndarray,
+    grain: float,
+    steps: np.ndarray,
+    block: Block,
+    ground: np.ndarray,
+    contrast: np.ndarray,
+    depth: np.ndarray,
+) -> Made:
+    """Return the maps of the watershed's height, and of the depth and the contrast that cuts are judged by."""
+    region, contrast, halo = ground == Ground.OBJECT, contrast.astype(np.float32), reach_of(body_blur)
+    inner, near = block.inner(halo), reach_of(1 / steps)
+    height = blurred_within(contrast, region, body_blur)[inner].copy()
     # That blur hides the grain of an object, and a thin seam with it. What lies far below the grain is kept.
-    fine = blurred_within(outlines.contrast, region, 1 / steps)
-    grain = spread((fine - body)[region])
-    contrast = np.maximum(np.minimum(body, fine + _SEAM * grain), 0)
+    part = block.inner(halo, near)
+    fine = blurred_within(contrast[part], region[part], 1 / steps)[block.inner(near)]
+    height = np.maximum(np.minimum(height, fine + _SEAM * grain), 0) + _FAINTEST
     # The added pixel keeps the roughness of an outline from counting as necks in thin objects.
-    height = np.log(blurred(depth, max(1, radius / 10) / steps) + 1) + np.log(contrast + _FAINTEST)
-    lobes, count = _lobes(region, height, _DIP * 600 ** (0.5 - readiness))
-    is_outside = np.isin(holes, _on_faces(holes)) & ~solid
-    terrain = Terrain(solid, ~is_outside, blurred(depth, _DEPTH_BLUR / steps), fine, grain, steps)
-    return in_reading_order(merged_lobes(lobes, terrain, strictness=30 ** (0.5 - readiness)), count)
+    height *= blurred(depth, depth_blur)[block.inner(reach_of(depth_blur))] + 1
+    even_depth = blurred(depth[block.inner(reach_of(depth_blur), near)], _DEPTH_BLUR / steps)[block.inner(near)]
+    region = region[inner]
+    return Made([height * region, (even_depth * region).astype(np.float16), (fine * region).astype(np.float16)])
 
 
-def filled(objects: np.ndarray, is_free: np.ndarray) -> np.ndarray:
+def filled(space: Workspace, objects: Field, is_free: Field) -> Stage[Field]:
     """Give each object the pixels of `is_free` that it encloses alone. A gap amid several objects stays empty."""
-    holes, count = ndimage.label(objects == 0)
-    faces, lowest = (
-        ndimage.generate_binary_structure(objects.ndim, 1),
-        np.where(objects > 0, objects, objects.max() + 1),
-    )
-    highest_around, lowest_around = np.zeros(count + 1, objects.dtype), np.full(count + 1, lowest.max())
-    np.maximum.at(highest_around, holes.ravel(), ndimage.maximum_filter(objects, footprint=faces).ravel())
-    np.minimum.at(lowest_around, holes.ravel(), ndimage.minimum_filter(lowest, footprint=faces).ravel())
-    owners = np.where(highest_around == lowest_around, highest_around, 0)
-    owners[_on_faces(holes)] = 0
-    return np.where((objects == 0) & is_free, owners[holes], objects)
+    sides = ndimage.generate_binary_structure(len(objects.shape), 1)
 
+    def greatest_around(sign: int, objects: np.ndarray) -> np.ndarray:
+        return ndimage.maximum_filter(np.where(objects > 0, sign * objects.astype(float), -np.inf), footprint=sides)
 
-def _on_faces(numbers: np.ndarray) -> np.ndarray:
-    """Return the numbers that reach the edge of the array."""
-    return np.unique(np.concatenate([numbers.take([0, -1], axis).ravel() for axis in range(numbers.ndim)]))
-
-
-def _lobes(region: np.ndarray, height: np.ndarray, dip: float) -> tuple[np.ndarray, int]:
-    """Return the watershed's basins, numbered from 1, and their count."""
-    height = np.where(region, height - height[region].min() + 1 + dip, 0)
-    faces = ndimage.generate_binary_structure(region.ndim, 1)
-    pieces, count = ndimage.label(region)
-    tops = np.bincount(pieces[height == ndimage.maximum_filter(height, footprint=faces)], minlength=count + 1)
-    # Piece by piece, since both steps sort their pixels, and most pieces have only one top.
-    for number, box in enumerate(ndimage.find_objects(pieces), 1):
-        if tops[number] > 1:
-            own = pieces[box] == number
-            parts = _basins(np.pad(height[box] * own, 1), dip, faces)[(slice(1, -1),) * region.ndim]
-            pieces[box][parts > 1] = parts[parts > 1] + count - 1
-            count += int(parts.max()) - 1
-    return pieces, count
-
-
-def _basins(height: np.ndarray, dip: float, faces: np.ndarray) -> np.ndarray:
-    """From 1, about each summit that rises by more than `dip` over its saddles. The height is 0 outside."""
-    levelled = skimage.morphology.reconstruction(height - dip, height, footprint=faces)
-    summits, _ = ndimage.label(skimage.morphology.local_maxima(levelled, faces) & (height > 0))
-    return skimage.segmentation.watershed(-height, summits, mask=height > 0)
+    around = {name: Derived(partial(greatest_around, sign), objects, halo=1) for name, sign in (("+", 1), ("-", -1))}
+    holes = yield from components(space, "filling holes", Derived(np.logical_not, objects), maxima=around)
+    highest, lowest = holes.totals.maxima["+"], -holes.totals.maxima["-"]
+    owners = holes.numbers.through(np.where((highest == lowest) & ~holes.is_open, highest, 0).astype(np.uint32))
+    return Derived(lambda objects, owners, is_free: objects + owners * is_free, objects, owners, is_free)
 
 
 def in_reading_order(pieces: np.ndarray, count: int) -> np.ndarray:

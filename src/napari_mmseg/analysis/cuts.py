@@ -6,13 +6,23 @@ since one end of any cut lies on a convex side.
 
 A *seam* is darker than both lobes along most of its length, which a dark spot is not.
 
-Arrays are one frame. `steps` is the pixel size per axis, in units of the finest.
+Each cut between two lobes is surveyed once, over all the blocks that it runs through. The lobes are then joined on the
+graph of those surveys. `steps` is the pixel size per axis, in units of the finest.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
+from enum import IntEnum
+from functools import cache, partial
 
 import numpy as np
+
+from napari_mmseg.analysis.basins import Basins
+from napari_mmseg.analysis.blurs import FURTHEST
+from napari_mmseg.kernels.compiled import exact_kernel
+from napari_mmseg.methods.base import Stage
+from napari_mmseg.scale.fields import Field, Renumbered, block_numbers
+from napari_mmseg.scale.passes import Block, Columns, Made, Workspace, addressed, concatenated
 
 _GRID = 0.7  # pixels. The depth of an even rod varies by up to this much with its place on the grid.
 _NECK = 0.03  # A neck must also be shallower than its lobe by this share.
@@ -24,47 +34,69 @@ _CONVEX_END = 0.3  # This quantile over the pixels at a cut's ends stands for it
 _SEAM, _GRAINS = 0.1, 0.5  # A seam is darker by this share of the contrast, plus this many deviations of the grain.
 _BRIGHT = 0.8  # This quantile stands for the contrast of a lobe or a cut, since dark spots do not move it.
 _SAMPLES = 48  # on a circle. A sphere has twice as many.
+_PIXEL_BYTES = 40
+
+
+class Ground(IntEnum):
+    """What a pixel is. From `PINHOLE` up it counts as solid."""
+
+    OUTSIDE = 0
+    HOLE = 1
+    PINHOLE = 2
+    OBJECT = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Terrain:
     """What cuts are judged by."""
 
-    solid: np.ndarray  # the objects, without pinholes
-    filled: np.ndarray  # the objects, without any holes
-    depth: np.ndarray  # the distance from the outline of `solid`
-    contrast: np.ndarray  # over the background, which is 0
+    ground: Field
+    depth: Field  # float16, the distance from the outline of what is solid
+    contrast: Field  # float16, over the background, which is 0
     grain: float  # the standard deviation of the contrast within an object
     steps: np.ndarray
 
 
-def merged_lobes(lobes: np.ndarray, terrain: Terrain, strictness: float) -> np.ndarray:
-    """Join the lobes that no neck or seam parts. The numbers that are left have gaps.
+def merged_lobes(space: Workspace, lobes: Basins, terrain: Terrain, strictness: float) -> Stage[Renumbered]:
+    """Join the lobes that no neck or seam parts. The numbers that are left have gaps."""
+    shape, steps = terrain.ground.shape, terrain.steps
+    halo = np.ceil(_notch_radii(lobes.peaks.max(), len(shape)) / steps).astype(int) + 2
+    piece = space.piece(shape, halo // 4, _PIXEL_BYTES)  # Only one byte of a pixel is read with that halo.
+    homes = block_numbers(np.array(np.unravel_index(lobes.homes, shape)), shape, piece)
+    inputs = [(lobes.numbers, 1), (terrain.depth, 1), (terrain.contrast, 1), (terrain.ground, halo)]
+    sent = yield from space.run("tracing cuts", partial(_trace, lobes.peaks, homes, halo, steps), inputs, piece)
+    done = yield from space.run("judging cuts", _survey, [], piece, mail=sent)
+    cuts, own = concatenated(done.notes("cut ")), concatenated(done.notes("lobe "))
+    if not cuts:
+        return lobes.numbers
+    # The order of the cuts decides between equal ones, so it must not depend on the blocks.
+    cuts = _rows(cuts, np.argsort(cuts["pair"]))
+    sizes, levels = (np.bincount(own["number"], own[name], len(homes)) for name in ("size", "level"))
+    owners = _owners(cuts, lobes.peaks, sizes, levels, terrain.grain, strictness)
+    return lobes.numbers.through(owners.astype(np.int32))
+
+
+def _owners(
+    cuts: Columns, peaks: np.ndarray, sizes: np.ndarray, levels: np.ndarray, grain: float, strictness: float
+) -> np.ndarray:
+    """Return for each lobe the deepest one of its object.
 
     In each round a lobe joins only one deeper neighbour, so a scrap between two objects cannot fuse them.
     """
-    here, there = _faces(lobes)
-    owner, inside = np.arange(lobes.max() + 1), np.flatnonzero(lobes)
-    numbers = lobes.flat[inside]
-    peaks, sizes = np.zeros(len(owner)), np.bincount(numbers, minlength=len(owner)).astype(float)
-    np.maximum.at(peaks, numbers, terrain.depth.flat[inside])
-    level_sums = sizes * _quantiles(numbers, terrain.contrast.flat[inside], _BRIGHT, len(owner))
-    while len(here):
-        first, second = owner[lobes.flat[here]], owner[lobes.flat[there]]
-        is_cut = first != second
-        here, there, first, second = here[is_cut], there[is_cut], first[is_cut], second[is_cut]
-        keys, cut_of_face = np.unique(
-            np.minimum(first, second) * len(owner) + np.maximum(first, second), return_inverse=True
-        )
-        pairs = np.array(np.divmod(keys, len(owner)))
+    owner, level_sums = np.arange(len(peaks)), sizes * levels
+    while True:
+        first, second = (owner[lobe] for lobe in np.divmod(cuts["pair"], 1 << 32))
+        cuts, keys = _rows(cuts, first != second), _pairs(first, second)[first != second]
+        # Where lobes have joined, several surveyed cuts together make one.
+        keys, whole = np.unique(keys, return_inverse=True)
+        pairs = np.array(np.divmod(keys, 1 << 32))
         pairs = np.where(peaks[pairs[0]] < peaks[pairs[1]], pairs, pairs[::-1])  # The shallower lobe comes first.
-        pixels, cuts = np.append(here, there), np.tile(cut_of_face, 2)
-        levels = (level_sums / np.maximum(sizes, 1))[pairs].min(axis=0)
-        evidence = np.maximum(_necks(pixels, cuts, peaks[pairs], terrain), _seams(pixels, cuts, levels, terrain))
+        dimmer = (level_sums / np.maximum(sizes, 1))[pairs].min(axis=0)
+        evidence = np.maximum(_necks(cuts, whole, peaks[pairs[0]]), _seams(cuts, whole, dimmer, grain))
         weakest_first = np.argsort(evidence, kind="stable")
         weakest_first = weakest_first[evidence[weakest_first] < strictness]
         if not len(weakest_first):
-            break
+            return owner
         joining, places = np.unique(pairs[0, weakest_first], return_index=True)
         target = np.arange(len(owner))
         target[joining] = pairs[1, weakest_first[places]]
@@ -72,22 +104,17 @@ def merged_lobes(lobes: np.ndarray, terrain: Terrain, strictness: float) -> np.n
             target = target[target]
         owner = target[owner]
         sizes, level_sums = (np.bincount(target, each, len(owner)) for each in (sizes, level_sums))
-    return owner.astype(lobes.dtype)[lobes]
 
 
-def _necks(pixels: np.ndarray, cuts: np.ndarray, depths: np.ndarray, terrain: Terrain) -> np.ndarray:
-    """Return each cut's evidence of a neck, which is enough from 1 up. `depths` are those of its two lobes."""
-    peaks, saddles = depths.min(axis=0), np.zeros(depths.shape[1])
-    np.maximum.at(saddles, cuts, terrain.depth.flat[pixels])
+def _necks(cuts: Columns, whole: np.ndarray, peaks: np.ndarray) -> np.ndarray:
+    """Return each whole cut's evidence of a neck, which is enough from 1 up. `peaks` is of its shallower lobe."""
+    saddles = np.zeros(len(peaks), np.float32)
+    np.maximum.at(saddles, whole, cuts["saddle"])
     narrowing = (peaks - saddles) / (_GRID + _NECK * peaks)
-    is_end = _is_on_outline(pixels, terrain.solid)
-    radii = np.maximum(_NOTCH_RADIUS * np.sqrt(depths.prod(axis=0))[cuts[is_end]], _LEAST_RADIUS)
-    excess = _object_shares(pixels[is_end], radii, terrain) - 0.5
     # Every hole is a notch, so ends on holes must not outvote a smooth outer outline.
-    is_outer = _is_on_outline(pixels[is_end], terrain.filled)
     notches = np.minimum(
-        _quantiles(cuts[is_end], excess, _CONVEX_END, len(peaks), empty=np.inf),
-        _quantiles(cuts[is_end][is_outer], excess[is_outer], _CONVEX_END, len(peaks), empty=np.inf),
+        _quantiles(whole, cuts["notch"], cuts["ends"], _CONVEX_END, len(peaks)),
+        _quantiles(whole, cuts["outer notch"], cuts["outer ends"], _CONVEX_END, len(peaks)),
     )
     # Ovals that lie side by side have deep notches, but are hardly narrower between them.
     beyond_grid = notches - _GRID_NOTCH / np.maximum(_NOTCH_RADIUS * peaks, 1)
@@ -97,37 +124,126 @@ def _necks(pixels: np.ndarray, cuts: np.ndarray, depths: np.ndarray, terrain: Te
     return np.minimum(narrowing, np.maximum(notches / _NOTCH, (notches + bulge) / (_NOTCH + bulge)))
 
 
-def _seams(pixels: np.ndarray, cuts: np.ndarray, levels: np.ndarray, terrain: Terrain) -> np.ndarray:
-    """Return each cut's evidence of a seam, which is enough from 1 up. `levels` is the contrast of its dimmer lobe."""
-    dips = levels - _quantiles(cuts, terrain.contrast.flat[pixels], _BRIGHT, len(levels))
-    return dips / (_SEAM * np.abs(levels) + _GRAINS * terrain.grain + 1e-9)
+def _seams(cuts: Columns, whole: np.ndarray, levels: np.ndarray, grain: float) -> np.ndarray:
+    """Return each whole cut's evidence of a seam, which is enough from 1 up. `levels` is of its dimmer lobe."""
+    dips = levels - _quantiles(whole, cuts["contrast"], cuts["pixels"], _BRIGHT, len(levels))
+    return dips / (_SEAM * np.abs(levels) + _GRAINS * grain + 1e-9)
 
 
-def _faces(lobes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the flat indices of the two pixels at every face between different lobes."""
-    here, there = [], []
+def _trace(
+    peaks: np.ndarray,
+    homes: np.ndarray,
+    halo: np.ndarray,
+    steps: np.ndarray,
+    block: Block,
+    lobes: np.ndarray,
+    depth: np.ndarray,
+    contrast: np.ndarray,
+    ground: np.ndarray,
+) -> Made:
+    """Send what a block holds of each lobe and cut to the home block of that lobe, or of the cut's later lobe."""
+    inner = block.inner(1)
+    here, there = _faces(lobes, inner)
+    pixels, pairs = np.append(here, there), np.tile(_pairs(lobes.flat[here], lobes.flat[there]), 2)
+    first, second = np.divmod(pairs, 1 << 32)
+    points = np.transpose(np.unravel_index(pixels, lobes.shape)) + block.corner(1) - block.corner(halo)
+    radii = _notch_radii(np.sqrt(peaks[first] * peaks[second]), lobes.ndim)
+    # The kernel takes a plane as a volume of one slice.
+    lifted = (0, 0), (3 - lobes.ndim, 0)
+    volume, ways = np.ascontiguousarray(ground).reshape(-1, *ground.shape[-2:]), _directions(lobes.ndim) / steps
+    beside, shares = _surroundings(volume, np.pad(points, lifted), radii, np.pad(ways, lifted))
+    # A pixel's centre lies half a pixel inside the outline, which alone would raise the share by this much.
+    excess = shares - 0.5 / radii / (np.pi if lobes.ndim == 2 else 2) - 0.5
+    traces = {"pair": pairs, "depth": depth.flat[pixels], "contrast": contrast.flat[pixels], "beside": beside}
+    notes = addressed(traces | {"excess": excess.astype(np.float32)}, homes[second])
+    histogram = _histogram(lobes[inner], contrast[inner])
+    return Made(notes=notes | addressed(histogram, homes[histogram["lobe"]]))
+
+
+def _histogram(lobes: np.ndarray, contrast: np.ndarray) -> Columns:
+    """Count the pixels of each lobe by their float16 contrast, in bins that the last three bits do not tell apart."""
+    inside = lobes > 0
+    keys, counts = np.unique(
+        lobes[inside].astype(np.int64) << 16 | contrast[inside].view(np.uint16) & 0xFFF8, return_counts=True
+    )
+    levels = (keys | 4).astype(np.uint16).view(np.float16)
+    return {"lobe": (keys >> 16).astype(np.int32), "level": levels, "count": counts.astype(np.int32)}
+
+
+def _survey(block: Block, mail: Iterable[Columns]) -> Made:
+    """Sum up the lobes and the cuts that are at home in a block."""
+    got, notes = concatenated(mail), {}
+    if "lobe" in got:
+        numbers, lobes = np.unique(got["lobe"], return_inverse=True)
+        levels = _quantiles(lobes, got["level"], got["count"], _BRIGHT, len(numbers))
+        notes |= {"lobe number": numbers, "lobe size": np.bincount(lobes, got["count"]), "lobe level": levels}
+    if "pair" in got:
+        pairs, cuts = np.unique(got["pair"], return_inverse=True)
+        saddles = np.zeros(len(pairs), np.float32)
+        np.maximum.at(saddles, cuts, got["depth"].astype(np.float32))
+        notes |= {"cut pair": pairs, "cut saddle": saddles}
+        for name, counted, values, weights, quantile in (
+            ("contrast", "pixels", got["contrast"], np.ones(len(cuts), bool), _BRIGHT),
+            ("notch", "ends", got["excess"], got["beside"] < Ground.PINHOLE, _CONVEX_END),
+            ("outer notch", "outer ends", got["excess"], got["beside"] == Ground.OUTSIDE, _CONVEX_END),
+        ):
+            notes[f"cut {name}"] = _quantiles(cuts, values, weights, quantile, len(pairs))
+            notes[f"cut {counted}"] = np.bincount(cuts, weights).astype(np.int32)
+    return Made(notes=notes)
+
+
+def _notch_radii(depths: np.ndarray, ndim: int) -> np.ndarray:
+    return np.clip(_NOTCH_RADIUS * np.float64(depths), _LEAST_RADIUS, FURTHEST[ndim])
+
+
+def _pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return one key for each pair of lobes, whichever way round they are."""
+    return np.minimum(first, second).astype(np.int64) << 32 | np.maximum(first, second)
+
+
+def _rows(table: Columns, rows: np.ndarray) -> Columns:
+    return {name: column[rows] for name, column in table.items()}
+
+
+def _faces(lobes: np.ndarray, inner: tuple[slice, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the flat indices of the two pixels at every face between different lobes, if the first is in `inner`."""
+    here, there, is_inner = [], [], np.zeros(lobes.shape, bool)
+    is_inner[inner] = True
+    is_inner &= lobes > 0
     for axis in range(lobes.ndim):
         low, high = ((slice(None),) * axis + (part,) for part in (slice(-1), slice(1, None)))
-        is_face = (lobes[low] != lobes[high]) & (lobes[low] > 0) & (lobes[high] > 0)
-        here.append(np.ravel_multi_index(np.nonzero(is_face), lobes.shape))
+        is_face = np.zeros(lobes.shape, bool)
+        is_face[low] = (lobes[low] != lobes[high]) & is_inner[low] & (lobes[high] > 0)
+        here.append(np.flatnonzero(is_face))
         there.append(here[-1] + int(np.prod(lobes.shape[axis + 1 :])))
     return np.concatenate(here), np.concatenate(there)
 
 
-def _is_on_outline(pixels: np.ndarray, solid: np.ndarray) -> np.ndarray:
-    """Tell which pixels touch the background, even by a corner. The image's own edge is no outline."""
-    points = np.array(np.unravel_index(pixels, solid.shape)).T
-    neighbours = points[:, None] + np.indices((3,) * solid.ndim).reshape(solid.ndim, -1).T - 1
-    return np.asarray(~_at(solid, neighbours).all(axis=1))
+@exact_kernel
+def _surroundings(
+    ground: np.ndarray, points: np.ndarray, radii: np.ndarray, ways: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the lowest ground that each point touches, even by a corner, and the share of solid around it.
 
-
-def _object_shares(pixels: np.ndarray, radii: np.ndarray, terrain: Terrain) -> np.ndarray:
-    """Return the share of object on a circle or sphere around each pixel of an outline. A flat side has a half."""
-    points = np.array(np.unravel_index(pixels, terrain.solid.shape)).T
-    offsets = radii[:, None, None] * _directions(terrain.solid.ndim) / terrain.steps
-    shares = _at(terrain.solid, np.rint(points[:, None] + offsets).astype(int)).mean(axis=1)
-    # A pixel's centre lies half a pixel inside the outline, which alone would raise the share by this much.
-    return shares - 0.5 / radii / (np.pi if terrain.solid.ndim == 2 else 2)
+    The share is taken on a circle or sphere, and only for points on an outline. A flat side has a half. Beyond the
+    edge of the image, the ground is that of the nearest pixel.
+    """
+    planes, rows, columns = ground.shape
+    beside, shares = np.full(len(points), Ground.OBJECT.value, np.uint8), np.zeros(len(points))
+    for n in range(len(points)):
+        z, y, x = points[n, 0], points[n, 1], points[n, 2]
+        for k in range(max(z - 1, 0), min(z + 2, planes)):
+            for j in range(max(y - 1, 0), min(y + 2, rows)):
+                for i in range(max(x - 1, 0), min(x + 2, columns)):
+                    beside[n] = min(beside[n], ground[k, j, i])
+        solid = 0
+        for way in range(len(ways) if beside[n] < Ground.PINHOLE.value else 0):
+            k = min(max(z + int(np.rint(radii[n] * ways[way, 0])), 0), planes - 1)
+            j = min(max(y + int(np.rint(radii[n] * ways[way, 1])), 0), rows - 1)
+            i = min(max(x + int(np.rint(radii[n] * ways[way, 2])), 0), columns - 1)
+            solid += ground[k, j, i] >= Ground.PINHOLE.value
+        shares[n] = solid / len(ways)
+    return beside, shares
 
 
 @cache
@@ -140,14 +256,13 @@ def _directions(ndim: int) -> np.ndarray:
     return np.c_[heights, np.sqrt(1 - heights**2)[:, None] * np.c_[np.cos(angles), np.sin(angles)]]
 
 
-def _at(values: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Look up (..., axes) points, of which those outside the image take the nearest pixel."""
-    return values.flat[np.ravel_multi_index(tuple(np.moveaxis(points, -1, 0)), values.shape, mode="clip")]
-
-
-def _quantiles(groups: np.ndarray, values: np.ndarray, quantile: float, count: int, empty: float = 0) -> np.ndarray:
-    """Return a quantile of the values in each of `count` groups."""
-    sizes = np.bincount(groups, minlength=count)
-    places = np.cumsum(sizes) - sizes + np.rint(quantile * np.maximum(sizes - 1, 0)).astype(int)
-    ordered = np.append(values[np.lexsort((values, groups))], 0)
-    return np.where(sizes > 0, ordered[places], empty)
+def _quantiles(groups: np.ndarray, values: np.ndarray, weights: np.ndarray, quantile: float, count: int) -> np.ndarray:
+    """Return a quantile in each of `count` groups, of values that count `weights` times. An empty group gets inf."""
+    groups, values, weights = groups[weights > 0], values[weights > 0].astype(np.float32), weights[weights > 0]
+    # Floats are ordered as their bits are once the negative ones are inverted, so a single sort does for both keys.
+    bits = values.view(np.int32).astype(np.int64)
+    order = np.argsort((groups.astype(np.int64) << 32) + np.where(bits < 0, bits ^ 0x7FFFFFFF, bits))
+    sizes = np.bincount(groups, weights, count)
+    places = np.cumsum(sizes) - sizes + np.rint(quantile * np.maximum(sizes - 1, 0))
+    ordered = np.append(values[order], np.float32(np.inf))
+    return np.where(sizes > 0, ordered[np.searchsorted(np.cumsum(weights[order]), places, side="right")], np.inf)

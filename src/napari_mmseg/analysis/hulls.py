@@ -40,6 +40,38 @@ def measure_hulls(starts: np.ndarray, lengths: np.ndarray, bounds: np.ndarray, s
     return Hulls(*np.reshape(rows, (-1, 3)).T)
 
 
+def hull_runs(runs: np.ndarray) -> np.ndarray:
+    """Return a few runs that have the same hull as those of one object. A run is its first pixel and its length."""
+    points = np.pad(runs[:, :-1], ((0, 0), (4 - runs.shape[1], 0))).astype(np.int64)
+    order = np.lexsort((points[:, 1], points[:, 0]))
+    lines = np.flatnonzero(np.diff(points[order, :2], axis=0, prepend=-1).any(axis=1))
+    firsts, stops = points[order, 2], (points[:, 2] + runs[:, -1])[order]
+    # Each line of pixels gets a single run, from its first pixel to its last.
+    spans = np.c_[points[order[lines], :2], np.minimum.reduceat(firsts, lines), np.maximum.reduceat(stops, lines)]
+    spans = spans[_is_at_corner(spans)]
+    spans[:, 3] -= spans[:, 2]
+    return spans[:, -runs.shape[1] :].astype(runs.dtype)
+
+
+@exact_kernel
+def _is_at_corner(spans: np.ndarray) -> np.ndarray:
+    """Tell which lines, given in order as z, y and both ends, have a corner of the 2-D hull in their plane."""
+    is_corner, first = np.zeros(len(spans), np.bool_), 0
+    for stop in range(1, len(spans) + 1):
+        if stop < len(spans) and spans[stop, 0] == spans[first, 0]:
+            continue
+        rows = spans[first:stop, 1] - spans[first, 1]
+        heights, chain = np.empty(rows[-1] + 1, np.int64), np.empty(rows[-1] + 1, np.int64)
+        for side in range(2):
+            heights[:] = _EMPTY
+            for n in range(len(rows)):
+                heights[rows[n]] = -spans[first + n, 3] if side else spans[first + n, 2]
+            for row in chain[: _lower_envelope(heights, chain)]:
+                is_corner[first + np.searchsorted(rows, row)] = True
+        first = stop
+    return is_corner
+
+
 def _measure_polyhedron(runs: np.ndarray, half_steps: np.ndarray) -> tuple[float, float, float]:
     points = _outlines(runs, 1)
     hull = scipy.spatial.ConvexHull(points)
@@ -66,23 +98,28 @@ def _measure_polygons(runs: np.ndarray, bounds: np.ndarray, half_steps: np.ndarr
 @exact_kernel
 def _outlines(runs: np.ndarray, depth: int) -> np.ndarray:
     """Return the corners of one object's 2-D hull in each plane, in order. `depth` is 1 in 3-D, and 0 in 2-D."""
-    z0, y0 = runs[:, 0].min() - depth, runs[:, 1].min() - 1
-    planes, rows = runs[:, 0].max() + depth + 1 - z0, runs[:, 1].max() + 2 - y0
+    order, y0 = np.argsort(runs[:, 0]), runs[:, 1].min() - 1
     # These are the least x and the least -x of each line, so that both sides are lower envelopes.
-    ends = np.full((planes, 2, rows), _EMPTY)
-    for n in range(len(runs)):
-        for dz, dy, dx in ((0, 0, 1), (0, -1, 0), (0, 1, 0), (-depth, 0, 0), (depth, 0, 0)):
-            z, y = runs[n, 0] + dz - z0, runs[n, 1] + dy - y0
-            ends[z, 0, y] = min(ends[z, 0, y], runs[n, 2] - dx)
-            ends[z, 1, y] = min(ends[z, 1, y], -runs[n, 3] - dx)
-    points, chain, count = np.empty((10 * len(runs), 3)), np.empty(rows, np.int64), 0
-    for z in range(planes):
+    ends = np.empty((2, runs[:, 1].max() + 2 - y0), np.int64)
+    points, chain, count, first = np.empty((10 * len(runs), 3)), np.empty(ends.shape[1], np.int64), 0, 0
+    for z in range(runs[order[0], 0] - depth, runs[order[-1], 0] + depth + 1):
+        ends[:] = _EMPTY
+        while runs[order[first], 0] < z - 1:
+            first += 1
+        for n in order[first:]:
+            if runs[n, 0] > z + 1:
+                break
+            # A pixel has the middles of four sides in its own plane, and that of one face in the planes beside it.
+            reach = int(runs[n, 0] == z)
+            for dy in range(-reach, reach + 1):
+                y, dx = runs[n, 1] + dy - y0, reach - abs(dy)
+                ends[0, y], ends[1, y] = min(ends[0, y], runs[n, 2] - dx), min(ends[1, y], -runs[n, 3] - dx)
         for side in range(2):
-            length = _lower_envelope(ends[z, side], chain)
+            length = _lower_envelope(ends[side], chain)
             for n in range(length):
                 y = chain[length - 1 - n] if side else chain[n]
-                points[count, 0], points[count, 1] = z + z0, y + y0
-                points[count, 2] = -ends[z, side, y] if side else ends[z, side, y]
+                points[count, 0], points[count, 1] = z, y + y0
+                points[count, 2] = -ends[side, y] if side else ends[side, y]
                 count += 1
     return points[:count]
 

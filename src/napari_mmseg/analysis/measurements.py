@@ -4,23 +4,28 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from napari_mmseg.analysis.classes import measured_axes, named_axes
+from napari_mmseg.analysis.frames_in_blocks import frames_of, recorded_count, workspace_for
+from napari_mmseg.analysis.gathering import measured, roster_of
 from napari_mmseg.analysis.regions import Intensities, Regions
 from napari_mmseg.analysis.units import heading_of
 from napari_mmseg.core.image import Image
 from napari_mmseg.core.moments import channel_suffixes
 from napari_mmseg.core.state import State
 from napari_mmseg.kernels.compiled import exact_kernel
+from napari_mmseg.methods.base import Stage, outcome
+from napari_mmseg.scale.checkpoint import Checkpoint
+from napari_mmseg.scale.passes import Columns
+from napari_mmseg.scale.scratch import scratch_column
 
-DropBorder = bool | Literal["sides"]
+_PIXEL_BYTES = 56  # the memory that measuring needs, besides that for the channels
 
 
 def object_table(
-    state: State, objects: np.ndarray, unit: str | None = None, channel_names: Sequence[str] | None = None
+    state: State, objects: Any, unit: str | None = None, channel_names: Sequence[str] | None = None
 ) -> dict[str, list]:
     """Measure each object.
 
@@ -28,8 +33,9 @@ def object_table(
     ----------
     state : State
         The result. If its axes are not in the order z, y, x, name them with `State.with_axis_names`.
-    objects : numpy.ndarray
-        A label image of the objects, from `find_objects` or from another program. Any id but 0 is an object.
+    objects : array of int
+        A label image of the objects, from `find_objects` or from another program. Any id but 0 is an object. It may
+        be a dask or Zarr array.
     unit : str, optional
         The unit of the image's spacing, such as "µm", for the headings.
     channel_names : sequence of str, optional
@@ -50,46 +56,68 @@ def object_table(
     --------
     >>> diameters = object_table(result, objects, unit="µm")["diameter (µm)"]
     """
-    return measure_objects(state.image, objects, unit, channel_names)
+    return as_lists(outcome(measuring(state.image, state, objects, unit, channel_names)))
 
 
 def measure_objects(
     image: Image, objects: np.ndarray, unit: str | None = None, channel_names: Sequence[str] | None = None
 ) -> dict[str, list]:
     """Return the table of `object_table` for an image that need not have been segmented."""
-    objects = np.asarray(objects)
-    if objects.shape != image.shape:
+    return as_lists(outcome(measuring(image, None, objects, unit, channel_names)))
+
+
+def as_lists(table: Columns) -> dict[str, list]:
+    return {heading: column.tolist() for heading, column in table.items()}
+
+
+def measuring(
+    image: Image,
+    state: State | None,
+    objects: Any,
+    unit: str | None,
+    channel_names: Sequence[str] | None,
+    checkpoint: Checkpoint | None = None,
+    *terms: object,
+) -> Stage[Columns]:
+    """Yield the progress, and return the table of `object_table` as arrays. In blocks, they are mapped from disk.
+
+    With a checkpoint, `terms` must change whenever the objects do.
+    """
+    objects = objects if isinstance(getattr(objects, "dtype", None), np.dtype) else np.asarray(objects)
+    if tuple(objects.shape) != image.shape:
         raise ValueError(f"The objects have shape {objects.shape}, but the image has {image.shape}.")
     if objects.dtype.kind not in "biu":
         raise ValueError(f"The objects must be numbered with integers, not with {objects.dtype}.")
-    regions = Regions(image, objects.astype(np.uint8) if objects.dtype == bool else objects)
-    table: dict[str, np.ndarray | None] = {}
-    for per_channel, group in groupby(MEASUREMENTS, key=lambda measurement: measurement.per_channel):
-        if per_channel:
-            table |= _channel_columns(regions, list(group), channel_names)
-        else:
-            table |= {heading_of(each.name, unit, each.power): each.function(regions) for each in group}
-    return {heading: column.tolist() for heading, column in table.items() if column is not None}
+    suffixes = channel_suffixes(recorded_count(image, state), channel_names)
+    pixel_bytes = _PIXEL_BYTES + 3 * len(suffixes) * image.recorded.dtype.itemsize
+    terms = (*terms, unit, suffixes, image.axis_names, [each.name for each in MEASUREMENTS])
+    space = workspace_for(image, state, "measuring objects", pixel_bytes, checkpoint, *terms)
+    frames, rosters = frames_of(image, state), []
+    piece = space.piece(frames[0].shape, 1, pixel_bytes)
+    for frame in frames:
+        rosters.append((yield from roster_of(space.for_frame(frame.title), frame.of(objects), piece)))
+    # The rows go by id, and then by frame.
+    rows = np.argsort(np.argsort(np.concatenate([roster.ids for roster in rosters]), kind="stable"))
+    columns, table, first = partial(_columns, unit, suffixes), {}, 0
+    for frame, roster in zip(frames, rosters, strict=True):
+        done = yield from measured(space.for_frame(frame.title), frame, frame.of(objects), roster, piece, columns)
+        for found in done:
+            table = table or _empty_table(found, len(rows), is_on_disk=space.block_bytes is not None)
+            places = rows[first + np.searchsorted(roster.ids, found["object"])]
+            for heading, column in found.items():
+                table[heading][places] = column
+        first += len(roster.ids)
+    return table
 
 
-def on_border(objects: np.ndarray, count: int, image: Image, sides_only: bool = False) -> np.ndarray:
-    """Tell for the objects from 1 to `count` whether they touch the edge of the image or of its mask.
-
-    With `sides_only`, the first and last slice of a volume are no edge.
-    """
-    axes, inside = measured_axes(image), np.asarray(image.inside)
-    rim = ~inside
-    for axis, name in zip(axes, named_axes(image), strict=True):
-        own_rim, own_inside = np.moveaxis(rim, axis, 0), np.moveaxis(inside, axis, 0)
-        own_rim[1:] |= ~own_inside[:-1]
-        own_rim[:-1] |= ~own_inside[1:]
-        if not (sides_only and len(axes) == 3 and name == "z"):
-            own_rim[[0, -1]] = True
-    return np.bincount(objects[rim], minlength=count + 1)[1:] > 0
+def _empty_table(like: Columns, length: int, is_on_disk: bool) -> Columns:
+    if not is_on_disk or not length:
+        return {heading: np.empty(length, column.dtype) for heading, column in like.items()}
+    return {heading: scratch_column(length, column.dtype) for heading, column in like.items()}
 
 
 def _frame(regions: Regions) -> np.ndarray | None:
-    return None if regions.image.time_axis is None else regions.frames
+    return None if regions.frame is None else np.full(len(regions.ids), regions.frame)
 
 
 def _size(regions: Regions, ndim: int) -> np.ndarray | None:
@@ -105,10 +133,6 @@ def _centre(regions: Regions, axis: str) -> np.ndarray | None:
     return regions.centres[regions.axis_names.index(axis)] if axis in regions.axis_names else None
 
 
-def _is_on_border(regions: Regions) -> np.ndarray:
-    return on_border(regions.numbered, len(regions.ids), regions.image)
-
-
 def _boundary(regions: Regions, ndim: int) -> np.ndarray | None:
     return regions.boundaries if regions.ndim == ndim else None
 
@@ -122,25 +146,32 @@ def _solidity(regions: Regions) -> np.ndarray:
     return regions.pixels / regions.hulls.pixels
 
 
+def _total(channel: Intensities) -> np.ndarray:
+    return channel.sum(channel.values)
+
+
 def _mean(channel: Intensities) -> np.ndarray:
     # Rounding must not give an object of one value a mean beside that value, and so a spread.
-    return np.clip(channel.reduce(np.add) / channel.counts, channel.reduce(np.minimum), channel.reduce(np.maximum))
+    return np.clip(_total(channel) / channel.counts, channel.reduce(np.minimum), channel.reduce(np.maximum))
 
 
 def _sd(channel: Intensities) -> np.ndarray:
-    offsets = channel.values - np.repeat(_mean(channel), channel.counts)
-    return np.sqrt(np.add.reduceat(offsets**2, channel.starts) / channel.counts)
+    offsets = channel.values - np.repeat(_mean(channel), channel.lengths)
+    return np.sqrt(channel.sum(offsets**2) / channel.counts)
 
 
 def _median(channel: Intensities) -> np.ndarray:
-    return _medians(channel.values, channel.starts, channel.counts)
+    if channel.weights is None:
+        return _medians(channel.values, channel.starts, channel.lengths)
+    middles = np.cumsum(channel.counts) - channel.counts + [(channel.counts - 1) // 2, channel.counts // 2]
+    return channel.values[np.searchsorted(np.cumsum(channel.weights), middles, side="right")].mean(axis=0)
 
 
 @exact_kernel
-def _medians(values: np.ndarray, starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def _medians(values: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     medians = np.empty(len(starts))
     for n in range(len(starts)):
-        medians[n] = np.median(values[starts[n] : starts[n] + counts[n]])
+        medians[n] = np.median(values[starts[n] : starts[n] + lengths[n]])
     return medians
 
 
@@ -172,8 +203,8 @@ MEASUREMENTS = [
     Measurement("y", partial(_centre, axis="y"), power=1),
     Measurement("x", partial(_centre, axis="x"), power=1),
     Measurement("pixels", lambda regions: regions.pixels),
-    Measurement("on border", _is_on_border),
-    Measurement("total", lambda channel: channel.reduce(np.add), per_channel=True),
+    Measurement("on border", lambda regions: regions.on_border),
+    Measurement("total", _total, per_channel=True),
     Measurement("perimeter", partial(_boundary, ndim=2), power=1),
     Measurement("surface", partial(_boundary, ndim=3), power=2),
     Measurement("roundness", _roundness),
@@ -186,11 +217,21 @@ MEASUREMENTS = [
 ]
 
 
-def _channel_columns(regions: Regions, group: list[Measurement], names: Sequence[str] | None) -> dict[str, Any]:
+def _columns(unit: str | None, suffixes: Sequence[str], regions: Regions) -> Columns:
+    table: dict[str, np.ndarray | None] = {}
+    for per_channel, group in groupby(MEASUREMENTS, key=lambda measurement: measurement.per_channel):
+        if per_channel:
+            table |= _channel_columns(regions, list(group), suffixes)
+        else:
+            table |= {heading_of(each.name, unit, each.power): each.function(regions) for each in group}
+    return {heading: column for heading, column in table.items() if column is not None}
+
+
+def _channel_columns(regions: Regions, group: list[Measurement], suffixes: Sequence[str]) -> Columns:
     """Measure one channel at a time, so that a cube of spectra is never in memory as float64."""
-    channels, columns = regions.image.recorded, {}
-    for suffix, channel in zip(channel_suffixes(len(channels), names), channels, strict=True):
-        intensities = Intensities(regions, np.asarray(channel))
+    columns = {}
+    for channel, suffix in enumerate(suffixes):
+        intensities = regions.intensities(channel)
         for measurement in group:
             if (statistic := measurement.function(intensities)) is not None:
                 columns[measurement.name + suffix] = intensities.for_all_regions(statistic)

@@ -2,35 +2,43 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from napari_mmseg.analysis.classes import pixel_measure, specimen_labels
 from napari_mmseg.analysis.clumps import filled, split_clumps
-from napari_mmseg.analysis.measurements import DropBorder, object_table, on_border
-from napari_mmseg.analysis.outlines import Outlines, as_labelled, enclosed, redrawn, spread
+from napari_mmseg.analysis.components import components, totals
+from napari_mmseg.analysis.frames_in_blocks import Frame, frames_of, planes_of, steps_of, workspace_for
+from napari_mmseg.analysis.measurements import object_table
+from napari_mmseg.analysis.outlines import Outlines, Scene, as_labelled, enclosed, redrawn
 from napari_mmseg.analysis.painting import unpainted
-from napari_mmseg.analysis.shapes import planes_of, steps_of
+from napari_mmseg.analysis.regions import DropBorder, rim_of
+from napari_mmseg.analysis.sampling import sample_around
+from napari_mmseg.analysis.specks import specks_among
+from napari_mmseg.analysis.stored_objects import StoredObjects, stored_frame
 from napari_mmseg.analysis.units import in_range
 from napari_mmseg.core.image import Image
+from napari_mmseg.core.regions import cover
 from napari_mmseg.core.state import State
 from napari_mmseg.features.values import Values
+from napari_mmseg.methods.base import Stage, outcome
+from napari_mmseg.scale.checkpoint import Checkpoint
+from napari_mmseg.scale.fields import Derived, Field
+from napari_mmseg.scale.passes import Workspace
+from napari_mmseg.scale.state import TiledState
 
-__all__ = ["Pieces", "find_objects", "find_pieces", "object_table", "typical_size", "within_limits"]
+__all__ = ["Pieces", "find_objects", "find_pieces", "finding_pieces", "object_table", "within_limits"]
 
 _OF_THE_CLASS = 0.4  # At least this share of a redrawn object must lie in its class.
-_SMALL = 0.3  # A piece under this share of the usual size is a speck, unless it is clear.
-_CLEAR_SIDE = 5.5  # A clear piece fills at least a square or cube with this many pixels a side,
-_CLEAR_CONTRAST = 5  # and stands out from what is around it by this many standard deviations.
-_RESOLVED = 10  # pixels; the side of a square or cube from which a piece says how large objects are
+_PIXEL_BYTES = 64  # the memory that a frame in one piece needs
 
 
 class Pieces(NamedTuple):
     """Objects before any limits."""
 
-    objects: np.ndarray  # uint32, numbered from 1
+    objects: Any  # numbered from 1: a uint32 array, or `StoredObjects` for a result in tiles
     is_speck: np.ndarray  # for each of those numbers
 
 
@@ -79,21 +87,24 @@ def find_objects(
     Returns
     -------
     numpy.ndarray
-        A uint32 label image in which the objects are numbered from 1.
+        A uint32 label image in which the objects are numbered from 1. For a result in tiles it is a dask array, whose
+        values lie in temporary files.
     dict of str to int
         Only with `return_dropped`: the counts under "specks", "too small", "too large" and "on the border".
 
     Raises
     ------
     ValueError
-        If there is no such class, an option is out of range, or the image does not fit in memory.
+        If there is no such class, or an option is out of range.
 
     Examples
     --------
     >>> objects = find_objects(result, label=2, min_size=20)
     """
+    _check_limits(min_size, max_size, drop_border)
     pieces = find_pieces(state, np.atleast_1d(label).tolist(), split_touching, fill_holes, splitting, exact)
     objects, dropped = within_limits(pieces, state.image, min_size, max_size, drop_border)
+    objects = objects.lazy() if isinstance(objects, StoredObjects) else objects
     return (objects, dropped) if return_dropped else objects
 
 
@@ -101,98 +112,147 @@ def find_pieces(
     state: State, labels: Sequence[int], split_touching: bool, fill_holes: bool, splitting: float, exact: bool
 ) -> Pieces:
     """Return the objects of `find_objects` before its limits. Without any label there are none."""
+    return outcome(finding_pieces(state, labels, split_touching, fill_holes, splitting, exact))
+
+
+def finding_pieces(
+    state: State,
+    labels: Sequence[int],
+    split_touching: bool,
+    fill_holes: bool,
+    splitting: float,
+    exact: bool,
+    checkpoint: Checkpoint | None = None,
+) -> Stage[Pieces]:
+    """As `find_pieces`, but yield the progress. With a checkpoint, the objects of a result in tiles lie in its folder."""
     if unknown := [label for label in labels if not 1 <= label <= state.n_classes]:
         raise ValueError(f"The result has classes 1 to {state.n_classes}, not {unknown[0]}.")
     if not 0 <= splitting <= 1:
         raise ValueError(f"splitting must be from 0 to 1, not {splitting:g}.")
     image, before = state.image, unpainted(state)
-    if not isinstance(image.inside, np.ndarray):
-        raise ValueError("Objects need an image that fits in memory. Work on a crop, or allow more memory.")
     redraws = not exact and isinstance(before.fitted.features, Values) and max(labels, default=0) <= before.n_classes
-    steps = steps_of(image) / steps_of(image).min()
-    asides = sorted(set(range(1, state.n_classes + 1)) - {*labels, *specimen_labels(state.model)})
-    objects, is_speck = np.zeros(image.shape, np.uint32), np.zeros(0, bool)
-    by_hand = state.maps.components != before.labels if before is not state else np.broadcast_to(False, image.shape)
-    for frame, classes, is_painted, *planes in planes_of(image, objects, state.labels, by_hand, *image.channels):
-        region = np.isin(classes, labels)
-        if not region.any():
-            continue
-        if not exact and (is_aside := np.isin(classes, asides)).any():
-            region = region | enclosed(is_aside, region)
-            classes = np.where(is_aside, 0, classes)
-        classes, channels = np.where(region, labels[0], classes), np.stack(planes)
-        outlines = redrawn(classes, labels[0], channels, steps) if redraws and min(classes.shape) > 1 else None
-        outlines = outlines or as_labelled(region, channels, classes > 0, steps)
-        outlines = replace(outlines, region=np.where(is_painted, region, outlines.region))
-        pieces = split_clumps(outlines, steps, splitting) if split_touching else ndimage.label(outlines.region)[0]
-        is_in_class = _totals(pieces, outlines.is_class) >= _OF_THE_CLASS * _totals(pieces)
-        pieces = _only(pieces, is_in_class & (_totals(pieces, region) > 0))
-        specks = _specks(pieces, outlines, classes > 0) & (_totals(pieces, is_painted) == 0)
-        pieces = filled(pieces, classes > 0) if fill_holes else pieces
-        frame[...] = np.where(pieces > 0, pieces + len(is_speck), 0)
-        is_speck = np.append(is_speck, specks & (not exact))
-    return Pieces(objects, is_speck)
+    asides = set(range(1, state.n_classes + 1)) - {*labels, *specimen_labels(state.model)}
+    search = _Search(
+        list(labels), [] if exact else sorted(asides), redraws, split_touching, fill_holes, splitting, exact
+    )
+    if isinstance(state, TiledState):
+        yield from state.keep_labels(checkpoint)
+    space = workspace_for(image, state, "finding objects", _PIXEL_BYTES, checkpoint, search, image.axis_names)
+    objects = None if isinstance(state, TiledState) else np.zeros(image.shape, np.uint32)
+    stored, is_speck, count = [], [], 0
+    for frame in frames_of(image, state):
+        numbers, specks = yield from search.in_frame(space.for_frame(frame.title), frame, steps_of(image))
+        if objects is None:
+            stored.append((yield from stored_frame(space.for_frame(frame.title), frame, numbers, len(specks))))
+        elif numbers is not None:
+            _write(numbers, count, objects[frame.index], space)
+        is_speck.append(specks)
+        count += len(specks)
+    return Pieces(StoredObjects.of(image, stored) if objects is None else objects, np.concatenate(is_speck))
 
 
 def within_limits(
     pieces: Pieces, image: Image, min_size: float, max_size: float | None, drop_border: DropBorder
-) -> tuple[np.ndarray, dict[str, int]]:
+) -> tuple[Any, dict[str, int]]:
     """Return the objects that pass these options of `find_objects`, numbered from 1, and the counts of the others."""
-    if max_size is not None and max_size < min_size:
-        raise ValueError(f"The largest size, {max_size:g}, is below the smallest, {min_size:g}.")
-    if drop_border not in (False, True, "sides"):
-        raise ValueError(f'drop_border must be False, True or "sides", not {drop_border!r}.')
+    _check_limits(min_size, max_size, drop_border)
     objects, count = pieces.objects, len(pieces.is_speck)
-    pixels = np.bincount(objects.ravel(), minlength=count + 1)[1:]
+    if isinstance(objects, StoredObjects):
+        pixels, is_on_border = map(objects.column, ("pixels", "on_sides" if drop_border == "sides" else "on_border"))
+    else:
+        pixels, is_on_border = np.bincount(objects.ravel(), minlength=count + 1)[1:], np.zeros(count, bool)
+        for plane, inside in planes_of(image, objects, image.inside) if drop_border else ():
+            touching = plane[rim_of(image, drop_border == "sides")(inside)]
+            is_on_border[touching[touching > 0] - 1] = True
     sizes = pixels * pixel_measure(image, None)[1]
     reasons = {
         "specks": pieces.is_speck & (min_size == 0),
         "too small": ~in_range(sizes, min_size, None),
         "too large": ~in_range(sizes, None, max_size),
-        "on the border": on_border(objects, count, image, drop_border == "sides") if drop_border else False,
+        "on the border": is_on_border & bool(drop_border),
     }
     kept, dropped = pixels > 0, {}
     for reason, applies in reasons.items():
         dropped[reason] = int(np.count_nonzero(kept & applies))
-        kept &= np.logical_not(applies)
-    return _only(objects, kept), dropped
+        kept &= ~applies
+    return renumbered(objects, np.append(0, np.cumsum(kept) * kept)), dropped
 
 
-def typical_size(sizes: np.ndarray) -> float:
-    """That of the piece which holds the median pixel, so that specks do not count, however many there are."""
-    return float(np.quantile(sizes, 0.5, weights=sizes, method="inverted_cdf"))
+def renumbered(objects: Any, lookup: np.ndarray) -> Any:
+    """Return the objects, in memory or stored, with `lookup[n]` for each number n."""
+    return objects.through(lookup) if isinstance(objects, StoredObjects) else lookup.astype(np.uint32)[objects]
 
 
-def _specks(pieces: np.ndarray, outlines: Outlines, inside: np.ndarray) -> np.ndarray:
-    """Tell for each piece from 1 whether it is small beside the others, and not clearly a thing of its own."""
-    sizes = _totals(pieces)
-    if not len(sizes):
-        return np.zeros(0, bool)
-    typical, resolved = typical_size(sizes), sizes[sizes >= _RESOLVED**pieces.ndim]
-    # Where sizes range widely, as those of pores do, a few large objects must not make specks of the rest.
-    is_small = sizes < _SMALL * (min(typical, np.median(resolved)) if len(resolved) else typical)
-    may_be_clear = is_small & (sizes >= _CLEAR_SIDE**pieces.ndim)
-    return is_small & ~(may_be_clear & _stand_out(pieces, outlines, inside)) if may_be_clear.any() else is_small
+def _check_limits(min_size: float, max_size: float | None, drop_border: DropBorder) -> None:
+    if max_size is not None and max_size < min_size:
+        raise ValueError(f"The largest size, {max_size:g}, is below the smallest, {min_size:g}.")
+    if drop_border not in (False, True, "sides"):
+        raise ValueError(f'drop_border must be False, True or "sides", not {drop_border!r}.')
 
 
-def _stand_out(pieces: np.ndarray, outlines: Outlines, inside: np.ndarray) -> np.ndarray:
-    """Tell for each piece whether it is well above a ring of background around it. A scrap of a clump has no ring."""
-    count, is_background = int(pieces.max()), inside & ~ndimage.maximum_filter(outlines.region, 3)
-    if not is_background.any():
-        return np.zeros(count, bool)
-    rings = ndimage.maximum_filter(pieces, 7) * is_background
-    sizes, ring_sizes = _totals(pieces), _totals(rings, count=count)
-    means, squares = (_totals(rings, outlines.contrast**n, count) / np.maximum(ring_sizes, 1) for n in (1, 2))
-    noise = np.sqrt(np.maximum(squares - means**2, 0) + spread(outlines.contrast[is_background]) ** 2)
-    has_ring = ring_sizes > 4 * sizes ** (1 - 1 / pieces.ndim)
-    return has_ring & (_totals(pieces, outlines.contrast) / sizes - means > _CLEAR_CONTRAST * noise)
+class _Search(NamedTuple):
+    """All that decides the objects of a frame, besides its pixels and labels."""
+
+    labels: list[int]
+    asides: list[int]  # the labels of artefacts, which are part of an object that encloses them
+    redraws: bool
+    split_touching: bool
+    fill_holes: bool
+    splitting: float
+    exact: bool
+
+    def in_frame(self, space: Workspace, frame: Frame, steps: np.ndarray) -> Stage[tuple[Field | None, np.ndarray]]:
+        """Return the pieces, numbered from 1 by their first pixels, and which of them are specks."""
+        scene = yield from self._scene(space, frame, steps / steps.min())
+        if scene is None:
+            return None, np.zeros(0, bool)
+        outlines = yield from self._outlines(space, scene, frame.is_painted)
+        if self.split_touching:
+            pieces = yield from split_clumps(space, outlines, scene, self.splitting)
+        else:
+            pieces = (yield from components(space, "numbering", outlines.region)).numbers
+        fields = {"class": outlines.is_class, "labelled": scene.region}
+        fields |= {} if frame.is_painted is None else {"painted": frame.is_painted}
+        sizes, firsts, sums, _ = yield from totals(space, "counting", pieces, int(pieces.table.max()), fields)
+        kept = np.flatnonzero((sums["class"] >= _OF_THE_CLASS * sizes) & (sums["labelled"] > 0))
+        kept, lookup = kept[np.argsort(firsts[kept])], np.zeros(len(sizes), np.uint32)
+        lookup[kept] = np.arange(1, len(kept) + 1)
+        numbers: Field = pieces.through(lookup)
+        specks = np.zeros(len(kept), bool)
+        if not self.exact:
+            specks = yield from specks_among(space, numbers, sizes[kept], outlines, scene)
+            specks &= sums.get("painted", np.zeros(len(sizes)))[kept] == 0
+        if self.fill_holes:
+            numbers = yield from filled(space, numbers, Derived(partial(np.less, 0), scene.labels))
+        return numbers, specks
+
+    def _scene(self, space: Workspace, frame: Frame, steps: np.ndarray) -> Stage[Scene | None]:
+        """Give the chosen classes one label. Return None if the frame has none of them."""
+        if not self.labels:
+            return None
+        label, lookup = self.labels[0], np.arange(256, dtype=np.uint8)
+        lookup[self.labels] = label
+        labels = yield from space.stored("reading the labels", Derived(lookup.__getitem__, frame.labels), 16)
+        region = Derived(partial(np.equal, label), labels)
+        if (sample := (yield from sample_around(space, region))) is None:
+            return None
+        if self.asides:
+            is_aside = Derived(partial(np.isin, test_elements=self.asides), labels)
+            taken = yield from enclosed(space, is_aside, region)
+            labels = Derived(lambda own, aside, taken: np.where(taken, label, own * ~aside), labels, is_aside, taken)
+        return Scene(labels, label, frame.channels, frame.image.n_channels, steps, sample)
+
+    def _outlines(self, space: Workspace, scene: Scene, is_painted: Field | None) -> Stage[Outlines]:
+        outlines = (yield from redrawn(space, scene)) if self.redraws and min(scene.labels.shape) > 1 else None
+        if outlines is None:
+            return (yield from as_labelled(space, scene))
+        if is_painted is None:
+            return outlines
+        return replace(outlines, region=Derived(np.where, is_painted, scene.region, outlines.region))
 
 
-def _totals(pieces: np.ndarray, values: np.ndarray | None = None, count: int = 0) -> np.ndarray:
-    """Return the sum of the values in each piece from 1, or without values its size."""
-    is_inside = pieces > 0
-    return np.bincount(pieces[is_inside], None if values is None else values[is_inside], count + 1)[1:]
-
-
-def _only(objects: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    return np.append(0, np.cumsum(kept) * kept).astype(np.uint32)[objects]
+def _write(numbers: Field, offset: int, plane: np.ndarray, space: Workspace) -> None:
+    """Put a frame's objects into its plane of the result, with their numbers raised by `offset`."""
+    for block in cover(plane.shape, space.piece(plane.shape, 0, _PIXEL_BYTES)):
+        own = numbers[block]
+        np.add(own, offset, out=plane[block], where=own > 0)

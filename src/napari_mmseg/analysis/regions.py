@@ -1,108 +1,98 @@
-"""The objects of a label image, in the form in which all of them are measured at once."""
+"""The objects of one frame, in the form in which all of them are measured at once."""
 
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Literal
 
 import numpy as np
 
-from napari_mmseg.analysis.classes import measured_axes, named_axes
+from napari_mmseg.analysis.classes import named_axes
 from napari_mmseg.analysis.hulls import Hulls, measure_hulls
-from napari_mmseg.analysis.shapes import boundary_sizes, steps_of
+from napari_mmseg.analysis.parts import Parts, Ragged
 from napari_mmseg.core.image import Image
 
+DropBorder = bool | Literal["sides"]
 
+
+@dataclass(frozen=True, eq=False)
 class Regions:
-    """One region for each id in a label image, or in a time-lapse for each id and frame, in the order of the ids.
+    """One region for each id, in the order of the ids. In blocks, these are only some of a frame's objects.
 
-    The regions are held as runs of pixels along the last measured axis. There are far fewer runs than pixels, so ids
-    of any size are quick to sort. What several measurements share is computed once, when it is first read.
+    What several measurements share is computed once, when it is first read.
     """
 
-    def __init__(self, image: Image, objects: np.ndarray) -> None:
-        self.image, self.steps = image, steps_of(image)
-        self.ndim = len(self.steps)
-        self.axis_names = named_axes(image)
-        axes = measured_axes(image)
-        self._order = [axis for axis in range(objects.ndim) if axis not in axes] + axes
-        arranged = objects.transpose(self._order)
-        firsts, lengths, ids = _runs(arranged)
-        frames = firsts // np.prod(arranged.shape[-self.ndim :])
-        order = np.argsort(ids, kind="stable")
-        self._firsts, self._lengths, ids, frames = firsts[order], lengths[order], ids[order], frames[order]
-        self._starts = np.array(np.unravel_index(self._firsts, arranged.shape)[-self.ndim :])
+    parts: Parts  # with one part for each id
+    steps: np.ndarray  # the pixel size along the axes that are measured
+    axis_names: list[str]  # of those axes
+    frame: int | None  # None unless the image is a time-lapse
 
-        is_first = np.ones(len(ids), bool)
-        is_first[1:] = (ids[1:] != ids[:-1]) | (frames[1:] != frames[:-1])
-        self._bounds = np.append(np.flatnonzero(is_first), len(ids))
-        self._region_of_run = np.cumsum(is_first) - 1
-        self.ids, self.frames = ids[is_first], frames[is_first]
-        self.pixels = np.add.reduceat(self._lengths, self._bounds[:-1])
+    @property
+    def ndim(self) -> int:
+        return len(self.steps)
 
-    def values(self, array: np.ndarray) -> np.ndarray:
-        """Return the regions' pixels of an image-shaped array, one region after another."""
-        return array.transpose(self._order).ravel()[self._indices]
+    @property
+    def ids(self) -> np.ndarray:
+        return self.parts.ids
 
     @cached_property
-    def numbered(self) -> np.ndarray:
-        """A label image in which the regions are numbered from 1, without gaps."""
-        arranged = np.zeros([self.image.shape[axis] for axis in self._order], np.uint32)
-        arranged.ravel()[self._indices] = np.repeat(np.arange(1, len(self.ids) + 1, dtype=np.uint32), self.pixels)
-        return arranged.transpose(np.argsort(self._order))
+    def pixels(self) -> np.ndarray:
+        return self.parts.sums["pixels"]
+
+    @property
+    def boundaries(self) -> np.ndarray:
+        """Perimeters or surfaces."""
+        return self.parts.sums["boundary"]
+
+    @property
+    def on_border(self) -> np.ndarray:
+        """Whether each touches the edge of the image or of its mask."""
+        return self.parts.sums["rim"] > 0
 
     @cached_property
     def centres(self) -> np.ndarray:
         """(measured axes, regions) centroids."""
-        return np.array([self._mean(positions) for positions in self._middles])
+        return self.parts.sums["positions"].T / self.pixels * self.steps[:, None]
 
     @cached_property
     def principal_diameters(self) -> np.ndarray:
         """(regions, measured axes) diameters of the ellipses or ellipsoids with the same moments, in rising order."""
-        offsets = self._middles - self.centres[:, self._region_of_run]
-        covariances = np.array([[self._mean(first * second) for first in offsets] for second in offsets]).T
-        # Each run is a box, which has a spread of its own.
-        for axis, side in enumerate([*self.steps[:-1], self._lengths * self.steps[-1]]):
-            covariances[:, axis, axis] += self._mean(side**2 / 12)
-        return 2 * np.sqrt((self.ndim + 2) * np.linalg.eigvalsh(covariances))
-
-    @cached_property
-    def boundaries(self) -> np.ndarray:
-        """Perimeters or surfaces."""
-        return boundary_sizes(self.numbered, len(self.ids), self.image)
+        means = self.parts.sums["positions"] / self.pixels[:, None]
+        covariances = self.parts.sums["products"] / self.pixels[:, None, None] - means[:, None] * means[..., None]
+        covariances += np.eye(self.ndim) / 12  # Each pixel is a box, which has a spread of its own.
+        return 2 * np.sqrt((self.ndim + 2) * np.linalg.eigvalsh(covariances * np.outer(self.steps, self.steps)))
 
     @cached_property
     def hulls(self) -> Hulls:
-        return measure_hulls(self._starts, self._lengths, self._bounds, self.steps)
+        runs, counts = self.parts.runs
+        return measure_hulls(runs[:, :-1].T, runs[:, -1], np.append(0, np.cumsum(counts)), self.steps)
 
-    @cached_property
-    def _indices(self) -> np.ndarray:
-        before = np.cumsum(self._lengths) - self._lengths
-        return np.repeat(self._firsts - before, self._lengths) + np.arange(self._lengths.sum())
-
-    @cached_property
-    def _middles(self) -> np.ndarray:
-        middles = self._starts.astype(float)
-        middles[-1] += (self._lengths - 1) / 2
-        return middles * self.steps[:, None]
-
-    def _mean(self, per_run: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(per_run * self._lengths, self._bounds[:-1]) / self.pixels
+    def intensities(self, channel: int) -> "Intensities":
+        return Intensities(self.parts.channels[channel])
 
 
 class Intensities:
-    """The finite values of one channel in those regions that have any, one region after another."""
+    """The finite values of one channel in those regions that have any, one region after another.
 
-    def __init__(self, regions: Regions, channel: np.ndarray) -> None:
-        values, counts = regions.values(channel).astype(np.float64), regions.pixels
-        is_finite = np.isfinite(values)
-        if not is_finite.all():
-            counts = np.add.reduceat(is_finite, np.cumsum(counts) - counts, dtype=np.int64)
-            values = values[is_finite]
-        self._has_values = counts > 0
-        self.values, self.counts = values, counts[self._has_values]
-        self.starts = np.cumsum(self.counts) - self.counts
+    Large objects that cross blocks come as histograms instead. Their values are then in rising order, and have
+    `weights`, which say how many pixels each stands for.
+    """
+
+    def __init__(self, channel: Ragged) -> None:
+        rows, lengths = channel
+        self.values, self.weights = (rows.astype(np.float64), None) if rows.ndim == 1 else rows.T
+        self._has_values = lengths > 0
+        self.lengths = lengths[self._has_values]
+        self.starts = np.cumsum(self.lengths) - self.lengths
+        self.counts = self.lengths if self.weights is None else np.add.reduceat(self.weights, self.starts)  # of pixels
 
     def reduce(self, operation: np.ufunc) -> np.ndarray:
-        """Combine each region's values with an operation such as `np.add`."""
+        """Combine each region's values with an operation that their weights do not matter to, such as `np.maximum`."""
         return operation.reduceat(self.values, self.starts)
+
+    def sum(self, terms: np.ndarray) -> np.ndarray:
+        """Add up one term for each value over each region's pixels."""
+        return np.add.reduceat(terms if self.weights is None else terms * self.weights, self.starts)
 
     def for_all_regions(self, statistic: np.ndarray) -> np.ndarray:
         """Return a statistic of these values, with NaN for the regions that have none."""
@@ -111,13 +101,21 @@ class Intensities:
         return column
 
 
-def _runs(objects: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the first flat index, the length and the id of each run of one non-zero id along the last axis."""
-    flat = objects.ravel()
-    is_first = np.empty(flat.size, bool)
-    np.not_equal(flat[1:], flat[:-1], out=is_first[1:])
-    is_first[:: objects.shape[-1]] = True
-    firsts = np.flatnonzero(is_first)
-    lengths, ids = np.diff(firsts, append=flat.size), flat[firsts]
-    is_object = ids != 0
-    return firsts[is_object], lengths[is_object], ids[is_object]
+def rim_of(image: Image, sides_only: bool = False) -> Callable[[np.ndarray], np.ndarray]:
+    """Return the function that finds, from a frame's mask, the pixels at the edge of the image or of that mask.
+
+    With `sides_only`, the first and last slice of a volume are no edge.
+    """
+    names = named_axes(image)
+    return partial(_rim, [not (sides_only and len(names) == 3 and name == "z") for name in names])
+
+
+def _rim(has_edges: list[bool], inside: np.ndarray) -> np.ndarray:
+    outside = ~inside
+    rim = outside.copy()
+    for axis, has_edge in enumerate(has_edges):
+        own_rim, own_outside = np.moveaxis(rim, axis, 0), np.moveaxis(outside, axis, 0)
+        own_rim[1:] |= own_outside[:-1]
+        own_rim[:-1] |= own_outside[1:]
+        own_rim[[0, -1]] |= has_edge
+    return rim

@@ -1,70 +1,41 @@
-"""The length or area of boundaries, and the thickness of classes."""
+"""The local thickness of classes. A pixel's is the diameter of the largest ball in its class that covers it."""
 
-import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 
 import numpy as np
 
-from napari_mmseg.analysis.classes import measured_axes
+from napari_mmseg.analysis.depths import depths
+from napari_mmseg.analysis.frames_in_blocks import frames_of, steps_of, workspace_for
 from napari_mmseg.analysis.units import heading_of
-from napari_mmseg.core.image import Image
+from napari_mmseg.core.regions import cells_in, shape_of, widened
 from napari_mmseg.core.state import State
+from napari_mmseg.kernels.balls import SLACK, SMALL, covering_radii, outermost_balls, raise_by_small_balls
 from napari_mmseg.kernels.compiled import exact_kernel
-from napari_mmseg.kernels.distances import depth_in
+from napari_mmseg.methods.base import Stage, outcome
+from napari_mmseg.scale.checkpoint import Checkpoint
+from napari_mmseg.scale.fields import Field, whole
+from napari_mmseg.scale.passes import Block, Columns, Made, Pass, Workspace
+from napari_mmseg.scale.state import TiledState
 
-_DIRECTIONS = 1 << 15
 _ROUNDING = 1e-4  # keeps a thickness of exactly 2 or 4 pixels out of the range below
-
-
-def planes_of(image: Image, *arrays: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
-    """Views of image-shaped arrays, a frame at a time, with only the axes that are measured."""
-    axes = measured_axes(image)
-    moved = [np.moveaxis(array, axes, range(-len(axes), 0)) for array in arrays]
-    for index in np.ndindex(moved[0].shape[: -len(axes)]):
-        yield tuple(array[index] for array in moved)
-
-
-def steps_of(image: Image) -> np.ndarray:
-    """The pixel size along the axes that are measured."""
-    return np.array([image.spacing[axis] for axis in measured_axes(image)])
-
-
-def boundary_sizes(objects: np.ndarray, count: int, image: Image) -> np.ndarray:
-    """(count,) perimeters or surfaces, by Crofton's formula over the 4 or 13 directions to a pixel's neighbours."""
-    steps = steps_of(image)
-    ways = np.array([way for way in itertools.product((-1, 0, 1), repeat=len(steps)) if way > (0,) * len(steps)])
-    lengths = np.linalg.norm(ways * steps, axis=1)
-    # Each direction stands for those that are nearest to it.
-    around = np.random.default_rng(0).normal(size=(_DIRECTIONS, len(steps)))
-    shares = np.bincount(np.abs(around @ (ways * steps).T / lengths).argmax(axis=1), minlength=len(ways)) / len(around)
-    weights = (np.pi / 2 if len(steps) == 2 else 2) * shares * steps.prod() / lengths
-    sizes = np.zeros(count + 1)
-    for (plane,) in planes_of(image, objects):
-        padded = np.pad(plane, 1)
-        for way, weight in zip(ways, weights, strict=True):
-            moved = padded[tuple(slice(1 + by, 1 + by + size) for by, size in zip(way, plane.shape, strict=True))]
-            np.add.at(sizes, plane[plane != moved], 2 * weight)  # a line leaves an object as often as it enters
-    return sizes[1:]
+_RANGES = 80  # Each spans a factor of √2, so these are enough for any image.
+_PIXEL_BYTES = 32
+_HALO = int(SMALL + SLACK)
 
 
 def local_thickness(region: np.ndarray, steps: Sequence[float] | np.ndarray) -> np.ndarray:
-    """The diameter of the largest disc or ball that lies in the region and covers each pixel; 0 outside.
+    """Return the diameter of the largest disc or ball that lies in the region and covers each pixel, and 0 outside.
 
     The image's edge is no wall.
     """
     if region.all():
         return np.full(region.shape, np.nan, np.float32)
-    depth = depth_in(region, steps)
-    # Depth runs to the centre of the first pixel outside, which in the middle of an odd number of slices is half a
-    # slice too far. No ball is wider than the region along an axis through its centre.
-    for axis, step in enumerate(steps):
-        _limit_to_half_chords(np.moveaxis(np.atleast_3d(depth), axis, -1), float(step))
-    volume, pixel = depth.reshape(-1, *depth.shape[-2:]), float(np.min(steps))
-    centres, sides = np.flatnonzero(region), np.array([pixel, *steps], float)[-3:]
-    centres = centres[np.argsort(-depth.flat[centres], kind="stable")]
-    balls = _outermost_balls(volume, centres, sides, pixel / 2)
-    return 2 * _covering_radii(volume, balls, sides, pixel / 2).reshape(region.shape)
+    finest, labels = float(np.min(steps)), np.ascontiguousarray(region, bool).view(np.uint8)
+    relative_steps = np.divide(steps, finest)
+    depth, sent = outcome(_balls(Workspace("thickness"), labels, relative_steps))
+    return 2 * finest * _radii(relative_steps, sent.blocks[0], labels, whole(depth), sent.mail(0))
 
 
 def thickness_table(state: State, unit: str | None = None) -> dict[str, list]:
@@ -72,20 +43,22 @@ def thickness_table(state: State, unit: str | None = None) -> dict[str, list]:
 
     The ranges are the same for all images of one pixel size.
     """
-    image, steps = state.image, steps_of(state.image)
-    if not isinstance(image.inside, np.ndarray):
-        raise ValueError("Thickness needs an image that fits in memory. Work on a crop, or allow more memory.")
-    rows = []
-    for frame, (labels,) in enumerate(planes_of(image, state.labels)):
+    return outcome(measuring_thickness(state, unit))
+
+
+def measuring_thickness(state: State, unit: str | None, checkpoint: Checkpoint | None = None) -> Stage[dict[str, list]]:
+    """Yield the progress, and return `thickness_table`. A result in tiles resumes from the checkpoint."""
+    if isinstance(state, TiledState):
+        yield from state.keep_labels(checkpoint)
+    image, finest, rows = state.image, float(steps_of(state.image).min()), []
+    space = workspace_for(image, state, "measuring thickness", _PIXEL_BYTES, checkpoint)
+    for frame in frames_of(image, state):
+        counts, sums = yield from _histograms(space.for_frame(frame.title), frame.labels, steps_of(image) / finest)
         for label, name in enumerate(state.model.names, 1):
-            values = local_thickness(labels == label, steps)[labels == label]
-            values = values[np.isfinite(values)]
-            bins = (2 * np.log2(values / steps.min()) + _ROUNDING).astype(int)
-            counts, sums = np.bincount(bins), np.bincount(bins, values)
-            for index in np.flatnonzero(counts).tolist():
-                low, pixels = float(steps.min() * 2 ** (index / 2)), int(counts[index])
-                mean = float(sums[index] / pixels)
-                rows.append((frame, label, name, low, low * math.sqrt(2), mean, pixels, pixels / len(values)))
+            for index in np.flatnonzero(counts[label]).tolist():
+                low, pixels = finest * 2 ** (index / 2), int(counts[label, index])
+                mean, share = finest * float(sums[label, index]) / pixels, pixels / float(counts[label].sum())
+                rows.append((frame.number, label, name, low, low * math.sqrt(2), mean, pixels, share))
     lengths = (heading_of(heading, unit) for heading in ("thickness from", "thickness to", "mean thickness"))
     headings = ("frame", "label", "name", *lengths, "pixels", "share of class")
     table = {heading: [row[column] for row in rows] for column, heading in enumerate(headings)}
@@ -103,74 +76,81 @@ def with_mean_thickness(table: dict[str, list], thickness: dict[str, list]) -> d
     return table | {heading: [float(np.divide(*sums[key])) if key in sums else None for key in rows]}
 
 
-@exact_kernel
-def _limit_to_half_chords(depth: np.ndarray, step: float) -> None:
-    """Lower each run of non-zero depths along the last axis to half its length, unless it reaches the image's edge."""
-    for k in range(depth.shape[0]):
-        for j in range(depth.shape[1]):
-            wall = -1
-            for i in range(depth.shape[2]):
-                if depth[k, j, i] > 0:
-                    continue
-                if wall >= 0:
-                    for within in range(wall + 1, i):
-                        depth[k, j, within] = min(depth[k, j, within], (i - wall - 1) * step / 2)
-                wall = i
+def _histograms(space: Workspace, labels: Field, steps: np.ndarray) -> Stage[np.ndarray]:
+    """Return for each label and range of thickness the number of pixels, and the sum of their thickness."""
+    labels = yield from space.stored("reading the labels", labels, _PIXEL_BYTES)
+    depth, sent = yield from _balls(space, labels, steps)
+    inputs = [(labels, _HALO), (depth, _HALO)]
+    done = yield from space.run("filling balls", partial(_count, steps), inputs, sent.piece, mail=sent)
+    histograms = np.zeros((2, 256, _RANGES))
+    for notes in done.notes("histograms"):
+        histograms[:, : notes[""].shape[1]] += notes[""]
+    return histograms
+
+
+def _balls(space: Workspace, labels: Field, steps: np.ndarray) -> Stage[tuple[Field, Pass]]:
+    """Return the depths, and the pass that sends each ball to all the blocks that it reaches, however large it is."""
+    depth = yield from depths(space, labels, steps, within_chords=True)
+    piece = space.piece(labels.shape, _HALO, _PIXEL_BYTES)
+    sent = yield from space.run("finding balls", partial(_send, steps, piece), [(depth, 0), (labels, 0)], piece)
+    return depth, sent
+
+
+def _send(steps: np.ndarray, piece: tuple[int, ...], block: Block, depth: np.ndarray, labels: np.ndarray) -> Made:
+    if np.isinf(depth.flat[0]):  # The frame has only one label, so nothing limits a ball.
+        return Made()
+    balls, ndim, notes = outermost_balls(_as_volume(depth), _as_volume(labels), _volume_steps(steps)), len(steps), {}
+    centres, reaches = balls[:, 3 - ndim : 3], balls[:, 3] + SLACK
+    reached = widened(block.core, np.ceil(reaches.max(initial=0) / steps).astype(int), block.frame_shape)
+    for number, other in cells_in(reached, block.frame_shape, piece):
+        if number == block.number:
+            notes[f"{number}/balls"] = balls
+            continue
+        # The other block gets the centres as counted from its own corner, which keeps them exact as float32.
+        shift = np.array([part.start for part in other]) - block.corner()
+        squares = np.zeros(len(balls), np.float32)
+        for along, first, side, step in zip(centres.T, shift.tolist(), shape_of(other), steps.tolist(), strict=True):
+            squares += np.square((along - along.clip(first, first + side - 1)) * step)
+        if len(sent := balls[squares <= np.square(reaches + 0.01)]):
+            sent[:, 3 - ndim : 3] -= shift
+            notes[f"{number}/balls"] = sent
+    return Made(notes=notes)
+
+
+def _radii(
+    steps: np.ndarray, block: Block, labels: np.ndarray, depth: np.ndarray, mail: Iterable[Columns]
+) -> np.ndarray:
+    """Return the radius of the largest ball over each pixel of a block, whose arrays have the halo of small balls."""
+    inner, steps, radii = block.inner(_HALO), _volume_steps(steps), np.zeros(labels.shape, np.float32)
+    if np.isfinite(depth.flat[0]):
+        balls = np.concatenate([notes["balls"] for notes in mail])
+        radii[inner] = covering_radii(_as_volume(labels[inner]), balls, steps).reshape(shape_of(inner))
+        raise_by_small_balls(_as_volume(radii), _as_volume(depth), _as_volume(labels), steps)
+    return radii[inner]
+
+
+def _count(steps: np.ndarray, block: Block, labels: np.ndarray, depth: np.ndarray, mail: Iterable[Columns]) -> Made:
+    radii, labels = _radii(steps, block, labels, depth, mail), labels[block.inner(_HALO)]
+    return Made(notes={"histograms": _tally(labels.ravel(), radii.ravel(), int(labels.max()) + 1)})
+
+
+def _as_volume(values: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(values).reshape(-1, *values.shape[-2:])
+
+
+def _volume_steps(steps: np.ndarray) -> np.ndarray:
+    return np.array([1.0, *steps])[-3:]
 
 
 @exact_kernel
-def _outermost_balls(depth: np.ndarray, centres: np.ndarray, steps: np.ndarray, slack: float) -> np.ndarray:
-    """Return the z, y and x of those of the flat `centres`, deepest first, whose ball does not lie in another.
-
-    A ball is compared with the balls that hold its neighbours' balls. `slack` is how far it may be off the grid.
-    """
-    planes, rows, columns = depth.shape
-    hosts = np.full(depth.shape, -1, np.int32)
-    # Memory is taken only for the rows of these arrays that get used.
-    balls, radii, count = np.empty((len(centres), 3), np.int32), np.empty(len(centres), np.float32), 0
-    for centre in centres:
-        z, y, x = centre // (rows * columns), centre // columns % rows, centre % columns
-        radius, found, tried = depth[z, y, x], -1, -1
-        for k in range(max(z - 1, 0), min(z + 2, planes)):
-            for j in range(max(y - 1, 0), min(y + 2, rows) if found < 0 else 0):
-                for i in range(max(x - 1, 0), min(x + 2, columns) if found < 0 else 0):
-                    host = hosts[k, j, i]
-                    if host >= 0 and host != tried and found < 0:
-                        tried, room = host, np.float64(radii[host]) + slack - radius
-                        dz, dy, dx = balls[host, 0] - z, balls[host, 1] - y, balls[host, 2] - x
-                        if (dz * steps[0]) ** 2 + (dy * steps[1]) ** 2 + (dx * steps[2]) ** 2 <= room**2:
-                            found = host
-        if found < 0:
-            balls[count, 0], balls[count, 1], balls[count, 2], radii[count] = z, y, x, radius
-            found, count = count, count + 1
-        hosts[z, y, x] = found
-    return balls[:count].copy()
-
-
-@exact_kernel
-def _covering_radii(depth: np.ndarray, balls: np.ndarray, steps: np.ndarray, slack: float) -> np.ndarray:
-    """Give each pixel with a depth the radius of the first of the balls that covers it."""
-    planes, rows, columns = depth.shape
-    radii = np.zeros(depth.shape, np.float32)
-    # Following these links along a row leads to its next pixel that still needs a radius.
-    links = np.empty((planes, rows, columns + 1), np.int32)
-    for k, j, i in np.ndindex(links.shape):
-        links[k, j, i] = i if i == columns or depth[k, j, i] > 0 else i + 1
-    for z, y, x in balls:
-        radius = depth[z, y, x]
-        reach = radius + slack
-        for k in range(max(z - int(reach / steps[0]), 0), min(z + int(reach / steps[0]) + 1, planes)):
-            for j in range(max(y - int(reach / steps[1]), 0), min(y + int(reach / steps[1]) + 1, rows)):
-                left = reach**2 - ((k - z) * steps[0]) ** 2 - ((j - y) * steps[1]) ** 2
-                if left >= 0:
-                    half = int(math.sqrt(left) / steps[2])
-                    first, stop = max(x - half, 0), min(x + half + 1, columns)
-                    i = first
-                    while i < stop:
-                        following = links[k, j, i]
-                        if following == i:
-                            radii[k, j, i] = radius
-                        links[k, j, i] = max(following, stop)
-                        i = max(following, i + 1)
-                    links[k, j, first] = i
-    return radii
+def _tally(labels: np.ndarray, radii: np.ndarray, n_labels: int) -> np.ndarray:
+    histograms, start = np.zeros((2, n_labels, _RANGES)), 0
+    for stop in range(1, len(labels) + 1):
+        if stop == len(labels) or radii[stop] != radii[start] or labels[stop] != labels[start]:
+            thickness = 2 * radii[start]
+            if thickness > 0:
+                index = int(2 * np.log2(thickness) + _ROUNDING)
+                histograms[0, labels[start], index] += stop - start
+                histograms[1, labels[start], index] += (stop - start) * thickness
+            start = stop
+    return histograms

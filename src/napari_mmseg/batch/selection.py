@@ -10,8 +10,10 @@ import scipy
 import skimage
 
 from napari_mmseg.analysis.classes import specimen_labels
-from napari_mmseg.analysis.measurements import MEASUREMENTS, DropBorder
-from napari_mmseg.analysis.objects import Pieces, find_pieces, object_table, typical_size, within_limits
+from napari_mmseg.analysis.measurements import MEASUREMENTS
+from napari_mmseg.analysis.objects import Pieces, find_pieces, object_table, within_limits
+from napari_mmseg.analysis.regions import DropBorder
+from napari_mmseg.analysis.specks import typical_size
 from napari_mmseg.analysis.units import converted, heading_in, in_range, split_heading
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.moments import label_moments

@@ -13,6 +13,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from napari_mmseg.core.model import Model
 from napari_mmseg.core.moments import LabelMoments
 from napari_mmseg.core.regions import Region
 from napari_mmseg.core.workers import run_all
@@ -22,7 +23,7 @@ from napari_mmseg.scale.tiles import Tiler
 
 Labelled = tuple[np.ndarray, dict[int, LabelMoments]]  # a block's components, and its classes' moments by frame
 _MOMENTS = [field.name for field in fields(LabelMoments)]
-_DAMAGE = (OSError, EOFError, KeyError, ValueError, NotImplementedError, RuntimeError, BadZipFile, zlib.error)
+DAMAGE = (OSError, EOFError, KeyError, ValueError, NotImplementedError, RuntimeError, BadZipFile, zlib.error)
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,19 @@ class Checkpoint:
 
     def resumed(self, tiler: Tiler, lookup: np.ndarray, blocks: Sequence[Region]) -> "Checkpoint":
         """Return the checkpoint for this model and tiling. Blocks that were labelled in any other way are deleted."""
-        model = replace(tiler.model, settings=tiler.model.settings.changed(threads=None))
-        made = [self.key, version("napari-mmseg"), to_plain(model), lookup.tolist(), tiler.tile, tiler.halo, blocks[0]]
-        key = hashlib.sha256(json.dumps([*made, _MOMENTS, "components"], default=repr).encode()).hexdigest()
+        key = self._digest(tiler.model, lookup.tolist(), tiler.tile, tiler.halo, blocks[0], _MOMENTS, "components")
         if not (self.folder / key).is_dir():
             self.remove()
             (self.folder / key).mkdir(parents=True)
         return Checkpoint(self.folder / key, key)
+
+    def folder_for(self, name: str, model: Model, *terms: object) -> Path:
+        """Return the folder of some later work on the labels. What that work left under other terms is deleted."""
+        folder = self.folder / name / self._digest(model, *terms)
+        if not folder.is_dir():
+            shutil.rmtree(folder.parent, ignore_errors=True)
+            folder.mkdir(parents=True)
+        return folder
 
     def remove(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -53,11 +60,16 @@ class Checkpoint:
                 self._save(number, labelled)
             yield labelled
 
+    def _digest(self, model: Model, *terms: object) -> str:
+        plain = to_plain(replace(model, settings=model.settings.changed(threads=None)))
+        text = json.dumps([self.key, version("napari-mmseg"), plain, *terms], default=repr)
+        return hashlib.sha256(text.encode()).hexdigest()
+
     def _is_whole(self, number: int) -> bool:
         """Tell whether a block was saved and can be read. A power cut or a full disk can leave one damaged."""
         try:
             self._load(number)
-        except _DAMAGE:
+        except DAMAGE:
             return False
         return True
 

@@ -3,10 +3,31 @@
 import shutil
 import tempfile
 import weakref
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
+
+from napari_mmseg.core.regions import Region, cells_in, cover, overlap, relative, shape_of
+
+# Chunks are small, so that a block's halo brings in little else. Zarr takes too long over each chunk for that.
+_CHUNK_SIDES = {2: 256, 3: 32}
+_OFFSET = np.dtype("<i8")
+
+
+class Folder:
+    """A folder that is there for as long as something refers to this object."""
+
+    def __init__(self, path: Path, is_temporary: bool) -> None:
+        self.path = path
+        if is_temporary:
+            weakref.finalize(self, shutil.rmtree, path, ignore_errors=True)
+
+    @classmethod
+    def temporary(cls) -> "Folder":
+        return cls(Path(tempfile.mkdtemp(prefix="mmseg-")), is_temporary=True)
 
 
 def scratch_array(shape: tuple[int, ...], chunks: tuple[int, ...], dtype: DTypeLike, within: Path | None = None) -> Any:
@@ -20,3 +41,51 @@ def scratch_array(shape: tuple[int, ...], chunks: tuple[int, ...], dtype: DTypeL
     array = zarr.create_array(folder, shape=shape, chunks=tuple(map(min, chunks, shape)), dtype=dtype)
     weakref.finalize(array, shutil.rmtree, folder, ignore_errors=True)
     return array
+
+
+def scratch_column(length: int, dtype: DTypeLike) -> np.ndarray:
+    """Return a 1-D array that is mapped from a temporary file, so that it takes no memory that is needed elsewhere."""
+    with tempfile.TemporaryFile(prefix="mmseg-") as file:
+        return np.memmap(file, dtype, "w+", shape=length).view(np.ndarray)
+
+
+def packed(block: np.ndarray) -> bytes:
+    """Return the file for one block of a `BlockFiles`: where each chunk starts, and then the compressed chunks."""
+    from imagecodecs import blosc_encode
+
+    options: dict[str, Any] = {"compressor": "lz4", "typesize": block.itemsize, "shuffle": 1, "numthreads": 1}
+    chunks = [blosc_encode(block[chunk].tobytes(), 5, **options) for chunk in cover(block.shape, _chunk(block.ndim))]
+    starts = np.cumsum([_OFFSET.itemsize * (len(chunks) + 1), *map(len, chunks)]).astype(_OFFSET)
+    return b"".join([starts.tobytes(), *chunks])
+
+
+@dataclass(frozen=True, eq=False)
+class BlockFiles:
+    """A 2-D or 3-D array with one file for each block, from which any region can be read."""
+
+    folder: Folder
+    ending: str  # of the files' names, which start with the numbers of their blocks
+    shape: tuple[int, ...]
+    piece: tuple[int, ...]  # the shape of the blocks
+    dtype: np.dtype
+
+    def __getitem__(self, region: Region) -> np.ndarray:
+        from imagecodecs import blosc_decode
+
+        values = np.empty(shape_of(region), self.dtype)
+        for number, block in cells_in(region, self.shape, self.piece):
+            wanted = relative(overlap(region, block), block)
+            part = values[relative(overlap(region, block), region)]
+            with (self.folder.path / f"{number}{self.ending}").open("rb") as file:
+                chunks = cells_in(wanted, shape_of(block), _chunk(len(region)))
+                starts = np.frombuffer(file.read(_OFFSET.itemsize * (chunks[-1][0] + 2)), _OFFSET).tolist()
+                for place, chunk in chunks:
+                    file.seek(starts[place])
+                    raw = blosc_decode(file.read(starts[place + 1] - starts[place]), numthreads=1)
+                    shared, decoded = overlap(chunk, wanted), np.frombuffer(raw, self.dtype).reshape(shape_of(chunk))
+                    part[relative(shared, wanted)] = decoded[relative(shared, chunk)]
+        return values
+
+
+def _chunk(ndim: int) -> tuple[int, ...]:
+    return (_CHUNK_SIDES[ndim],) * ndim

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from napari_mmseg.analysis.shapes import planes_of, steps_of
+from napari_mmseg.analysis.frames_in_blocks import planes_of, steps_of
 from napari_mmseg.core.image import Image
 
 BACKGROUND, OBJECT = 1, 2  # the values of the strokes
