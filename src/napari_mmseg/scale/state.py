@@ -168,6 +168,7 @@ def _lazy_image(tiler: Tiler) -> Image:
     channels = _lazy(tiler, partial(_channels, source), source.dtype, source.n_channels)
     inside = _lazy(tiler, partial(_inside, source), bool)
     image = Image(channels, inside, layout.spacing, layout.time_axis, gain=source.reading.gain)
+    image = replace(image, axis_names=source.axis_names)
     if source.exclusion is None:
         return image
     return replace(image, exclusion=source.exclusion, excluded=_lazy(tiler, partial(_excluded, source), bool))
