@@ -9,10 +9,9 @@ from napari_mmseg.batch.recipe import Measured
 from napari_mmseg.batch.selection import Objects
 from napari_mmseg.core.image import Layout
 from napari_mmseg.core.mesh import Mesh
-from napari_mmseg.core.state import State
+from napari_mmseg.core.state import State, Steps
 from napari_mmseg.files.mesh_write import write_mesh
 from napari_mmseg.files.read import ImageFile
-from napari_mmseg.volumes.blocks import Steps
 from napari_mmseg.volumes.connectivity import connectivity_steps
 from napari_mmseg.volumes.export import map_steps, overlay_steps
 from napari_mmseg.volumes.lighting import lighting_of

@@ -94,15 +94,6 @@ def grown(
     return tuple(sides)
 
 
-def widened(region: Region, halo: int | Sequence[int] | np.ndarray, shape: Sequence[int]) -> Region:
-    """Return the region with a margin on each side, as far as an array of this shape reaches."""
-    margins = np.broadcast_to(halo, len(region)).tolist()
-    return tuple(
-        slice(max(0, part.start - margin), min(size, part.stop + margin))
-        for part, size, margin in zip(region, shape, margins, strict=True)
-    )
-
-
 def overlap(first: Region, second: Region) -> Region:
     """Return what two regions that meet have in common."""
     return tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first, second, strict=True))

@@ -1,10 +1,10 @@
 """One moment of a fit. The last state of a run is its result."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from copy import copy as shallow_copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -25,6 +25,10 @@ class Progress:
 
     activity: str  # a phrase for users
     fraction: float
+
+
+R = TypeVar("R")
+Steps = Generator[Progress, None, R]  # long work, which yields its progress and returns its result
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any, cast
 
 from qtpy.QtCore import QObject, Signal
 
-from napari_mmseg.core.state import Progress
+from napari_mmseg.core.state import Progress, Steps
 from napari_mmseg.core.time_left import TimeLeft
 from napari_mmseg.core.workers import connected
 from napari_mmseg.gui.task import Task
-from napari_mmseg.volumes.blocks import Steps
 
 if TYPE_CHECKING:
     from napari_mmseg.gui.session import Session

@@ -1,6 +1,6 @@
 """Passes over a result, block by block, whether it is in memory or in tiles."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -11,14 +11,13 @@ from napari_mmseg.core.image import Image, Raster
 from napari_mmseg.core.limits import memory_limit
 from napari_mmseg.core.regions import Region, cover, grown, shape_of
 from napari_mmseg.core.source import load_region
-from napari_mmseg.core.state import Progress, State
+from napari_mmseg.core.state import Progress, State, Steps
 from napari_mmseg.core.workers import run_locally
 from napari_mmseg.kernels.compiled import available_cores
 from napari_mmseg.scale.lazy import lazy_map
 from napari_mmseg.scale.state import TiledState
 
 R = TypeVar("R")
-Steps = Generator[Progress, None, R]  # long work, which yields its progress and returns its result
 
 BLOCK_PIXELS = 2**22
 _LABEL_BYTES = 24  # the working memory per pixel of a pass that reads only labels

@@ -8,10 +8,10 @@ import scipy
 
 from napari_mmseg.analysis.classes import named_axes
 from napari_mmseg.core.regions import Region
-from napari_mmseg.core.state import State
+from napari_mmseg.core.state import State, Steps
 from napari_mmseg.kernels.tally import relabel
 from napari_mmseg.methods.base import outcome
-from napari_mmseg.volumes.blocks import Blocks, Frame, Steps, checked_labels, class_rows, over_frames, shares
+from napari_mmseg.volumes.blocks import Blocks, Frame, checked_labels, class_rows, over_frames, shares
 from napari_mmseg.volumes.clusters import NEVER, BlockClusters, Clusters, block_clusters
 
 # Under a mask, a face is the part of the specimen's surface that lies within this share of its length from its end.

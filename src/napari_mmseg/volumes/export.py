@@ -10,7 +10,7 @@ from typing import Any, get_args
 import numpy as np
 
 from napari_mmseg.core.regions import cover, grown
-from napari_mmseg.core.state import Progress, State
+from napari_mmseg.core.state import Progress, State, Steps
 from napari_mmseg.files import nifti_write, tiff_write, zarr_write
 from napari_mmseg.files.atomic import atomic_path
 from napari_mmseg.files.calibration import Calibration
@@ -19,7 +19,6 @@ from napari_mmseg.files.write import NIFTI, TIFF, ending_of, map_format
 from napari_mmseg.methods.base import outcome
 from napari_mmseg.scale.export import as_progress
 from napari_mmseg.scale.state import TiledState
-from napari_mmseg.volumes.blocks import Steps
 from napari_mmseg.volumes.maps import (
     BlockMaps,
     MapKind,

@@ -10,11 +10,11 @@ import numpy as np
 
 from napari_mmseg.core.regions import Region
 from napari_mmseg.core.source import load_region
-from napari_mmseg.core.state import State
+from napari_mmseg.core.state import State, Steps
 from napari_mmseg.core.workers import run_all, run_locally
 from napari_mmseg.files.tiff_write import rgb_of
 from napari_mmseg.scale.state import TiledState
-from napari_mmseg.volumes.blocks import Blocks, Steps
+from napari_mmseg.volumes.blocks import Blocks
 from napari_mmseg.volumes.lighting import EvenLight
 from napari_mmseg.volumes.partial_volumes import Unmixing
 

@@ -12,9 +12,9 @@ from napari_mmseg.core.image import Image, Layout
 from napari_mmseg.core.limits import format_size, memory_limit
 from napari_mmseg.core.mesh import Mesh
 from napari_mmseg.core.regions import Region, cover, grown
-from napari_mmseg.core.state import State
+from napari_mmseg.core.state import State, Steps
 from napari_mmseg.methods.base import outcome
-from napari_mmseg.volumes.blocks import Blocks, Frame, Steps, checked_labels
+from napari_mmseg.volumes.blocks import Blocks, Frame, checked_labels
 from napari_mmseg.volumes.occupancy import Extent, Occupancy, Select, extent_steps, occupancy_steps
 
 USABLE_TRIANGLES = 1_000_000  # what viewers and slicers handle with ease; an STL file of them has 50 MB

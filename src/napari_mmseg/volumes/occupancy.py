@@ -9,8 +9,9 @@ import numpy as np
 
 from napari_mmseg.core.limits import memory_limit
 from napari_mmseg.core.regions import Region, cover, grown, shape_of
+from napari_mmseg.core.state import Steps
 from napari_mmseg.scale.scratch import scratch_array
-from napari_mmseg.volumes.blocks import Blocks, Steps
+from napari_mmseg.volumes.blocks import Blocks
 
 Select = Callable[[Region], np.ndarray]  # returns which voxels of a 3-D region are to be enclosed
 

@@ -16,10 +16,10 @@ from numpy.typing import ArrayLike
 from napari_mmseg.analysis.classes import measured_axes, pixel_measure
 from napari_mmseg.core.moments import LabelMoments, channel_suffixes, label_moments
 from napari_mmseg.core.regions import Region, relative
-from napari_mmseg.core.state import State
+from napari_mmseg.core.state import State, Steps
 from napari_mmseg.kernels.compiled import exact_kernel
 from napari_mmseg.methods.base import outcome
-from napari_mmseg.volumes.blocks import Blocks, Steps, class_rows, shares
+from napari_mmseg.volumes.blocks import Blocks, class_rows, shares
 from napari_mmseg.volumes.lighting import EvenLight
 
 _REACH = 2  # A voxel may be mixed if another class lies within this many voxels along every axis.

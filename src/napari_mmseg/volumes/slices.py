@@ -5,10 +5,10 @@ import numpy as np
 from napari_mmseg.analysis.classes import measured_axes, named_axes
 from napari_mmseg.analysis.units import heading_of
 from napari_mmseg.core.regions import Region
-from napari_mmseg.core.state import State
+from napari_mmseg.core.state import State, Steps
 from napari_mmseg.kernels.compiled import exact_kernel
 from napari_mmseg.methods.base import outcome
-from napari_mmseg.volumes.blocks import Blocks, Steps, shares
+from napari_mmseg.volumes.blocks import Blocks, shares
 
 
 def slice_table(state: State, axis: str | None = None, unit: str | None = None) -> dict[str, list]:

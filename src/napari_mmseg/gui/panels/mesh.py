@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QComboBox, QSpinBox
 
 from napari_mmseg.analysis.classes import measured_axes, named_axes
 from napari_mmseg.core.mesh import Mesh
+from napari_mmseg.core.state import Steps
 from napari_mmseg.document.axes import Role
 from napari_mmseg.document.result import Result
 from napari_mmseg.files.calibration import Calibration
@@ -19,7 +20,6 @@ from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.surfaces import SurfaceView, surface_layer
 from napari_mmseg.gui.task import Task, are_same
 from napari_mmseg.gui.widgets import WAIT, Panel, column, narrowable, row, swatch, wrapped
-from napari_mmseg.volumes.blocks import Steps
 from napari_mmseg.volumes.mesh import class_mesh_steps, object_mesh_steps
 
 _FORMATS = {"STL": ".stl", "PLY": ".ply"}

@@ -8,7 +8,7 @@ import pyqtgraph as pg
 from qtpy.QtWidgets import QComboBox, QDialog, QPushButton
 
 from napari_mmseg.analysis.classes import named_axes
-from napari_mmseg.core.state import State
+from napari_mmseg.core.state import State, Steps
 from napari_mmseg.files.tables import write_csv
 from napari_mmseg.gui.plot import Plot
 from napari_mmseg.gui.saving import TABLE_FORMATS, save
@@ -16,7 +16,6 @@ from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.table import Table
 from napari_mmseg.gui.task import Task
 from napari_mmseg.gui.widgets import WAIT, Note, Panel, column, row
-from napari_mmseg.volumes.blocks import Steps
 from napari_mmseg.volumes.connectivity import connectivity_steps
 from napari_mmseg.volumes.partial_volumes import partial_volume_steps
 from napari_mmseg.volumes.slices import slice_steps
