@@ -50,6 +50,12 @@ def label_steps(
         yield from (_to_zarr if is_zarr else _through_zarr)(temporary, state, calibration, checkpoint)
 
 
+def object_steps(path: str | PathLike[str], objects: Any, calibration: Calibration) -> Iterator[Progress]:
+    """Write a label image of objects, which may be lazy, and yield the progress."""
+    write = partial(write_labels_reporting, path, objects, calibration, (), ())
+    return as_progress("writing the objects", reported(write))
+
+
 def as_progress(activity: str, fractions: Fractions) -> Iterator[Progress]:
     with closing(fractions):  # A writer must have ended before its folder is removed.
         yield from (Progress(activity, done) for done in fractions)
