@@ -62,7 +62,6 @@ def test_one_channel_is_segmented_and_the_other_measured(options):
         ("--channels 3", "no channel 3"),
         ("--splitting 0.3", "Add --objects"),
         ("--objects 2 --splitting 2", "from 0 to 1"),
-        ("--objects 2 --tiled", "do not go with tiles"),
         ("--recipe in/a.ome.tif", "not a recipe"),
     ],
 )

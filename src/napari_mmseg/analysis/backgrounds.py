@@ -9,8 +9,8 @@ import numpy as np
 
 from napari_mmseg.analysis.blurs import FURTHEST, blurred, reach_of
 from napari_mmseg.analysis.sampling import Sample
+from napari_mmseg.core.state import Steps
 from napari_mmseg.kernels.boxes import box_maximum, box_mean, box_minimum, cell_means
-from napari_mmseg.methods.base import Stage
 from napari_mmseg.scale.fields import Derived, Enlarged, Field
 from napari_mmseg.scale.passes import CELL_SIDES, Block, Made, Workspace
 
@@ -30,7 +30,7 @@ def background_of(
     radius: float,
     blur: float,
     steps: np.ndarray,
-) -> Stage[Field]:
+) -> Steps[Field]:
     """Return an opening three objects wide. Within a wider clump, it is no higher than the usual background.
 
     `smooth` is the signal after a blur of the width `blur`, and `radius` is that of a typical object.

@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_mmseg.analysis.components import joined_sets
-from napari_mmseg.core.state import Progress
+from napari_mmseg.core.state import Steps
 from napari_mmseg.kernels.compiled import exact_kernel, inner_kernel
-from napari_mmseg.methods.base import Stage
 from napari_mmseg.scale.fields import Field, Renumbered, values_at
 from napari_mmseg.scale.passes import Block, Made, Workspace
 
@@ -27,7 +26,7 @@ class Basins(NamedTuple):
     homes: np.ndarray  # for each number, the flat index of its highest summit
 
 
-def basins(space: Workspace, height: Field, rise: float, other: Field) -> Stage[Basins]:
+def basins(space: Workspace, height: Field, rise: float, other: Field) -> Steps[Basins]:
     """Return the basin around each summit that is more than `rise` times as high as its saddles to higher ones.
 
     The float32 height is positive, and 0 where there is to be no basin.
@@ -44,7 +43,7 @@ def basins(space: Workspace, height: Field, rise: float, other: Field) -> Stage[
     for start in range(0, len(exits), _EXITS_AT_ONCE):
         batch = slice(start, start + _EXITS_AT_ONCE)
         onwards[batch] = values_at(nodes, places[exits[batch]], piece)
-        yield Progress(f"{space.activity}: joining basins", start / len(exits))
+        yield space.progress()
     sets = joined_sets(len(places), exits, onwards)
     offsets = np.cumsum(counts) - counts
     pairs = [sets[table[offset + notes[""]]] for offset, notes in zip(offsets, done.notes("pairs"), strict=True)]

@@ -14,7 +14,7 @@ from napari_mmseg.analysis.depths import depths
 from napari_mmseg.analysis.frames_in_blocks import planes_of, steps_of
 from napari_mmseg.analysis.outlines import Outlines, Scene
 from napari_mmseg.core.image import Image
-from napari_mmseg.methods.base import Stage
+from napari_mmseg.core.state import Steps
 from napari_mmseg.scale.fields import Derived, Field, Renumbered
 from napari_mmseg.scale.passes import Block, Made, Workspace
 
@@ -25,7 +25,7 @@ _DEPTH_BLUR = 0.7  # pixels. It evens out the steps of the grid, and leaves a ne
 _PIXEL_BYTES = 36
 
 
-def split_clumps(space: Workspace, outlines: Outlines, scene: Scene, readiness: float) -> Stage[Renumbered]:
+def split_clumps(space: Workspace, outlines: Outlines, scene: Scene, readiness: float) -> Steps[Renumbered]:
     """Return one frame's objects, with gaps in their numbers.
 
     A watershed proposes cuts, and those that follow a neck or a seam are kept. The watershed compares heights by their
@@ -88,7 +88,7 @@ def _relief(
     return Made([height * region, (even_depth * region).astype(np.float16), (fine * region).astype(np.float16)])
 
 
-def filled(space: Workspace, objects: Field, is_free: Field) -> Stage[Field]:
+def filled(space: Workspace, objects: Field, is_free: Field) -> Steps[Field]:
     """Give each object the pixels of `is_free` that it encloses alone. A gap amid several objects stays empty."""
     sides = ndimage.generate_binary_structure(len(objects.shape), 1)
 

@@ -8,8 +8,8 @@ import numpy as np
 import scipy
 
 from napari_mmseg.core.regions import shape_of
+from napari_mmseg.core.state import Steps
 from napari_mmseg.kernels.compiled import exact_kernel
-from napari_mmseg.methods.base import Stage
 from napari_mmseg.scale.fields import Field, Halo, Renumbered, block_numbers
 from napari_mmseg.scale.passes import Block, Columns, Made, Pass, Workspace
 
@@ -38,7 +38,7 @@ def components(
     mask: Field,
     sums: Mapping[str, Field] = {},
     maxima: Mapping[str, Field] = {},
-) -> Stage[Components]:
+) -> Steps[Components]:
     """Number the components of a mask, with the sums and the maxima of some other fields over each."""
     inputs: list[tuple[Field, Halo]] = [(each, 0) for each in (mask, *sums.values(), *maxima.values())]
     done = yield from space.run(step, partial(_label, len(sums)), inputs, space.piece(mask.shape, 0, _PIXEL_BYTES))
@@ -50,7 +50,7 @@ def components(
 
 def totals(
     space: Workspace, step: str, numbers: Field, count: int, sums: Mapping[str, Field], halo: Halo = 0
-) -> Stage[Totals]:
+) -> Steps[Totals]:
     """Add up fields over the labels from 1 to `count`. `halo` is the widest that those fields read."""
     inputs: list[tuple[Field, Halo]] = [(each, 0) for each in (numbers, *sums.values())]
     done = yield from space.run(step, partial(_total, count), inputs, space.piece(numbers.shape, halo, _PIXEL_BYTES))

@@ -19,8 +19,8 @@ import numpy as np
 
 from napari_mmseg.analysis.basins import Basins
 from napari_mmseg.analysis.blurs import FURTHEST
+from napari_mmseg.core.state import Steps
 from napari_mmseg.kernels.compiled import exact_kernel
-from napari_mmseg.methods.base import Stage
 from napari_mmseg.scale.fields import Field, Renumbered, block_numbers
 from napari_mmseg.scale.passes import Block, Columns, Made, Workspace, addressed, concatenated
 
@@ -57,7 +57,7 @@ class Terrain:
     steps: np.ndarray
 
 
-def merged_lobes(space: Workspace, lobes: Basins, terrain: Terrain, strictness: float) -> Stage[Renumbered]:
+def merged_lobes(space: Workspace, lobes: Basins, terrain: Terrain, strictness: float) -> Steps[Renumbered]:
     """Join the lobes that no neck or seam parts. The numbers that are left have gaps."""
     shape, steps = terrain.ground.shape, terrain.steps
     halo = np.ceil(_notch_radii(lobes.peaks.max(), len(shape)) / steps).astype(int) + 2
@@ -172,7 +172,8 @@ def _histogram(lobes: np.ndarray, contrast: np.ndarray) -> Columns:
 
 def _survey(block: Block, mail: Iterable[Columns]) -> Made:
     """Sum up the lobes and the cuts that are at home in a block."""
-    got, notes = concatenated(mail), {}
+    got = concatenated(mail)
+    notes: Columns = {}
     if "lobe" in got:
         numbers, lobes = np.unique(got["lobe"], return_inverse=True)
         levels = _quantiles(lobes, got["level"], got["count"], _BRIGHT, len(numbers))
@@ -193,7 +194,7 @@ def _survey(block: Block, mail: Iterable[Columns]) -> Made:
 
 
 def _notch_radii(depths: np.ndarray, ndim: int) -> np.ndarray:
-    return np.clip(_NOTCH_RADIUS * np.float64(depths), _LEAST_RADIUS, FURTHEST[ndim])
+    return np.clip(_NOTCH_RADIUS * np.asarray(depths, np.float64), _LEAST_RADIUS, FURTHEST[ndim])
 
 
 def _pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:

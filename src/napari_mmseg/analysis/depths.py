@@ -5,16 +5,16 @@ from functools import partial
 
 import numpy as np
 
+from napari_mmseg.core.state import Steps
 from napari_mmseg.kernels.balls import limit_to_half_chords
 from napari_mmseg.kernels.distances import add_axis, first_squares
-from napari_mmseg.methods.base import Stage
-from napari_mmseg.scale.fields import Derived, Field
+from napari_mmseg.scale.fields import Field
 from napari_mmseg.scale.passes import Block, Made, Workspace
 
 _PIXEL_BYTES = 20
 
 
-def depths(space: Workspace, labels: Field, steps: np.ndarray, within_chords: bool = False) -> Stage[Field]:
+def depths(space: Workspace, labels: Field, steps: np.ndarray, within_chords: bool = False) -> Steps[Field]:
     """Return the field of `depth_in`, for `steps` in units of the finest.
 
     No halo would be wide enough for every cavity. The transform is separable, though, so each axis gets a pass whose

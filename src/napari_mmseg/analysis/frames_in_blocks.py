@@ -68,9 +68,11 @@ class Frame:
     number: int
     index: tuple[int | slice, ...]
 
-    @property
-    def title(self) -> str:
-        return "" if self.image.time_axis is None else f"frame {self.number}"
+    def part_of(self, space: Workspace, n_passes: int, first: float = 0, last: float = 1) -> Workspace:
+        """Return the workspace for this frame's share of the progress from `first` to `last`."""
+        count = 1 if self.image.time_axis is None else self.image.shape[self.image.time_axis]
+        share = (last - first) / count
+        return space.for_part(first + self.number * share, first + (self.number + 1) * share, n_passes)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -10,7 +10,7 @@ from napari_mmseg.analysis.classes import named_axes
 from napari_mmseg.analysis.frames_in_blocks import Frame, steps_of
 from napari_mmseg.analysis.parts import Parts, Runs, boundary_sizes
 from napari_mmseg.analysis.regions import Regions, rim_of
-from napari_mmseg.methods.base import Stage
+from napari_mmseg.core.state import Steps
 from napari_mmseg.scale.fields import Derived, Field
 from napari_mmseg.scale.passes import Block, Columns, Made, Workspace, concatenated
 
@@ -26,7 +26,7 @@ class Roster(NamedTuple):
     is_condensed: np.ndarray
 
 
-def roster_of(space: Workspace, objects: Field, piece: tuple[int, ...]) -> Stage[Roster]:
+def roster_of(space: Workspace, objects: Field, piece: tuple[int, ...]) -> Steps[Roster]:
     done = yield from space.run("listing", _list, [(objects, 0)], piece)
     parts = concatenated(done.notes("part "))
     ids, rows = np.unique(parts["id"], return_inverse=True)
@@ -42,7 +42,7 @@ def measured(
     roster: Roster,
     piece: tuple[int, ...],
     measure: Callable[[Regions], Columns],
-) -> Stage[Iterator[Columns]]:
+) -> Steps[Iterator[Columns]]:
     """Return the tables that `measure` gives for all the objects of a frame, some objects at a time."""
     steps, number = steps_of(frame.image), None if frame.image.time_axis is None else frame.number
     inputs = [(objects, 1), (Derived(rim_of(frame.image), frame.inside, halo=1), 0), (frame.recorded, 0)]
@@ -63,7 +63,8 @@ def _list(block: Block, objects: np.ndarray) -> Made:
 def _send(
     roster: Roster, steps: np.ndarray, block: Block, objects: np.ndarray, rim: np.ndarray, channels: np.ndarray
 ) -> Made:
-    runs, notes = Runs.of(objects[block.inner(1)]), {}
+    runs = Runs.of(objects[block.inner(1)])
+    notes: Columns = {}
     boundaries = boundary_sizes(runs, objects, block.corner() - block.corner(1), steps)
     rows = np.searchsorted(roster.ids, runs.ids)
     parcels, rim = 2 * roster.homes[rows] + roster.is_condensed[rows], np.ascontiguousarray(rim)

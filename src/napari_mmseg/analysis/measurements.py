@@ -14,14 +14,15 @@ from napari_mmseg.analysis.regions import Intensities, Regions
 from napari_mmseg.analysis.units import heading_of
 from napari_mmseg.core.image import Image
 from napari_mmseg.core.moments import channel_suffixes
-from napari_mmseg.core.state import State
+from napari_mmseg.core.state import State, Steps
 from napari_mmseg.kernels.compiled import exact_kernel
-from napari_mmseg.methods.base import Stage, outcome
+from napari_mmseg.methods.base import outcome
 from napari_mmseg.scale.checkpoint import Checkpoint
 from napari_mmseg.scale.passes import Columns
 from napari_mmseg.scale.scratch import scratch_column
 
 _PIXEL_BYTES = 56  # the memory that measuring needs, besides that for the channels
+_LISTING = 0.1  # the share of the time that listing the objects takes
 
 
 def object_table(
@@ -78,7 +79,7 @@ def measuring(
     channel_names: Sequence[str] | None,
     checkpoint: Checkpoint | None = None,
     *terms: object,
-) -> Stage[Columns]:
+) -> Steps[Columns]:
     """Yield the progress, and return the table of `object_table` as arrays. In blocks, they are mapped from disk.
 
     With a checkpoint, `terms` must change whenever the objects do.
@@ -95,12 +96,13 @@ def measuring(
     frames, rosters = frames_of(image, state), []
     piece = space.piece(frames[0].shape, 1, pixel_bytes)
     for frame in frames:
-        rosters.append((yield from roster_of(space.for_frame(frame.title), frame.of(objects), piece)))
+        rosters.append((yield from roster_of(frame.part_of(space, 1, last=_LISTING), frame.of(objects), piece)))
     # The rows go by id, and then by frame.
     rows = np.argsort(np.argsort(np.concatenate([roster.ids for roster in rosters]), kind="stable"))
-    columns, table, first = partial(_columns, unit, suffixes), {}, 0
+    columns, first = partial(_columns, unit, suffixes), 0
+    table: Columns = {}
     for frame, roster in zip(frames, rosters, strict=True):
-        done = yield from measured(space.for_frame(frame.title), frame, frame.of(objects), roster, piece, columns)
+        done = yield from measured(frame.part_of(space, 2, _LISTING), frame, frame.of(objects), roster, piece, columns)
         for found in done:
             table = table or _empty_table(found, len(rows), is_on_disk=space.block_bytes is not None)
             places = rows[first + np.searchsorted(roster.ids, found["object"])]

@@ -21,9 +21,9 @@ from napari_mmseg.analysis.stored_objects import StoredObjects, stored_frame
 from napari_mmseg.analysis.units import in_range
 from napari_mmseg.core.image import Image
 from napari_mmseg.core.regions import cover
-from napari_mmseg.core.state import State
+from napari_mmseg.core.state import State, Steps
 from napari_mmseg.features.values import Values
-from napari_mmseg.methods.base import Stage, outcome
+from napari_mmseg.methods.base import outcome
 from napari_mmseg.scale.checkpoint import Checkpoint
 from napari_mmseg.scale.fields import Derived, Field
 from napari_mmseg.scale.passes import Workspace
@@ -123,8 +123,11 @@ def finding_pieces(
     splitting: float,
     exact: bool,
     checkpoint: Checkpoint | None = None,
-) -> Stage[Pieces]:
-    """As `find_pieces`, but yield the progress. With a checkpoint, the objects of a result in tiles lie in its folder."""
+) -> Steps[Pieces]:
+    """As `find_pieces`, but yield the progress.
+
+    A result in tiles resumes from the checkpoint. Its objects then lie in that folder, and go when it is removed.
+    """
     if unknown := [label for label in labels if not 1 <= label <= state.n_classes]:
         raise ValueError(f"The result has classes 1 to {state.n_classes}, not {unknown[0]}.")
     if not 0 <= splitting <= 1:
@@ -141,9 +144,10 @@ def finding_pieces(
     objects = None if isinstance(state, TiledState) else np.zeros(image.shape, np.uint32)
     stored, is_speck, count = [], [], 0
     for frame in frames_of(image, state):
-        numbers, specks = yield from search.in_frame(space.for_frame(frame.title), frame, steps_of(image))
+        own = frame.part_of(space, search.count_passes(len(frame.shape)))
+        numbers, specks = yield from search.in_frame(own, frame, steps_of(image))
         if objects is None:
-            stored.append((yield from stored_frame(space.for_frame(frame.title), frame, numbers, len(specks))))
+            stored.append((yield from stored_frame(own, frame, numbers, len(specks))))
         elif numbers is not None:
             _write(numbers, count, objects[frame.index], space)
         is_speck.append(specks)
@@ -201,7 +205,11 @@ class _Search(NamedTuple):
     splitting: float
     exact: bool
 
-    def in_frame(self, space: Workspace, frame: Frame, steps: np.ndarray) -> Stage[tuple[Field | None, np.ndarray]]:
+    def count_passes(self, ndim: int) -> int:
+        """Return about how many passes a frame takes, for the progress."""
+        return 7 + 5 * self.redraws + (5 + ndim) * self.split_touching + self.fill_holes + bool(self.asides)
+
+    def in_frame(self, space: Workspace, frame: Frame, steps: np.ndarray) -> Steps[tuple[Field | None, np.ndarray]]:
         """Return the pieces, numbered from 1 by their first pixels, and which of them are specks."""
         scene = yield from self._scene(space, frame, steps / steps.min())
         if scene is None:
@@ -226,7 +234,7 @@ class _Search(NamedTuple):
             numbers = yield from filled(space, numbers, Derived(partial(np.less, 0), scene.labels))
         return numbers, specks
 
-    def _scene(self, space: Workspace, frame: Frame, steps: np.ndarray) -> Stage[Scene | None]:
+    def _scene(self, space: Workspace, frame: Frame, steps: np.ndarray) -> Steps[Scene | None]:
         """Give the chosen classes one label. Return None if the frame has none of them."""
         if not self.labels:
             return None
@@ -242,7 +250,7 @@ class _Search(NamedTuple):
             labels = Derived(lambda own, aside, taken: np.where(taken, label, own * ~aside), labels, is_aside, taken)
         return Scene(labels, label, frame.channels, frame.image.n_channels, steps, sample)
 
-    def _outlines(self, space: Workspace, scene: Scene, is_painted: Field | None) -> Stage[Outlines]:
+    def _outlines(self, space: Workspace, scene: Scene, is_painted: Field | None) -> Steps[Outlines]:
         outlines = (yield from redrawn(space, scene)) if self.redraws and min(scene.labels.shape) > 1 else None
         if outlines is None:
             return (yield from as_labelled(space, scene))

@@ -18,9 +18,9 @@ from napari_mmseg.analysis.backgrounds import background_of
 from napari_mmseg.analysis.blurs import FURTHEST, blurred, blurred_within, reach_of, spread
 from napari_mmseg.analysis.components import components
 from napari_mmseg.analysis.sampling import Sample
+from napari_mmseg.core.state import Steps
 from napari_mmseg.kernels.boxes import box_maximum, box_mean
 from napari_mmseg.kernels.distances import depth_in
-from napari_mmseg.methods.base import Stage
 from napari_mmseg.scale.fields import Derived, Field
 from napari_mmseg.scale.passes import Block, Made, Workspace
 
@@ -60,7 +60,7 @@ class Scene:
         return Derived(partial(np.equal, self.label), self.labels)
 
 
-def as_labelled(space: Workspace, scene: Scene) -> Stage[Outlines]:
+def as_labelled(space: Workspace, scene: Scene) -> Steps[Outlines]:
     """Return the class as it is. Where it hardly differs in brightness, its grain is not taken for contrast."""
     labels, radius = scene.sample.of(scene.labels), _radius(scene, scene.region, blur=0)
     region, around = labels == scene.label, (labels > 0) & (labels != scene.label)
@@ -81,7 +81,7 @@ def as_labelled(space: Workspace, scene: Scene) -> Stage[Outlines]:
     return Outlines(scene.region, contrast, radius, scene.region)
 
 
-def redrawn(space: Workspace, scene: Scene) -> Stage[Outlines | None]:
+def redrawn(space: Workspace, scene: Scene) -> Steps[Outlines | None]:
     """Return None if brightness or colour does not set the class apart from the commonest other one."""
     sample, steps = scene.sample, scene.steps
     if (roles := _roles(scene)) is None:
@@ -118,7 +118,7 @@ def redrawn(space: Workspace, scene: Scene) -> Stage[Outlines | None]:
     return Outlines(region, drawn, radius, is_class)
 
 
-def enclosed(space: Workspace, pieces: Field, region: Field) -> Stage[Field]:
+def enclosed(space: Workspace, pieces: Field, region: Field) -> Steps[Field]:
     """Return those of the pieces that border mostly on the region."""
 
     def votes(pieces: np.ndarray, region: np.ndarray) -> np.ndarray:
@@ -178,7 +178,7 @@ def _roles(scene: Scene) -> _Roles | None:
     return _Roles(int(counts.argmax()), cores, levels < _DIMMEST, signal_of)
 
 
-def _from_channels(space: Workspace, scene: Scene, function: Callable[..., np.ndarray], inside: Field) -> Stage[Field]:
+def _from_channels(space: Workspace, scene: Scene, function: Callable[..., np.ndarray], inside: Field) -> Steps[Field]:
     """Store a function of the channels and of a mask. This is the only pass that reads the image."""
     values = Derived(lambda inside, channels: function(channels, inside), inside, scene.channels)
     return (yield from space.stored("reading the image", values, _PIXEL_BYTES + 16 * scene.n_channels))
@@ -208,7 +208,8 @@ class _Edges:
         if (typical := float(np.median(contrast[is_class]))) <= 0:
             return None
         contrast = contrast / typical
-        slopes = sum(np.square(np.gradient(contrast, float(step), axis=axis)) for axis, step in enumerate(steps, 1))
+        gradients = (np.gradient(contrast, float(step), axis=axis) for axis, step in enumerate(steps, 1))
+        slopes = sum(map(np.square, gradients), np.zeros_like(contrast))
         steepness = np.sqrt(np.median(slopes[rim])) if rim.any() else 0  # It is 1 over an edge's width.
         edges = cls(typical, min(radius, _EDGE_WIDTHS / max(steepness, 1e-6), FURTHEST[len(steps)] / 2) / steps)
         body = blurred(contrast, edges.reach / 4)
@@ -282,7 +283,7 @@ def _deepest(region: np.ndarray, steps: np.ndarray, pinhole: float) -> np.ndarra
     return deepest[numbers]
 
 
-def _without_pits(space: Workspace, region: Field, contrast: Field, is_class: Field, most: float) -> Stage[Field]:
+def _without_pits(space: Workspace, region: Field, contrast: Field, is_class: Field, most: float) -> Steps[Field]:
     """Fill the holes that are dim parts of an object. The gap between three objects falls to the background, and stays.
 
     A hole with `most` pixels or more must also lie in the class, as the dim ring around a bright core does.

@@ -193,7 +193,7 @@ def _histogram(rows: np.ndarray) -> np.ndarray:
         values, counts = (each.astype(np.float64) for each in np.unique(rows, return_counts=True))
     else:
         values, places = np.unique(rows[:, 0], return_inverse=True)
-        counts = np.bincount(places, rows[:, 1])
+        counts = np.bincount(places, rows[:, 1]).astype(np.float64)
     if len(values) > _MOST_LEVELS:
         # Bins get equal counts, so that none grows wide however often histograms are joined.
         bins = (np.cumsum(counts) - counts) * (_MOST_LEVELS / 2) // counts.sum()

@@ -80,7 +80,8 @@ class Intensities:
 
     def __init__(self, channel: Ragged) -> None:
         rows, lengths = channel
-        self.values, self.weights = (rows.astype(np.float64), None) if rows.ndim == 1 else rows.T
+        self.values = rows.astype(np.float64) if rows.ndim == 1 else rows[:, 0]
+        self.weights = None if rows.ndim == 1 else rows[:, 1]
         self._has_values = lengths > 0
         self.lengths = lengths[self._has_values]
         self.starts = np.cumsum(self.lengths) - self.lengths

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_mmseg.core.regions import Region, relative, shape_of, subdivide
+from napari_mmseg.core.state import Steps
 from napari_mmseg.kernels.boxes import cell_means
-from napari_mmseg.methods.base import Stage
 from napari_mmseg.scale.fields import Field, whole
 from napari_mmseg.scale.passes import CELL_SIDES, Block, Made, Workspace
 
@@ -44,7 +44,7 @@ class Sample:
         return shape_of(self.windows(stride)[0]) == self.shape
 
 
-def sample_around(space: Workspace, region: Field) -> Stage[Sample | None]:
+def sample_around(space: Workspace, region: Field) -> Steps[Sample | None]:
     """Choose windows at random where a region meets its surroundings. An empty region has no sample."""
     shape, cell = region.shape, CELL_SIDES[len(region.shape)]
     done = yield from space.run("looking around", _shares, [(region, 0)], space.piece(shape, 0, 8), shrink=cell)
@@ -56,7 +56,7 @@ def sample_around(space: Workspace, region: Field) -> Stage[Sample | None]:
     sides = tuple(min(_SIDES[len(shape)], size) for size in shape)
     # A cell that the region fills says nothing of its outline, and is taken only for want of others.
     weights = (np.minimum(shares, 1 - shares).clip(0) + 1e-9 * shares).ravel()
-    count = min(_PIXELS // math.prod(sides), _MOST_WINDOWS, np.count_nonzero(weights))
+    count = min(_PIXELS // math.prod(sides), _MOST_WINDOWS, int(np.count_nonzero(weights)))
     cells = np.random.default_rng(0).choice(len(weights), count, replace=False, p=weights / weights.sum())
     return Sample(shape, sides, np.transpose(np.unravel_index(cells, shares.shape)) * cell + cell // 2)
 

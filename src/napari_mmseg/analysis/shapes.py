@@ -10,10 +10,10 @@ from napari_mmseg.analysis.depths import depths
 from napari_mmseg.analysis.frames_in_blocks import frames_of, steps_of, workspace_for
 from napari_mmseg.analysis.units import heading_of
 from napari_mmseg.core.regions import cells_in, shape_of, widened
-from napari_mmseg.core.state import State
+from napari_mmseg.core.state import State, Steps
 from napari_mmseg.kernels.balls import SLACK, SMALL, covering_radii, outermost_balls, raise_by_small_balls
 from napari_mmseg.kernels.compiled import exact_kernel
-from napari_mmseg.methods.base import Stage, outcome
+from napari_mmseg.methods.base import outcome
 from napari_mmseg.scale.checkpoint import Checkpoint
 from napari_mmseg.scale.fields import Field, whole
 from napari_mmseg.scale.passes import Block, Columns, Made, Pass, Workspace
@@ -46,14 +46,16 @@ def thickness_table(state: State, unit: str | None = None) -> dict[str, list]:
     return outcome(measuring_thickness(state, unit))
 
 
-def measuring_thickness(state: State, unit: str | None, checkpoint: Checkpoint | None = None) -> Stage[dict[str, list]]:
+def measuring_thickness(state: State, unit: str | None, checkpoint: Checkpoint | None = None) -> Steps[dict[str, list]]:
     """Yield the progress, and return `thickness_table`. A result in tiles resumes from the checkpoint."""
     if isinstance(state, TiledState):
         yield from state.keep_labels(checkpoint)
     image, finest, rows = state.image, float(steps_of(state.image).min()), []
     space = workspace_for(image, state, "measuring thickness", _PIXEL_BYTES, checkpoint)
     for frame in frames_of(image, state):
-        counts, sums = yield from _histograms(space.for_frame(frame.title), frame.labels, steps_of(image) / finest)
+        counts, sums = yield from _histograms(
+            frame.part_of(space, 3 + len(frame.shape)), frame.labels, steps_of(image) / finest
+        )
         for label, name in enumerate(state.model.names, 1):
             for index in np.flatnonzero(counts[label]).tolist():
                 low, pixels = finest * 2 ** (index / 2), int(counts[label, index])
@@ -76,7 +78,7 @@ def with_mean_thickness(table: dict[str, list], thickness: dict[str, list]) -> d
     return table | {heading: [float(np.divide(*sums[key])) if key in sums else None for key in rows]}
 
 
-def _histograms(space: Workspace, labels: Field, steps: np.ndarray) -> Stage[np.ndarray]:
+def _histograms(space: Workspace, labels: Field, steps: np.ndarray) -> Steps[np.ndarray]:
     """Return for each label and range of thickness the number of pixels, and the sum of their thickness."""
     labels = yield from space.stored("reading the labels", labels, _PIXEL_BYTES)
     depth, sent = yield from _balls(space, labels, steps)
@@ -88,7 +90,7 @@ def _histograms(space: Workspace, labels: Field, steps: np.ndarray) -> Stage[np.
     return histograms
 
 
-def _balls(space: Workspace, labels: Field, steps: np.ndarray) -> Stage[tuple[Field, Pass]]:
+def _balls(space: Workspace, labels: Field, steps: np.ndarray) -> Steps[tuple[Field, Pass]]:
     """Return the depths, and the pass that sends each ball to all the blocks that it reaches, however large it is."""
     depth = yield from depths(space, labels, steps, within_chords=True)
     piece = space.piece(labels.shape, _HALO, _PIXEL_BYTES)

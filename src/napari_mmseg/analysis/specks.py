@@ -7,8 +7,8 @@ import numpy as np
 from napari_mmseg.analysis.blurs import spread
 from napari_mmseg.analysis.components import totals
 from napari_mmseg.analysis.outlines import Outlines, Scene
+from napari_mmseg.core.state import Steps
 from napari_mmseg.kernels.boxes import box_maximum
-from napari_mmseg.methods.base import Stage
 from napari_mmseg.scale.fields import Derived, Field
 from napari_mmseg.scale.passes import Workspace
 
@@ -26,7 +26,7 @@ def typical_size(sizes: np.ndarray) -> float:
 
 def specks_among(
     space: Workspace, pieces: Field, sizes: np.ndarray, outlines: Outlines, scene: Scene
-) -> Stage[np.ndarray]:
+) -> Steps[np.ndarray]:
     """Tell for each piece from 1, of these sizes, whether it is a speck."""
     if not len(sizes):
         return np.zeros(0, bool)
@@ -42,7 +42,7 @@ def specks_among(
 
 def _stand_out(
     space: Workspace, pieces: Field, sizes: np.ndarray, outlines: Outlines, scene: Scene
-) -> Stage[np.ndarray]:
+) -> Steps[np.ndarray]:
     """Tell for each piece whether it is well above a ring of background around it. A scrap of a clump has no ring."""
     count, contrast = len(sizes), outlines.contrast
     is_background = Derived(

@@ -1,7 +1,7 @@
 """The objects of a result in tiles: a label image on disk, with what limits need to know of each object."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,10 +12,10 @@ from napari_mmseg.analysis.frames_in_blocks import Frame
 from napari_mmseg.analysis.regions import rim_of
 from napari_mmseg.core.image import Image
 from napari_mmseg.core.regions import Region, grown, shape_of
-from napari_mmseg.methods.base import Stage
+from napari_mmseg.core.state import Steps
 from napari_mmseg.scale.fields import Derived, Field
 from napari_mmseg.scale.lazy import lazy_map
-from napari_mmseg.scale.passes import Workspace
+from napari_mmseg.scale.passes import Columns, Workspace
 
 _CHUNK_PIXELS = 2**21
 
@@ -29,7 +29,7 @@ class StoredFrame(NamedTuple):
     on_sides: np.ndarray  # As `on_border`, but the first and last slice of a volume are no border.
 
 
-def stored_frame(space: Workspace, frame: Frame, numbers: Field | None, count: int) -> Stage[StoredFrame]:
+def stored_frame(space: Workspace, frame: Frame, numbers: Field | None, count: int) -> Steps[StoredFrame]:
     if numbers is None:
         return StoredFrame(None, np.zeros(0, np.int64), np.zeros(0, bool), np.zeros(0, bool))
     rims = {name: Derived(rim_of(frame.image, name == "sides"), frame.inside, halo=1) for name in ("all", "sides")}
@@ -45,6 +45,8 @@ class StoredObjects:
     axes: list[int]  # those that a frame spans
     frames: Sequence[StoredFrame]
     lookup: np.ndarray  # the number that is shown for 0, and then for the objects of one frame after another
+    # All renumberings of the same objects share the last table that was measured, and the `lookup` that it had.
+    _measured: dict[str, Any] = field(default_factory=dict)
 
     dtype = np.dtype(np.uint32)
 
@@ -60,6 +62,17 @@ class StoredObjects:
     def through(self, lookup: np.ndarray) -> Self:
         """Return the objects with `lookup[n]` for each number n."""
         return replace(self, lookup=lookup[self.lookup].astype(self.dtype))
+
+    def remember_table(self, terms: object, table: Columns) -> None:
+        self._measured.update(terms=terms, table=table, lookup=self.lookup)
+
+    def recalled_table(self, terms: object) -> Columns | None:
+        """Return the table, if the last one with these terms has all these objects. A filter then reads no pixel."""
+        if self._measured.get("terms") != terms or not (before := self._measured["lookup"][self.lookup > 0]).all():
+            return None
+        rows = np.searchsorted(self._measured["table"]["object"], before)
+        table = {heading: column[rows] for heading, column in self._measured["table"].items()}
+        return table | {"object": self.lookup[self.lookup > 0]}
 
     def max(self) -> int:
         return int(self.lookup.max())

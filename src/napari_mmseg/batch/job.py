@@ -45,8 +45,8 @@ class Job(Recipe, Extras):
             raise ValueError("--model brings its own preset and settings. Leave those options out.")
         if self.shared and not PRESETS[self.settings.preset].finds_classes:
             raise ValueError(f"{self.settings.preset} finds the regions of one picture, not classes for --shared.")
-        if self.tiled and (self.objects or self.thickness or self.corrections):
-            raise ValueError("Objects, thickness and corrections need each image whole, so they do not go with tiles.")
+        if self.tiled and self.corrections:
+            raise ValueError("Corrections by hand need each image whole, so they do not go with tiles.")
         for path in (self.mask, self.model):
             if isinstance(path, Path) and not path.exists():
                 raise ValueError(f"There is no file {path}.")

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_mmseg.analysis.classes import class_table, frame_table, measured_axes
-from napari_mmseg.analysis.objects import object_table
-from napari_mmseg.analysis.shapes import thickness_table, with_mean_thickness
+from napari_mmseg.analysis.measurements import as_lists, measuring
+from napari_mmseg.analysis.shapes import measuring_thickness, with_mean_thickness
 from napari_mmseg.api import run, run_model
 from napari_mmseg.batch.corrections import Correction, pixel_digest
 from napari_mmseg.batch.selection import Channels, MaskStep, Names, Objects
@@ -21,20 +21,22 @@ from napari_mmseg.core.image import unrepeated
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.source import Source, open_source
-from napari_mmseg.core.state import Progress, State
+from napari_mmseg.core.state import Progress, State, Steps
 from napari_mmseg.files.calibration import conversion, unit_symbol
 from napari_mmseg.files.models import read_model
 from napari_mmseg.files.read import ImageFile, read_image
 from napari_mmseg.matching import channels_by_name
 from napari_mmseg.methods.base import finish, outcome
+from napari_mmseg.scale.checkpoint import Checkpoint
+from napari_mmseg.scale.state import TiledState
 from napari_mmseg.similar.learning import learn
 
 
 @dataclass(frozen=True, eq=False)
 class Measured:
     result: State
-    objects: np.ndarray | None
-    tables: dict[str, dict[str, list]]  # classes, and where they apply frames, objects and thickness
+    objects: Any  # None if none were asked for, and a dask array for a result in tiles
+    tables: dict[str, dict[str, Any]]  # classes, and where they apply frames, objects and thickness
     is_corrected: bool = False
     remarks: tuple[str, ...] = ()  # phrases for the line that a batch prints
 
@@ -146,20 +148,31 @@ class Recipe:
 
     def measure(self, state: State, unit: str | None = None, names: Names = None) -> Measured:
         """With the corrections of this image, if there are any."""
+        measured = outcome(self.measuring(state, unit, names))
+        lists = {"objects": as_lists(measured.tables["objects"])} if self.objects else {}
+        return replace(measured, tables=measured.tables | lists)
+
+    def measuring(
+        self, state: State, unit: str | None, names: Names, checkpoint: Checkpoint | None = None
+    ) -> Steps[Measured]:
+        """As `measure`, but yield the progress, and return the table of objects as arrays, which may lie on disk."""
+        if isinstance(state, TiledState) and (self.objects or self.thickness):
+            yield from state.keep_labels(checkpoint)
         mark = pixel_digest(state.image) if self.corrections and isinstance(state.image.inside, np.ndarray) else None
         own = next((each for each in self.corrections if each.image == mark), Correction(""))
         state = own.of(state)
         sizes = {"classes": class_table(state, unit, names)}
         if state.image.time_axis is not None:
             sizes["frames"] = frame_table(state, unit, names)
-        objects, tables = own.objects if self.objects else None, {}
+        objects: Any = own.objects if self.objects else None
+        tables: dict[str, dict[str, Any]] = {}
         if (options := self.sized_for(len(measured_axes(state.image)), unit).objects) is not None:
             dropped: dict[str, int] = {}
             if objects is None:
-                objects, tables["objects"], dropped = options.measure_all(state, unit, names)
+                objects, tables["objects"], dropped = yield from options.measuring(state, unit, names, checkpoint)
             else:
-                tables["objects"] = object_table(state, objects, unit, names)
-            objects = objects.astype(np.uint16 if objects.max() < 2**16 else np.uint32)
+                tables["objects"] = yield from measuring(state.image, state, objects, unit, names)
+            objects = objects.astype(np.uint16 if tables["objects"]["object"].max(initial=0) < 2**16 else np.uint32)
             label = next(iter(options.labels_in(state)), 1)
             sizes = {kind: _with_counts(table, label, tables["objects"]) for kind, table in sizes.items()}
             is_own = [each == label for each in sizes["classes"]["label"]]
@@ -167,7 +180,7 @@ class Recipe:
                 f"dropped: {why}": [n if own else None for own in is_own] for why, n in dropped.items()
             }
         if self.thickness:
-            tables["thickness"] = thickness_table(state, unit)
+            tables["thickness"] = yield from measuring_thickness(state, unit, checkpoint)
             sizes = {kind: with_mean_thickness(table, tables["thickness"]) for kind, table in sizes.items()}
         return Measured(state, objects, sizes | tables, is_corrected=bool(own.image))
 
@@ -198,7 +211,7 @@ def channel_names_of(source: Source, names: Names) -> tuple[str, ...]:
     return tuple(names[index] for index in source.reading.channels or range(len(names))) if names else ()
 
 
-def _with_counts(table: dict[str, list], label: int, objects: dict[str, list]) -> dict[str, list]:
+def _with_counts(table: dict[str, list], label: int, objects: dict[str, Any]) -> dict[str, list]:
     """A table of classes or frames, with the number of objects in the rows of their class."""
     if "frame" in table:
         counts = list(map(Counter(objects["frame"]).__getitem__, table["frame"]))

@@ -38,7 +38,7 @@ def evidence(measured: Measured, outline: str) -> dict[str, Any]:
     """For a result's record. A result in tiles has only its gain."""
     state = measured.result
     found: dict[str, Any] = {"outline": outline, "gain": state.image.gain}
-    if (objects := measured.tables.get("objects")) and objects["pixels"]:
+    if (objects := measured.tables.get("objects")) and len(objects["pixels"]):
         diameters = next(column for name, column in objects.items() if name.startswith("diameter"))
         found["diameter"] = float(np.quantile(diameters, 0.5, weights=objects["pixels"], method="inverted_cdf"))
     found |= {"versions": _versions(), "is_corrected": measured.is_corrected}

@@ -28,9 +28,8 @@ from napari_mmseg.files.formats import files_of, is_folder
 from napari_mmseg.files.models import write_model
 from napari_mmseg.files.read import ImageFile
 from napari_mmseg.files.tables import write_csv
-from napari_mmseg.files.write import write_labels
 from napari_mmseg.files.zarr_write import holds_labels, holds_maps
-from napari_mmseg.scale.export import label_steps
+from napari_mmseg.scale.export import label_steps, object_steps
 from napari_mmseg.scale.state import TiledState
 
 SHARED_MODEL = "shared.model.json"
@@ -164,8 +163,9 @@ class _Worker:
 def _write(paths: dict[str, Path], state: State, image: ImageFile, job: Job, claim: Claim, report: Report) -> Measured:
     """Write all of one image's results, and return what was measured."""
     names = image.channel_names
-    # Tiles are measured as they are written, but what cannot be done in tiles must be refused before that.
-    measured = job.measure(state, image.unit, names) if job.objects or job.thickness or job.corrections else None
+    # The classes of tiles are measured as they are written. Objects and thickness need all the labels first.
+    measuring = job.measuring(state, image.unit, names, claim.checkpoint)
+    measured = _followed(measuring, report) if job.objects or job.thickness or job.corrections else None
     corrected = state if measured is None else measured.result
     if "model" in paths:
         chosen = with_channels(open_source(image.data, **image.arguments), names, job.channels)
@@ -173,13 +173,13 @@ def _write(paths: dict[str, Path], state: State, image: ImageFile, job: Job, cla
     if isinstance(state, TiledState) and job.reads_labels:
         _followed(state.keep_labels(claim.checkpoint), report)
     _followed(label_steps(paths["labels"], corrected, image.calibration, claim.checkpoint), report)
-    measured = measured or job.measure(state, image.unit, names)
+    measured = measured or _followed(measuring, report)
     measured = _followed(job.extra_steps(paths, measured, image), report)
     for kind, table in measured.tables.items():
         write_csv(paths[kind], table)
     claim.new.table, claim.new.review = measured.tables["classes"], evidence(measured, image.outline)
     if measured.objects is not None:
-        write_labels(paths["object labels"], measured.objects, image.calibration)
+        _followed(object_steps(paths["object labels"], measured.objects, image.calibration), report)
         claim.new.review["sizes"] = size_counts(measured.tables["objects"])
     if "thickness" in measured.tables:
         claim.new.review["thickness"] = thickness_counts(measured.tables["thickness"])

@@ -3,21 +3,24 @@
 from dataclasses import asdict, dataclass, replace
 from functools import reduce
 from operator import add
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import scipy
 import skimage
 
 from napari_mmseg.analysis.classes import specimen_labels
-from napari_mmseg.analysis.measurements import MEASUREMENTS
-from napari_mmseg.analysis.objects import Pieces, find_pieces, object_table, within_limits
+from napari_mmseg.analysis.measurements import MEASUREMENTS, as_lists, measuring
+from napari_mmseg.analysis.objects import Pieces, finding_pieces, renumbered, within_limits
 from napari_mmseg.analysis.regions import DropBorder
 from napari_mmseg.analysis.specks import typical_size
+from napari_mmseg.analysis.stored_objects import StoredObjects
 from napari_mmseg.analysis.units import converted, heading_in, in_range, split_heading
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.moments import label_moments
-from napari_mmseg.core.state import State
+from napari_mmseg.core.state import State, Steps
+from napari_mmseg.methods.base import outcome
+from napari_mmseg.scale.checkpoint import Checkpoint
 from napari_mmseg.scale.state import TiledState
 from napari_mmseg.similar.learning import outlined_pieces
 
@@ -30,9 +33,12 @@ _CRUMB = 0.1  # of a typical piece; smaller ones would pull a hull away from the
 
 
 class MeasuredObjects(NamedTuple):
-    objects: np.ndarray
-    table: dict[str, list]
+    objects: Any  # a label image, which is a dask array for a result in tiles
+    table: dict[str, Any]  # Its columns are lists or arrays.
     dropped: dict[str, int]  # how many objects went for each reason
+
+    def with_lists(self) -> "MeasuredObjects":
+        return self._replace(table=as_lists(self.table))
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,7 @@ class Range:
         low, high = (limit and converted(limit, factor**self.power) for limit in (self.low, self.high))
         return replace(self, low=low, high=high)
 
-    def holds(self, table: dict[str, list]) -> np.ndarray:
+    def holds(self, table: dict[str, Any]) -> np.ndarray:
         unit = split_heading(self.column)[1]
         for name, column in table.items():
             heading, factor = heading_in(name, unit)
@@ -146,32 +152,63 @@ class Objects:
 
     def pieces(self, state: State) -> Pieces:
         """Return the objects before any limits."""
-        labels = self.labels_in(state)
-        pieces = find_pieces(state, labels, self.split_touching, self.fill_holes, self.splitting, self.exact)
+        return outcome(self.finding(state))
+
+    def finding(self, state: State, checkpoint: Checkpoint | None = None) -> Steps[Pieces]:
+        """As `pieces`, but yield the progress."""
+        if isinstance(state, TiledState):
+            if self.sam_size is not None:
+                raise ValueError("SAM outlines objects only in an image that fits in memory. Work on a crop.")
+            yield from state.keep_labels(checkpoint)
+        labels, options = self.labels_in(state), (self.split_touching, self.fill_holes, self.splitting, self.exact)
+        pieces = yield from finding_pieces(state, labels, *options, checkpoint)
         return pieces if self.sam_size is None or not labels else outlined_pieces(state, labels, pieces, self.sam_size)
 
-    def limited(self, pieces: Pieces, state: State) -> tuple[np.ndarray, dict[str, int]]:
+    def limited(self, pieces: Pieces, state: State) -> tuple[Any, dict[str, int]]:
         return within_limits(pieces, state.image, self.min_size, self.max_size, self.drop_border)
 
-    def measure(self, state: State, unit: str | None = None, names: Names = None) -> tuple[np.ndarray, dict[str, list]]:
+    def measure(self, state: State, unit: str | None = None, names: Names = None) -> tuple[Any, dict[str, list]]:
         """The objects and their table. Those that `keep` leaves out leave gaps in the numbers."""
         return self.measure_all(state, unit, names)[:2]
 
     def measure_all(self, state: State, unit: str | None = None, names: Names = None) -> MeasuredObjects:
         """As `measure`, with the counts of the objects that were dropped."""
-        return self.kept(state, *self.limited(self.pieces(state), state), unit, names)
+        return outcome(self.measuring(state, unit, names)).with_lists()
 
-    def kept(
-        self, state: State, objects: np.ndarray, dropped: dict[str, int], unit: str | None, names: Names
-    ) -> MeasuredObjects:
+    def measuring(
+        self, state: State, unit: str | None, names: Names, checkpoint: Checkpoint | None = None
+    ) -> Steps[MeasuredObjects]:
+        """As `measure_all`, but yield the progress, and return a table of arrays."""
+        objects, dropped = self.limited((yield from self.finding(state, checkpoint)), state)
+        return (yield from self.keeping(state, objects, dropped, unit, names, checkpoint))
+
+    def keeping(
+        self,
+        state: State,
+        objects: Any,
+        dropped: dict[str, int],
+        unit: str | None,
+        names: Names,
+        checkpoint: Checkpoint | None = None,
+    ) -> Steps[MeasuredObjects]:
         """Measure these objects, and drop those that do not pass `keep`. `dropped` counts those that have gone."""
-        table = object_table(state, objects, unit, names)
-        count = len(table["object"])
+        is_stored, terms = (
+            isinstance(objects, StoredObjects),
+            (unit, names, state.image.spacing, state.image.axis_names),
+        )
+        if not is_stored or (table := objects.recalled_table(terms)) is None:
+            table = yield from measuring(state.image, state, objects, unit, names, checkpoint, self)
+            if is_stored:
+                objects.remember_table(terms, table)
+        is_kept = np.ones(len(table["object"]), bool)
         for wanted in self.keep:
-            kept = np.flatnonzero(wanted.holds(table))
-            table = {name: [column[row] for row in kept] for name, column in table.items()}
-            objects = objects * np.isin(objects, table["object"])
-        return MeasuredObjects(objects, table, dropped | {"filtered out": count - len(table["object"])})
+            is_kept &= wanted.holds(table)
+        if not is_kept.all():
+            table, lookup = {name: column[is_kept] for name, column in table.items()}, np.zeros(objects.max() + 1, int)
+            lookup[table["object"]] = table["object"]
+            objects = renumbered(objects, lookup)
+        dropped = dropped | {"filtered out": int(np.count_nonzero(~is_kept))}
+        return MeasuredObjects(objects.lazy() if is_stored else objects, table, dropped)
 
 
 @dataclass(frozen=True, eq=False)

@@ -121,7 +121,7 @@ def segment(
     ] = None,
     tiled: Annotated[bool, _option("Work in tiles even if the image fits in memory.", "--tiled")] = False,
     scheduler: Annotated[
-        str | None, _option("Label the tiles on the dask cluster at this address.", metavar="ADDRESS")
+        str | None, _option("Label and measure the tiles on the dask cluster at this address.", metavar="ADDRESS")
     ] = None,
     **settings: Any,
 ) -> None:

@@ -197,7 +197,7 @@ def _reaching(
         reaching[n] = radii[n] if nearest <= (radii[n] + single(SLACK + 0.01)) ** 2 else zero
         # Well inside a ball, all pixels have its label.
         holds = (dz + hz) ** 2 + (dy + hy) ** 2 + (dx + hx) ** 2 < (radii[n] - single(SLACK)) ** 2
-        floor = max(floor, radii[n] if holds else zero)
+        floor = max(floor, radii[n] if holds else zero)  # type: ignore[assignment]
     for n in range(len(radii)):
         for row in range(5):
             lists[row, stop] = lists[row, first + n]

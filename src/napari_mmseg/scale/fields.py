@@ -10,7 +10,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from napari_mmseg.core.regions import Region, cells_in, overlap, relative, shape_of, widened
+from napari_mmseg.core.regions import Region, cells_in, overlap, relative, shape_of, whole_of, widened
 
 Halo = int | np.ndarray  # in pixels, for all axes or for each
 
@@ -25,7 +25,11 @@ class Field(Protocol):
 
 
 def whole(field: Field) -> np.ndarray:
-    return field[tuple(slice(0, size) for size in field.shape)]
+    return field[whole_of(field.shape)]
+
+
+def with_halo(region: Region, halo: Halo, shape: Sequence[int]) -> Region:
+    return widened(region, np.broadcast_to(halo, len(shape)), shape)
 
 
 class Derived:
@@ -35,7 +39,7 @@ class Derived:
         self.function, self.fields, self.halo, self.shape = function, fields, halo, fields[0].shape
 
     def __getitem__(self, region: Region) -> np.ndarray:
-        wide = widened(region, self.halo, self.shape)
+        wide = with_halo(region, self.halo, self.shape)
         return self.function(*(field[wide] for field in self.fields))[relative(region, wide)]
 
 
@@ -101,7 +105,7 @@ def portable(field: Field, region: Region) -> Field:
     """Return a field that gives just this region and needs no file, so that it can be sent to another machine."""
     if not isinstance(field, Derived):
         return _Excerpt(field[region], field.shape)
-    wide = widened(region, field.halo, field.shape)
+    wide = with_halo(region, field.halo, field.shape)
     return Derived(field.function, *(portable(each, wide) for each in field.fields), halo=field.halo)
 
 

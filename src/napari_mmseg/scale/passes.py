@@ -20,12 +20,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_mmseg.core.regions import Region, cover, relative, widened
-from napari_mmseg.core.state import Progress
+from napari_mmseg.core.regions import Region, cover, relative
+from napari_mmseg.core.state import Progress, Steps
 from napari_mmseg.core.workers import has_cluster, run_all
-from napari_mmseg.methods.base import Stage
 from napari_mmseg.scale.checkpoint import DAMAGE
-from napari_mmseg.scale.fields import Field, Halo, portable
+from napari_mmseg.scale.fields import Field, Halo, portable, with_halo
 from napari_mmseg.scale.scratch import BlockFiles, Folder, packed
 
 Columns = dict[str, np.ndarray]
@@ -40,7 +39,7 @@ class Block(NamedTuple):
     frame_shape: tuple[int, ...]
 
     def around(self, halo: Halo) -> Region:
-        return widened(self.core, halo, self.frame_shape)
+        return with_halo(self.core, halo, self.frame_shape)
 
     def inner(self, halo: Halo, kept: Halo = 0) -> Region:
         """Return the block, with a thinner halo `kept`, as an index into an array that was read with `halo`."""
@@ -95,6 +94,14 @@ def concatenated(tables: Iterable[Columns]) -> Columns:
     return {name: columns[0] if len(columns) == 1 else np.concatenate(columns) for name, columns in parts.items()}
 
 
+@dataclass
+class _Pace:
+    first: float = 0
+    last: float = 1
+    n_passes: int = 1
+    n_begun: int = 0
+
+
 @dataclass(frozen=True, eq=False)
 class Workspace:
     """Where passes run, and where they keep what they make."""
@@ -103,11 +110,18 @@ class Workspace:
     block_bytes: int | None = None  # the working memory of one block. None is for a frame in one piece.
     threads: int = 1
     folder: Path | None = None  # for a run that can resume; otherwise the files are temporary
-    _numbers: Iterator[int] = field(default_factory=count)
+    _numbers: Iterator[int] = field(default_factory=count)  # of the folders
+    _pace: _Pace = field(default_factory=_Pace)
 
-    def for_frame(self, title: str) -> "Workspace":
-        """Return the same workspace, with its progress named after one frame of a time-lapse if there is a title."""
-        return replace(self, activity=f"{self.activity} in {title}") if title else self
+    def for_part(self, first: float, last: float, n_passes: int) -> "Workspace":
+        """Return the workspace for about this many passes, which take the progress from `first` to `last`."""
+        return replace(self, _pace=_Pace(first, last, n_passes))
+
+    def progress(self, fraction: float = 1) -> Progress:
+        """Return the progress of all the work, when this fraction of the latest pass is done."""
+        pace = self._pace
+        done = (pace.n_begun - 1 + fraction) / max(pace.n_passes, pace.n_begun)
+        return Progress(self.activity, pace.first + done * (pace.last - pace.first))
 
     def piece(self, shape: Sequence[int], halo: Halo, pixel_bytes: float, lines: int | None = None) -> tuple[int, ...]:
         """Return the largest shape of blocks that fits in memory with its halo. It spans the frame along `lines`."""
@@ -131,44 +145,44 @@ class Workspace:
         piece: tuple[int, ...],
         shrink: Sequence[int] | int = 1,
         mail: Pass | None = None,
-    ) -> Stage[Pass]:
+    ) -> Steps[Pass]:
         """Call `work` with each block of the shape `piece`, and with each input as read with its halo.
 
-        The maps that it returns are smaller than the block by the factors `shrink`. The `mail` of an earlier pass with
-        the same blocks is one more argument, at the end, which yields a table from each sender.
+        `step` names the folder. The maps that `work` returns are smaller than the block by the factors `shrink`.
+        The `mail` of an earlier pass with the same blocks is one more argument, which yields a table from each sender.
         """
         shape = mail.blocks[0].frame_shape if mail else inputs[0][0].shape
         blocks = [Block(number, core, shape) for number, core in enumerate(cover(shape, piece))]
-        activity = f"{self.activity}: {step}"
-        yield Progress(activity, 0)
+        self._pace.n_begun += 1
+        yield self.progress(0)
         if self.block_bytes is None:
-            maps, notes = _Task(blocks[0], inputs, mail and mail.mail(0)).do(work)
+            maps, notes = _Task(blocks[0], inputs, mail.mail(0) if mail else None).do(work)
             return Pass(piece, blocks, list(maps), lambda _, prefix: _starting_with(prefix, notes), {0: [0]})
-        folder, pending = self.new_folder(), []
+        folder, pending = self._new_folder(step), []
         for block in blocks:
             if not (folder.path / f"{block.number}.npz").exists():
                 pending.append(block)
                 continue
             pending += [] if _is_whole(folder.path, block.number) else [block]
-            yield Progress(activity, (block.number + 1 - len(pending)) / len(blocks))
-        tasks = (_Task(block, inputs, mail and mail.mail(block.number)) for block in pending)
+            yield self.progress((block.number + 1 - len(pending)) / len(blocks))
+        tasks = (_Task(block, inputs, mail.mail(block.number) if mail else None) for block in pending)
         results = run_all(partial(_files, work), map(_Task.portable, tasks) if has_cluster() else tasks, self.threads)
         for done, files in enumerate(results, len(blocks) - len(pending) + 1):
             for name, content in files.items():
                 (folder.path / name).write_bytes(content)
-            yield Progress(activity, done / len(blocks))
+            yield self.progress(done / len(blocks))
         return _stored_pass(folder, blocks, piece, shrink)
 
-    def stored(self, step: str, source: Field, pixel_bytes: float) -> Stage[Field]:
+    def stored(self, step: str, source: Field, pixel_bytes: float) -> Steps[Field]:
         """Work out a field once, so that it is quick to read again. `pixel_bytes` is the memory that this takes."""
         piece = self.piece(source.shape, getattr(source, "halo", 0), pixel_bytes)
         return (yield from self.run(step, _as_map, [(source, 0)], piece)).maps[0]
 
-    def new_folder(self) -> Folder:
+    def _new_folder(self, step: str) -> Folder:
         """Return a folder for the next pass. It is the same folder when the run resumes."""
         if self.folder is None:
             return Folder.temporary()
-        path = self.folder / str(next(self._numbers))
+        path = self.folder / f"{next(self._numbers)} {step}"
         path.mkdir(parents=True, exist_ok=True)
         return Folder(path, is_temporary=False)
 
@@ -196,12 +210,13 @@ def _files(work: Callable[..., Made], task: _Task) -> dict[str, bytes]:
     """Do a task, and return its files by name. The notes come last, and vouch for the maps."""
     maps, notes = task.do(work)
     files = {f"{task.block.number}.{place}": packed(values) for place, values in enumerate(maps)}
-    checks: dict[str, Any] = {
+    contents: dict[str, Any] = {
         _CHECKSUMS: [zlib.crc32(content) for content in files.values()],
         _DTYPES: [values.dtype.str for values in maps],
     }
     archive = io.BytesIO()
-    np.savez(archive, **checks, **notes)
+    contents.update(notes)
+    np.savez(archive, **contents)
     return files | {f"{task.block.number}.npz": archive.getvalue()}
 
 
