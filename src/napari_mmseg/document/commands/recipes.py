@@ -62,13 +62,14 @@ def run_recipe(work: Work, recipe: Recipe, origin: Script | None) -> Job:
 def _corrected(own: ImageWork, recipe: Recipe) -> ImageWork:
     """Return an image's work with the recipe's objects, and with what the recipe holds of edits to this image."""
     result = own.require_result()
-    if result.is_tiled:
-        return own
+    options = recipe.sized_for(result.source.ndim, result.source.unit).objects
+    if result.is_tiled:  # Its objects take long, so they are found when the user presses the button.
+        return own if options is None else replace(own, objects=own.objects.with_options(options, result))
     mark = pixel_digest(result.state.image)
     correction = next((each for each in recipe.corrections if each.image == mark), Correction(mark))
     if correction.labels is not None:
         own = own.with_labels(correction.of(result.state).labels)
-    if (options := recipe.sized_for(result.source.ndim, result.source.unit).objects) is None:
+    if options is None:
         return own
     objects = replace(own.objects.with_options(options, result), is_wanted=True, imported=None).with_found(
         own.painted()
