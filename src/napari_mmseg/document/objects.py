@@ -6,13 +6,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from napari_mmseg.analysis.classes import rim_shares, specimen_labels
+from napari_mmseg.analysis.classes import measured_axes, rim_shares, specimen_labels
 from napari_mmseg.analysis.objects import Pieces, within_limits
 from napari_mmseg.batch.selection import MeasuredObjects, Objects
-from napari_mmseg.core.state import State
+from napari_mmseg.core.image import Image
+from napari_mmseg.core.regions import cover
+from napari_mmseg.core.source import load_region
+from napari_mmseg.core.state import Progress, State, Steps
 from napari_mmseg.document.marks import Marks
 from napari_mmseg.document.result import Result
 from napari_mmseg.document.source import LayerSource
+from napari_mmseg.methods.base import outcome
+from napari_mmseg.scale.lazy import lazy_map
+from napari_mmseg.scale.scratch import scratch_array
 from napari_mmseg.similar.learning import with_examples
 
 IMPORTED = -1  # in place of a class id, for the edits to objects from a layer
@@ -20,6 +26,8 @@ NOT_WANTED = 1  # the value of background strokes among the examples, whose own 
 
 # A found object gives way to the user's edits if they cover this share of it. The rest is a rim that other options add.
 _COVERED = 2 / 3
+# napari reads a whole plane of a layer with one level. Each further level has every fourth pixel, in square chunks.
+_LARGEST_PLANE, _LEVEL_STEP, _LEVEL_CHUNK = 4096, 4, 512
 _NO_FILTERS: dict[str, Any] = {"min_size": 0.0, "max_size": None, "drop_border": False, "keep": ()}
 
 
@@ -72,7 +80,11 @@ class ObjectWork:
     def with_options(self, options: Objects, result: Result) -> Self:
         """Return the objects with other options. They must be found again, unless only the filters have changed."""
         fixed = options.fixed_labels(result.state.model)
-        ids = [result.class_ids[label - 1] for label in fixed or options.labels_in(result.state) or [1]]
+        if fixed is None and result.is_tiled:  # The classes go by brightness, and no tile may have been labelled yet.
+            labels = [1 if options.label == "dark" else result.state.n_classes]
+        else:
+            labels = fixed or options.labels_in(result.state) or [1]
+        ids = [result.class_ids[label - 1] for label in labels]
         ids.sort(key=lambda each: each not in self.class_ids[:1])  # The edits stay while their class is chosen.
         if fixed is not None:
             options = replace(options, label=_as_option([result.class_ids.index(each) + 1 for each in ids]))
@@ -87,20 +99,28 @@ class ObjectWork:
 
     def with_found(self, result: Result) -> Self:
         """Return the objects with `found` filled in, for a result with its hand edits. This is slow."""
+        return outcome(self.finding(result))
+
+    def finding(self, result: Result) -> Steps[Self]:
+        """As `with_found`, but yield the progress."""
         if self.found is not None or self.imported is not None:
             return self
-        state = result.source.measured(result.state_in_memory("for objects"))[0]
-        return replace(self, found=self.options_for(result).pieces(state))
+        found = yield from self.options_for(result).finding(result.source.measured(result.state)[0])
+        return replace(self, found=found)
 
     def measure(self, result: Result) -> MeasuredObjects:
         """Apply the edits and the filters to the found objects, and measure those that are left. This is slow."""
+        return outcome(self.measuring(result))
+
+    def measuring(self, result: Result) -> Steps[MeasuredObjects]:
+        """As `measure`, but yield the progress."""
         source, options = result.source, self.options
         state, names = source.measured(result.state)
         pieces, (pixels, values) = self._before_edits(result), self.own_edits.on(source)
         objects, dropped = options.limited(pieces, state)
         if self.imported is not None:
             objects = np.where(objects > 0, pieces.objects, 0)  # They keep the numbers that their layer has.
-        if len(pixels):
+        if len(pixels) and not result.is_tiled:
             sizes = np.bincount(pieces.objects.ravel())
             is_replaced = np.bincount(pieces.objects.flat[pixels], minlength=len(sizes)) > _COVERED * sizes
             remaining = np.where(is_replaced[pieces.objects], 0, pieces.objects)
@@ -109,7 +129,7 @@ class ObjectWork:
             objects.flat[pixels] = _unused_numbers(values, objects, pixels)
             objects, also_dropped = _filtered(objects, options, state)
             dropped = {reason: count + also_dropped[reason] for reason, count in dropped.items()}
-        return options.kept(state, objects, dropped, source.table_unit, names)
+        return (yield from options.keeping(state, objects, dropped, source.table_unit, names)).with_lists()
 
     def edited(self, source: LayerSource, before: np.ndarray, after: np.ndarray) -> Self:
         """Return the objects with the edit that turned those on screen from `before` into `after`."""
@@ -140,10 +160,25 @@ class ObjectWork:
             return _as_pieces(self.imported.drawn(result.source))
         found = self.with_found(result).found
         assert found is not None
-        if not self.follows_examples:
+        if not self.follows_examples or result.is_tiled:
             return found
         examples = self.examples.subset(self.examples.values > NOT_WANTED).drawn(result.source)
         return with_examples(found, examples * result.state.image.inside)
+
+
+def object_levels(objects: Any, image: Image) -> Steps[list[Any]]:
+    """Return lazy objects as the levels of a layer, from fine to coarse. Only a very large plane needs several."""
+    plane, levels = measured_axes(image)[-2:], [objects]
+    while max(levels[-1].shape[axis] for axis in plane) > _LARGEST_PLANE:
+        every = tuple(slice(None, None, _LEVEL_STEP if axis in plane else 1) for axis in range(objects.ndim))
+        coarse = levels[-1][every]
+        chunks = tuple(_LEVEL_CHUNK if axis in plane else 1 for axis in range(objects.ndim))
+        stored, regions = scratch_array(coarse.shape, chunks, objects.dtype), cover(coarse.shape, chunks)
+        for done, region in enumerate(regions):
+            yield Progress("drawing the objects", done / len(regions))
+            stored[region] = load_region(coarse, region)
+        levels.append(lazy_map(stored.__getitem__, coarse.shape, chunks, objects.dtype, None))
+    return levels
 
 
 def _as_option(labels: list[int]) -> int | tuple[int, ...]:

@@ -12,7 +12,7 @@ def script_of(own: ImageWork) -> Script:
     """Return the lines that give an image's result, and its objects if the user has asked for any. This is slow."""
     result = own.painted()
     script, source = result.script, result.source
-    if not own.objects.is_wanted or result.is_tiled:
+    if not own.objects.is_wanted:
         return script
     options, naming = own.objects.options_for(result), (source.table_unit, list((source.whole or source).channel_names))
     if source.whole is not None:

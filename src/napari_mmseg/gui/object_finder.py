@@ -2,21 +2,30 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from qtpy.QtCore import QObject, Signal
 
 from napari_mmseg.batch.selection import MeasuredObjects
+from napari_mmseg.core.state import Steps
+from napari_mmseg.document.axes import counted
 from napari_mmseg.document.commands.layers import turn_to
 from napari_mmseg.document.commands.objects import edit_objects, keep_found
-from napari_mmseg.document.objects import ObjectWork
+from napari_mmseg.document.objects import ObjectWork, object_levels
 from napari_mmseg.document.work import ImageWork
 from napari_mmseg.gui.kinds import Content
-from napari_mmseg.gui.task import are_same
+from napari_mmseg.gui.task import Task, are_same
+from napari_mmseg.methods.base import outcome
 
 if TYPE_CHECKING:
     from napari_mmseg.gui.session import Session
+
+
+class _Found(NamedTuple):
+    objects: ObjectWork
+    measured: MeasuredObjects
+    shown: Any  # the data of the layer
 
 
 class ObjectFinder(QObject):
@@ -30,10 +39,18 @@ class ObjectFinder(QObject):
         self._is_watched = False
         self._searched: ImageWork | None = None  # what the latest search was made from
         self._task = session.new_task(self)
+        # A search in tiles may take minutes, so it is a chore, and runs only on the labels that it was asked for.
+        self._chore: Task | None = None
+        self._asked: object = None
 
     @property
     def busy(self) -> bool:
-        return self._task.busy
+        return self._task.busy or self._chore is not None
+
+    def find(self) -> None:
+        """Search now, even in a result in tiles, and even if an earlier search was stopped."""
+        self._asked = _labelling_of(self._session.document.work.own)
+        self.watch(True)
 
     def watch(self, is_watched: bool) -> None:
         """Objects are found again after the labels change only while the user looks at them, since that takes time."""
@@ -50,31 +67,59 @@ class ObjectFinder(QObject):
         self._session.outputs.keep_images("objects", wanted)
         before = self._searched
         if work.current not in wanted or before is None or _labelling_of(before) is not _labelling_of(own):
-            self._task.cancel()
+            self._cancel()
             self._searched = None
             self._announce(None)
         if work.current in wanted and (
             self._searched is None or not are_same(_parts_of(self._searched), _parts_of(own))
         ):
             self._searched = own
-            self._task.call(partial(_found_and_measured, own), self._deliver)
+            self._search(own)
 
     def edit(self, edited: np.ndarray) -> None:
         """Change the objects on screen to these."""
         if self.on_screen is not None:
             self._edit(self._session.document.work.current, self.on_screen, edited)
 
-    def _needs_objects(self, own: ImageWork, is_current: bool) -> bool:
-        can_find = own.result is not None and not own.result.is_tiled and own.objects.is_wanted
-        is_found = own.objects.found is not None or own.objects.imported is not None
-        return can_find and (is_found or (is_current and self._is_watched))
+    def _search(self, own: ImageWork) -> None:
+        if not own.require_result().is_tiled:
+            self._task.call(lambda: outcome(_searching(own)), self._deliver)
+            return
+        self._cancel()
+        self._announce(None)
+        self._chore = self._session.chores.start(self, "finding objects", partial(_searching, own), self._deliver)
+        self._chore.toggled.connect(partial(self._on_chore_ended, self._chore))
 
-    def _deliver(self, outcome: tuple[ObjectWork, MeasuredObjects]) -> None:
-        (objects, measured), session = outcome, self._session
-        source = session.document.work.own.require_result().source
+    def _cancel(self) -> None:
+        self._task.cancel()
+        chore, self._chore = self._chore, None
+        if chore is not None:
+            chore.cancel()
+
+    def _on_chore_ended(self, chore: Task) -> None:
+        if chore is self._chore:
+            self._chore = None
+            if self.measured is None:  # It was stopped, or it failed.
+                self._asked = None
+                self.update()
+
+    def _needs_objects(self, own: ImageWork, is_current: bool) -> bool:
+        if own.result is None or not own.objects.is_wanted:
+            return False
+        if own.result.is_tiled:
+            return own.result.labelling is self._asked
+        is_found = own.objects.found is not None or own.objects.imported is not None
+        return is_found or (is_current and self._is_watched)
+
+    def _deliver(self, found: _Found) -> None:
+        (objects, measured, shown), session = found, self._session
+        result = session.document.work.own.require_result()
         self._searched = replace(session.document.work.own, objects=objects)
         keep_found(session.document, objects)
-        session.outputs.put("objects", Content(source, measured.objects, on_edit=partial(self._edit, source.layer.id)))
+        on_edit = None if result.is_tiled else partial(self._edit, result.source.layer.id)
+        session.outputs.put("objects", Content(result.source, shown, on_edit=on_edit))
+        if result.is_tiled:
+            session.say(f"Found {counted(len(measured.table['object']), 'object')}.")
         if self._is_watched:
             session.outputs.show("objects", True)
         self._announce(measured)
@@ -98,7 +143,9 @@ def _parts_of(own: ImageWork) -> tuple:
     return own.require_result().source, own.label_edits, own.objects
 
 
-def _found_and_measured(own: ImageWork) -> tuple[ObjectWork, MeasuredObjects]:
+def _searching(own: ImageWork) -> Steps[_Found]:
     result = own.painted()
-    objects = own.objects.with_found(result)
-    return objects, objects.measure(result)
+    objects = yield from own.objects.finding(result)
+    measured = yield from objects.measuring(result)
+    shown = (yield from object_levels(measured.objects, result.state.image)) if result.is_tiled else measured.objects
+    return _Found(objects, measured, shown)

@@ -31,7 +31,6 @@ _MOST_NUMBERS = 2**24
 def want_objects(document: Document) -> None:
     """Ask for the objects. `ObjectWork.with_found` then finds them, and `keep_found` keeps them."""
     work, result = document.work, document.work.own.require_result()
-    result.state_in_memory("for objects")
     objects = work.own.objects.with_options(work.own.objects.options_for(result), result)
     objects = replace(objects, is_wanted=True, imported=None)
     document.do("finding objects", work.changed(work.current, objects=objects), by_hand=False)

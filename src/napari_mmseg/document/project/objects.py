@@ -14,11 +14,13 @@ from napari_mmseg.files.records import to_plain
 
 
 def plain_objects(objects: ObjectWork, arrays: Arrays) -> dict[str, Any]:
+    # The objects of a result in tiles are too large to be saved, so they are found again.
+    found = objects.found if objects.found and isinstance(objects.found.objects, np.ndarray) else None
     return {
         "options": to_plain(objects.options),
         "classes": list(map(int, objects.class_ids)),
         "is wanted": objects.is_wanted,
-        "found": objects.found and [arrays.keep(array) for array in objects.found],
+        "found": found and [arrays.keep(array) for array in found],
         "edits": {int(class_id): plain_marks(marks, arrays) for class_id, marks in objects.edits.items()},
         "elsewhere": {digest: arrays.keep(labels) for digest, labels in objects.elsewhere.items()},
         "imported": None if objects.imported is None else plain_marks(objects.imported, arrays),

@@ -9,12 +9,13 @@ import numpy as np
 from qtpy.QtCore import QEvent, Qt
 from qtpy.QtWidgets import QAbstractItemView, QDoubleSpinBox, QLabel, QSizePolicy, QSlider
 
-from napari_mmseg.analysis.classes import pixel_measure
+from napari_mmseg.analysis.classes import measured_axes, named_axes, pixel_measure
 from napari_mmseg.batch.selection import MeasuredObjects
+from napari_mmseg.core.state import Steps
 from napari_mmseg.document.axes import counted
 from napari_mmseg.document.commands.objects import set_object_options, want_objects
+from napari_mmseg.document.result import Result
 from napari_mmseg.files.tables import write_csv
-from napari_mmseg.files.write import write_labels
 from napari_mmseg.gui.panels.objects.classes import ClassPicker
 from napari_mmseg.gui.panels.objects.plot import ObjectPlotPanel
 from napari_mmseg.gui.panels.objects.tools import ObjectTools
@@ -23,6 +24,7 @@ from napari_mmseg.gui.saving import LABEL_FORMATS, TABLE_FORMATS, calibration_of
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.table import Table, readable
 from napari_mmseg.gui.widgets import WAIT, Fold, Note, Panel, column, enable, row, tick, wrapped
+from napari_mmseg.scale.export import object_steps
 
 _EXACT_TIP = (
     "Take the class pixel for pixel. Otherwise specks are dropped, and unless the class was taught, each "
@@ -105,8 +107,7 @@ class ObjectsPanel(Panel):
         self._list()
 
     def why_not(self) -> str:
-        result = self.session.correctable
-        return WAIT if result is None else result.why_not_in_memory("to find objects in")
+        return WAIT if self.session.correctable is None else ""
 
     def refresh(self) -> None:
         result, objects = self.session.correctable, self.work.own.objects
@@ -160,7 +161,7 @@ class ObjectsPanel(Panel):
     def _find(self) -> None:
         if not self.work.own.objects.is_wanted or self.work.own.objects.imported is not None:
             want_objects(self.document)
-        self.session.objects.watch(True)
+        self.session.objects.find()
 
     def _list(self) -> None:
         measured, result = self.session.objects.measured, self.work.result
@@ -190,23 +191,39 @@ class ObjectsPanel(Panel):
             self.table.clearSelection()
             return
         layer.selected_label = chosen
-        pixels = np.unravel_index(np.flatnonzero(layer.data == layer.selected_label), layer.data.shape)
-        if len(pixels[0]):
-            viewer, world = self.session.viewer, layer.data_to_world([axis.mean() for axis in pixels])
-            viewer.dims.point = (*viewer.dims.point[: viewer.dims.ndim - layer.ndim], *world)
-            viewer.scene.camera.center = [viewer.dims.point[axis] for axis in viewer.dims.displayed]
+        row = {heading.partition(" (")[0]: column[number] for heading, column in self.table.content.columns.items()}
+        viewer, world = self.session.viewer, layer.data_to_world(_centre_of(row, self.work.own.require_result()))
+        viewer.dims.point = (*viewer.dims.point[: viewer.dims.ndim - layer.ndim], *world)
+        viewer.scene.camera.center = [viewer.dims.point[axis] for axis in viewer.dims.displayed]
 
     def _save_table(self) -> None:
         own = self.work.own
-        save(self, "objects", TABLE_FORMATS, lambda path: write_csv(path, own.objects.measure(own.painted()).table))
+
+        def write(path: Path) -> Steps[None]:
+            write_csv(path, (yield from own.objects.measuring(own.painted())).table)
+
+        save(self, "objects", TABLE_FORMATS, write)
 
     def _save_labels(self) -> None:
         own, calibration = self.work.own, calibration_of(self.work.own.require_result())
 
-        def write(path: Path) -> None:
-            write_labels(path, own.objects.measure(own.painted()).objects, calibration)
+        def write(path: Path) -> Steps[None]:
+            measured = yield from own.objects.measuring(own.painted())
+            yield from object_steps(path, measured.objects, calibration)
 
         save(self, "objects", LABEL_FORMATS, write)
+
+
+def _centre_of(row: dict[str, Any], result: Result) -> list[float]:
+    """Return where the object of a row lies in its layer, which may be too large to search."""
+    image, centre = result.state.with_axis_names(result.source.axis_names).image, [0.0] * len(result.source.shape)
+    for axis, name in zip(measured_axes(image), named_axes(image), strict=True):
+        centre[axis] = row[name] / image.spacing[axis]
+    if image.time_axis is not None:
+        centre[image.time_axis] = row["frame"]
+    if channel_axis := result.source.placement.channel_axis:  # The layer has no channel axis in the first place.
+        centre.insert(channel_axis, (result.source.placement.n_channels - 1) / 2)
+    return centre
 
 
 def _in_words(measured: MeasuredObjects, filtered_columns: list[str], size_heading: str) -> str:

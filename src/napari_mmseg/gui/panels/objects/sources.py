@@ -31,7 +31,11 @@ class ObjectSourcesPanel(Panel):
     def why_not(self) -> str:
         if self.session.job is not None and not self.session.job.learns:
             return WAIT
-        return "" if self.work.result is None else self.work.result.why_not_in_memory("to find objects in")
+        return (
+            ""
+            if self.work.result is None
+            else self.work.result.why_not_in_memory("for examples, outlines or imported objects")
+        )
 
 
 class ExamplesPanel(Panel):

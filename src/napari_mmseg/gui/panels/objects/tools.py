@@ -32,6 +32,8 @@ class ObjectTools(Panel):
         self._first: tuple[int, ...] | None = None
 
     def why_not(self) -> str:
+        if self.work.result is not None and self.work.result.is_tiled:
+            return self.work.result.why_not_in_memory("to edit objects by hand")
         return "" if self.work.own.objects.is_wanted else "Find objects first."
 
     def refresh(self) -> None:

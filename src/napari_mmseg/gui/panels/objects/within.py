@@ -29,8 +29,12 @@ class WithinPanel(Panel):
         self._task = session.new_task(self)
 
     def why_not(self) -> str:
-        is_preview = self.work.result is not None and self.work.result.source.is_part
-        return "This is a preview. Run on the whole image first." if is_preview else ""
+        if (result := self.work.result) is None:
+            return ""
+        is_preview = result.source.is_part
+        return (
+            "This is a preview. Run on the whole image first." if is_preview else result.why_not_in_memory("for a mask")
+        )
 
     def refresh(self) -> None:
         if self.differs_from_last_call(self.work.result):

@@ -7,7 +7,8 @@ import pyqtgraph as pg
 from qtpy.QtWidgets import QComboBox
 
 from napari_mmseg.analysis.classes import spectrum_table
-from napari_mmseg.analysis.shapes import thickness_table
+from napari_mmseg.analysis.shapes import measuring_thickness
+from napari_mmseg.core.state import Steps
 from napari_mmseg.document.commands.inputs import set_option
 from napari_mmseg.document.work import THICKNESS
 from napari_mmseg.files.tables import write_csv
@@ -15,13 +16,18 @@ from napari_mmseg.gui.panels.profiles.densities import DensitiesPanel
 from napari_mmseg.gui.plot import Plot
 from napari_mmseg.gui.saving import TABLE_FORMATS, save
 from napari_mmseg.gui.session import Session
+from napari_mmseg.gui.task import Task
 from napari_mmseg.gui.widgets import WAIT, Panel, column, enable, narrowable, row, wrapped
+from napari_mmseg.methods.base import outcome
+from napari_mmseg.scale.state import TiledState
 
 _VALUES, _SPECTRUM, _THICKNESS = "Pixel values", "Spectrum", "Thickness or pore size"
 _TIP = (
     "Spectrum: each class's mean in every channel. Thickness: the diameter of the largest disc or ball that lies in "
     "the class and covers each of its pixels."
 )
+
+_Drawn = tuple[dict[str, list] | None, tuple[str, ...]]  # a table, and the colours of its classes
 
 
 class _Curves(Plot):
@@ -64,6 +70,7 @@ class ProfilesPanel(Panel):
         self.save = self.button("Save table…", "These curves as a CSV file.", self._save)
         column(row(self.which, self.save), self.densities, self.plot, parent=self)
         self._task = session.new_task(self)
+        self._chore: Task | None = None  # A result in tiles takes long, so it shows its progress and can be stopped.
         self.which.currentIndexChanged.connect(self.guarded(self._choose))
 
     def why_not(self) -> str:
@@ -84,17 +91,28 @@ class ProfilesPanel(Panel):
             or not self.differs_from_last_call(result, own.label_edits, self.which.currentIndex())
         ):
             return
-        self._task.cancel()
+        for task in filter(None, (self._task, self._chore)):
+            task.cancel()
         self._draw((None, ()))
+        if result is None or kind == _VALUES:
+            return
 
-        def work() -> tuple[dict[str, list], tuple[str, ...]]:
-            state, source = own.painted().state_in_memory("for this plot"), own.require_result().source
+        def work() -> Steps[_Drawn]:
+            state, source = own.painted().state, own.require_result().source
+            if isinstance(state, TiledState):
+                yield from state.keep_labels()
             if kind == _THICKNESS:
-                return thickness_table(state, source.table_unit), state.model.colours
+                return (yield from measuring_thickness(state, source.table_unit)), state.model.colours
             return spectrum_table(*source.measured(state)), state.model.colours
 
-        if result is not None and kind != _VALUES:
-            self._task.call(work, self._draw)
+        if result.is_tiled:
+            self._chore = self.session.chores.start(self, "measuring", work, self._finish)
+        else:
+            self._task.call(lambda: outcome(work()), self._draw)
+
+    def _finish(self, curves: _Drawn) -> None:
+        self._draw(curves)
+        self.session.say(f"Measured the {self.which.currentText().lower()}.")
 
     def _choose(self) -> None:
         """Once the thickness has been looked at, it goes into the recipe."""
@@ -102,7 +120,7 @@ class ProfilesPanel(Panel):
             set_option(self.document, THICKNESS, True)
         self.refresh()
 
-    def _draw(self, curves: tuple[dict[str, list] | None, tuple[str, ...]]) -> None:
+    def _draw(self, curves: _Drawn) -> None:
         self.plot.table, self.plot.colours = curves
         self.plot.refresh()
         enable(self.save, "There are no curves yet." if self.plot.table is None else "")
