@@ -1,10 +1,12 @@
 """From the first strokes to the labels of a whole image, beside scikit-image's basic features and a random forest.
 
-Both sides start from the pixels and the strokes, and use all cores. Ours includes the fit without strokes. The forest
-has 100 trees, as in ilastik. The classes differ in texture, so that our side needs its whole bank of filters.
+Both sides compute their features, train, and label every pixel on all cores. The forest has 100 trees, as in ilastik.
+Ours is timed twice: with strokes on a result of two classes, and with strokes before any run, which adds the fit
+without strokes. Two classes differ only in texture, so our side needs its whole bank of filters.
 """
 
 import argparse
+from functools import partial
 
 import numpy as np
 from further_stroke import timed
@@ -13,7 +15,8 @@ from skimage.feature import multiscale_basic_features
 from sklearn.ensemble import RandomForestClassifier
 
 from napari_mmseg import segment
-from napari_mmseg.steering import in_stroke_order
+from napari_mmseg.methods.base import finish
+from napari_mmseg.steering import in_stroke_order, refine
 
 SHAPES = {"1024²": (1024, 1024), "128³": (128, 128, 128)}
 
@@ -47,22 +50,34 @@ def forest_labels(image, strokes):
     return forest.predict(bank).reshape(image.shape)
 
 
-def our_labels(image, strokes):
+def before_any_run(image, strokes):
     return in_stroke_order(segment(image, strokes=strokes, features="filters")).labels
+
+
+def on_a_result(result, strokes):
+    return finish(refine(result, strokes)).labels
 
 
 def main():
     argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter).parse_args()
-    print(f"{'':18} clock    CPU  right")
+    print(f"{'medians of three':22} clock    CPU  right   the forest's clock and CPU over these (at least 3)")
     for name, shape in SHAPES.items():
         image, truth = textured(shape)
-        strokes, seconds = strokes_on(truth), {}
-        our_labels(image, strokes)  # This loads the kernels.
-        for side, work in (("ours", our_labels), ("forest", forest_labels)):
-            labels, seconds[side] = timed(lambda: work(image, strokes))  # noqa: B023
-            print(f"{name} {side:12} {seconds[side][0]:6.2f} {seconds[side][1]:6.2f} {np.mean(labels == truth):6.1%}")
-        clock, cpu = seconds["forest"] / seconds["ours"]
-        print(f"{name} {'ratio':12} {clock:6.1f} {cpu:6.1f}   (at least 3)", flush=True)
+        strokes, result = strokes_on(truth), segment(image, n_classes=2, features="filters")
+        before_any_run(image, strokes)  # This loads the kernels.
+        sides = {
+            "forest": partial(forest_labels, image, strokes),
+            "on a result": partial(on_a_result, result, strokes),
+            "before any run": partial(before_any_run, image, strokes),
+        }
+        seconds = {}
+        for side, work in sides.items():
+            labels, times = zip(*(timed(work) for _ in range(3)), strict=True)
+            clock, cpu = seconds[side] = np.median(times, axis=0)
+            ratios = np.round(seconds["forest"] / seconds[side], 1)
+            print(
+                f"{name:6}{side:15} {clock:6.2f} {cpu:6.2f} {np.mean(labels[0] == truth):6.1%}   {ratios}", flush=True
+            )
 
 
 if __name__ == "__main__":

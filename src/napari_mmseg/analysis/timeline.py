@@ -2,6 +2,8 @@
 
 from typing import Generic, Protocol, TypeVar
 
+from napari_mmseg.core.limits import memory_limit
+
 MEMORY_CAP = 512 * 2**20
 
 
@@ -24,8 +26,8 @@ T = TypeVar("T", bound=Moment)
 class Timeline(Generic[T]):
     """Past the cap, frames are dropped where they lie closest. The newest always stays, and the first stays longest."""
 
-    def __init__(self, cap: int = MEMORY_CAP) -> None:
-        self.cap = cap
+    def __init__(self, cap: int | None = None) -> None:
+        self.cap = min(MEMORY_CAP, memory_limit() // 8) if cap is None else cap
         self.frames: tuple[T, ...] = ()  # replaced whole, so that another thread can read it
 
     @property

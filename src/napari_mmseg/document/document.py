@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_mmseg.core.limits import memory_limit
 from napari_mmseg.document.work import Work
 
-# The oldest steps are forgotten when there are more than this many, or when they hold more memory than this.
+# The oldest steps are forgotten when there are more than this many, or when they hold more memory than this or
+# than half of the memory limit.
 MOST_STEPS, MOST_BYTES = 200, 2**31
 
 
@@ -88,11 +90,11 @@ class Document:
         self._on_change()
 
     def _forget_oldest(self, work: Work) -> None:
-        counted, total = dict(_large_parts(work)), 0
+        counted, total, most_bytes = dict(_large_parts(work)), 0, min(MOST_BYTES, memory_limit() / 2)
         for n_kept, step in enumerate(reversed(self.past)):
             own = {key: size for key, size in _large_parts(step.work) if key not in counted}
             counted, total = counted | own, total + sum(own.values())
-            if n_kept == MOST_STEPS or (n_kept > 0 and total > MOST_BYTES):
+            if n_kept == MOST_STEPS or (n_kept > 0 and total > most_bytes):
                 del self.past[:-n_kept]
                 return
 

@@ -41,8 +41,10 @@ _CLIP_DEVIATIONS = 1e4
 _FILL_SIGMA = 2.0
 # The colour axes and the quantisation are fitted on this many pixels.
 _FITTED_PIXELS = 1 << 14
-# Computing the features of a 2-D image takes this many bytes per pixel, beside the result. A volume takes twice that.
+# Unless a bank says otherwise, computing its features takes this many bytes per pixel in 2-D, and twice that in 3-D.
 _WORKING_BYTES = 72
+# The result that is being corrected, the new one and its maps take about this many bytes per pixel.
+_RESULT_BYTES = 96
 # Values are projected and quantised this many at a time, which needs no floating-point copy of all the channels.
 _CHUNK_VALUES = 1 << 18
 
@@ -133,7 +135,7 @@ class Bank(FeatureSet):
 
     def require_memory(self, image: Image) -> None:
         """Raise `NeedsTiles` unless the features of a whole image fit in memory. A sample is always small enough."""
-        needed, limit = image.inside.size * self.pixel_bytes, memory_limit()
+        needed, limit = image.inside.size * (self.pixel_bytes + _RESULT_BYTES), memory_limit()
         if needed > limit and image.source is not None:
             raise NeedsTiles(
                 f"Strokes on this image need about {format_size(needed)} of memory, and the limit is "

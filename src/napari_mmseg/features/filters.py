@@ -72,6 +72,10 @@ class Filters(Bank):
             if is_main:
                 yield _feature(f"{axis_name(number)} roughness", SCALES[3], _roughness(plane, axis_factors))
 
+    @property
+    def pixel_bytes(self) -> int:
+        return self.working_bytes((1.0,) * self.n_axes, lambda _: 1)
+
     def working_bytes(self, couplings: tuple[float, ...], padded_size: PaddedSize, slack: np.ndarray | int = 0) -> int:
         margins = np.zeros(len(couplings), int) + slack
         for_texture = beyond_slack(

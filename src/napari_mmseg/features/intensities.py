@@ -10,6 +10,8 @@ from napari_mmseg.kernels.separable import gaussian
 _SIGMAS = (0, *SCALES[:2])
 # The bank has few features, so each has a high emphasis to keep the regression's penalty from flattening it.
 _EMPHASIS = 4.0
+# A plane, the weights that fill its mask and the passes of a blur take this many bytes per pixel.
+_WORKING_BYTES = 24
 
 
 class Intensities(Bank):
@@ -28,6 +30,10 @@ class Intensities(Bank):
     @property
     def n_features(self) -> int:
         return len(_SIGMAS) * len(self.colours)
+
+    @property
+    def pixel_bytes(self) -> int:
+        return self.n_features + _WORKING_BYTES
 
     def features(self, image: Image, settings: Settings) -> Iterator[Feature]:
         axis_factors = self.axis_factors(image.couplings)

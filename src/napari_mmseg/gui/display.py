@@ -272,7 +272,7 @@ def _background(view: View, before: frozenset[int]) -> frozenset[int]:
     """Return the class with most of the image's rim. The one from `before` stays unless another has twice its share."""
     shares = view.rim_shares
     if not shares:
-        return frozenset()
+        return before if view.is_of_tiles else frozenset()
     largest = max(shares, key=shares.__getitem__)
     stays = len(before) == 1 and 2 * shares.get(min(before), 0) >= shares[largest]
     return before if stays else frozenset({largest})
