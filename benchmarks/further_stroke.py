@@ -1,4 +1,4 @@
-"""How long one more stroke takes to relabel all of a 1024² image, beside a random forest as in ilastik.
+"""How long one more stroke takes to relabel a 1024² image, or a 512² view of it, beside a forest as in ilastik.
 
 Both sides have their features ready, and use all cores. The forest has 100 trees on scikit-image's basic features, and
 is fitted again and predicts every pixel. The image is the middle of scikit-image's retina, which is in colour.
@@ -18,6 +18,7 @@ from napari_mmseg import segment, steering
 from napari_mmseg.methods.base import finish
 
 SIDE, LENGTH, WIDTH = 1024, 40, 3
+VIEW = np.s_[256:768, 256:768]
 
 
 def paintings(classes, count, seed=0):
@@ -57,13 +58,15 @@ def main():
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20  # before the forest has any memory
 
     bank = multiscale_basic_features(image.astype(np.float32), sigma_max=16, channel_axis=-1)
-    bank, ours, theirs = np.ascontiguousarray(bank.reshape(SIDE * SIDE, -1), np.float32), [], []
+    bank, ours, in_view, theirs = np.ascontiguousarray(bank.reshape(SIDE * SIDE, -1), np.float32), [], [], []
     for strokes in further:
         painted, forest = np.flatnonzero(strokes), RandomForestClassifier(100, random_state=0, n_jobs=-1)
         ours.append(timed(lambda: finish(steering.refine(state, strokes)).labels)[1])  # noqa: B023
+        in_view.append(timed(lambda: next(steering.refine(state, strokes, first=VIEW)).labels)[1])  # noqa: B023
         theirs.append(timed(lambda: forest.fit(bank[painted], strokes.flat[painted]).predict(bank))[1])  # noqa: B023
-    ours, theirs = np.median(ours, axis=0), np.median(theirs, axis=0)
-    rows = {"first stroke, with the features": ready, "further stroke": ours, "forest": theirs, "ratio": theirs / ours}
+    ours, in_view, theirs = (np.median(times, axis=0) for times in (ours, in_view, theirs))
+    rows = {"first stroke, with the features": ready, "further stroke": ours, "its view": in_view, "forest": theirs}
+    rows |= {"ratio": theirs / ours, "ratio in view (at least 20)": theirs / in_view}
     print(f"{'seconds':32}  clock    CPU")
     for name, (clock, cpu) in rows.items():
         print(f"{name:32} {clock:6.2f} {cpu:6.2f}")

@@ -34,8 +34,8 @@ def predict(cache: FeatureCache, model: Model, strokes: np.ndarray | None = None
 
 
 def predict_region(cache: FeatureCache, model: Model, strokes: SparseLabels, region: Region) -> np.ndarray:
-    """Return the labels of one region, computed from no more of the image than the smoothing needs."""
-    padded = widened(region, smoothing_margin(cache.image.couplings, model), strokes.shape)
+    """Return the labels of one region. The whole image follows, so half the margin of the smoothing is enough."""
+    padded = widened(region, smoothing_margin(cache.image.couplings, model) // 2, strokes.shape)
     *_, maps = predict(cache.crop(padded), model, strokes[padded])
     return maps.components[relative(region, padded)]
 
