@@ -78,15 +78,18 @@ def grown(
     most: float,
     axes: Iterable[int] | None = None,
     like: Sequence[int] | None = None,
+    margins: Sequence[int] | None = None,
 ) -> tuple[int, ...]:
     """Double the shortest of `axes` while the piece stays within `most` pixels and within `shape`.
 
-    Axes along which the piece is shorter than `like` go first.
+    Axes along which the piece is shorter than `like` go first. With `margins`, each side is measured in its own margin,
+    which keeps the share of the margins in a widened piece lowest.
     """
     sides = [min(side, size) for side, size in zip(piece, shape, strict=True)]
+    units = [1] * len(shape) if margins is None else [max(margin, 1) for margin in margins]
     free = list(range(len(shape)) if axes is None else axes)[::-1]
     while free := [axis for axis in free if sides[axis] < shape[axis]]:
-        axis = min(free, key=lambda a: (like is None or sides[a] >= like[a], sides[a]))
+        axis = min(free, key=lambda a: (like is None or sides[a] >= like[a], sides[a] / units[a]))
         side = min(2 * sides[axis], shape[axis])
         if math.prod(sides) // sides[axis] * side > most:
             break

@@ -9,7 +9,7 @@ from pydantic import Field
 from napari_mmseg.core.image import Image
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.projection import project
-from napari_mmseg.core.sites.grid import Planes
+from napari_mmseg.core.sites.grid import Planes, reaches
 from napari_mmseg.core.sites.noise import LONGEST_REACH
 from napari_mmseg.corrections.base import Correction, corrected
 from napari_mmseg.corrections.flicker import Flicker
@@ -61,12 +61,11 @@ class Values(GridFeatures):
         return self.local_means.removed(planes, first_values, measured, self.site_distance(step))
 
     def halo(self, couplings: tuple[float, ...], n_sites: np.ndarray) -> np.ndarray:
-        beyond = np.zeros(len(couplings))
-        if self.soft_edges is not None:
-            beyond += self.soft_edges.span
+        span = 0 if self.soft_edges is None else self.soft_edges.span
+        halo = (n_sites + span) * reaches(self.reach, couplings)
         if self.local_means is not None:
-            beyond += HALO * np.array(couplings)
-        return np.where(n_sites > 0, n_sites + np.ceil(beyond).astype(int), 0) * self.reach
+            halo = halo + np.ceil(HALO * self.reach * np.array(couplings)).astype(int)
+        return np.where(n_sites > 0, halo, 0)
 
     def _corrected(self, image: Image) -> Image:
         result = corrected(image, self.corrections)

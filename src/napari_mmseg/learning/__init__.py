@@ -5,11 +5,13 @@ The segmentation made without strokes is the *base result*. Its label image is `
 class, the index of the output class that it corresponds to, or −1 if there is none. A *stroke* is a connected region
 of pixels that are painted with one class.
 
-`method.py` is the entry point, and `TrainingCache.train` in `training.py` runs steps 2 to 7.
+`method.py` is the entry point, `scale/teaching.py` drives it for an image of any size, and `TrainingCache.train`
+in `training.py` runs steps 2 to 7.
 
 1. Fit the base result, unless the user painted on one. If the strokes came first, work out `class_map` from how they
    overlap the base classes (`method.py`, `class_matching.py`).
 2. Compute a bank of features for every pixel, and keep it for later strokes (`features/bank.py`, `feature_cache.py`).
+   A large image gets them only for a sample, under its strokes and where it is looked at (`lazy_features.py`).
 3. Turn the painted pixels into weighted training samples (`training_pixels.py`).
 4. Find where the strokes disagree with the base result (`disagreements.py`), and settle two simple cases directly. A
    stroke on a separate peak of a base class's histogram splits that class by a threshold (`threshold_splits.py`).

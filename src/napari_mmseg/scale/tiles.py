@@ -40,7 +40,7 @@ class Tiler:
         halo = method_of(model).halo(source, model)
         pixels = max(_TILE_PIXELS, math.prod(max(_HALOS * margin, 1) for margin in halo))
         while True:
-            tile = grown(smallest, source.shape, pixels, source.spatial_axes)
+            tile = grown(smallest, source.shape, pixels, source.spatial_axes, margins=halo)
             if all(tile[axis] == source.shape[axis] for axis in source.spatial_axes):
                 tile = grown(tile, source.shape, pixels)  # small frames go several to a tile
             tiler = cls(source, model, tile, halo)
