@@ -10,7 +10,9 @@ from numba.core import event
 from napari_mmseg.analysis.classes import class_table
 from napari_mmseg.analysis.frames import frame_of
 from napari_mmseg.api import iterate
+from napari_mmseg.core.sparse_labels import SparseLabels
 from napari_mmseg.samples.phantoms import three_classes
+from napari_mmseg.steering import refine
 
 _warmed = threading.Event()
 
@@ -42,7 +44,7 @@ def compiler() -> Compiler:
 
 
 def warm_up() -> Iterator[None]:
-    """A small run, while the user is still choosing an image."""
+    """A small run and then some strokes on it, while the user is still choosing an image."""
     if _warmed.is_set():
         return
     _warmed.set()
@@ -52,4 +54,8 @@ def warm_up() -> Iterator[None]:
         if state.stop_reason is not None:
             frame_of(state)
             class_table(state)
+        yield None
+    strokes = SparseLabels(state.image.shape)
+    strokes[:4, :8], strokes[-4:, -8:] = 1, state.n_classes + 1
+    for _ in refine(state, strokes, features="filters"):
         yield None
