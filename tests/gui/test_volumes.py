@@ -74,7 +74,9 @@ def test_porosity_and_a_mesh(core, pores, tmp_path):
         core.press("Surface")
     (surface,) = surfaces(core)
     assert core.status == f"The surface of Class 1 has {mesh.describe()}."
-    assert surface.data_to_world(surface.vertices[9]) == pytest.approx(mesh.vertices[9] + (4, 0, 0), abs=1e-4)
+    middle = len(mesh.vertices) // 2
+    assert surface.data_to_world(surface.vertices[middle]) == pytest.approx(mesh.vertices[middle] + (4, 0, 0), abs=1e-4)
+    assert core.viewer.dims.range[0] == (4, 62, 2)
     assert (core.viewer.dims.ndisplay, core.viewer.layers["core"].visible) == (3, False)
     core.press_and_name_file("Mesh…", tmp_path / "pores")
     assert core.status == f"Saved {tmp_path / 'pores.stl'}, with {mesh.describe()}."

@@ -19,7 +19,8 @@ def surface_layer(mesh: Mesh, source: LayerSource, pixel: list[int], name: str, 
     channel_axis = source.placement.channel_axis
     vertices = np.tile(np.array(pixel, np.float32), (len(mesh.vertices), 1))
     axes = [axis + (channel_axis is not None and axis >= channel_axis) for axis in mesh.axes]
-    vertices[:, axes] = mesh.vertices / mesh.spacing
+    # Beyond the centres of the outermost voxels, the layer would shift the slider's steps off the image's slices.
+    vertices[:, axes] = np.clip(mesh.vertices / mesh.spacing, 0, np.take(source.shape, mesh.axes) - 1)
     # As for the labels, a first axis of channels is left out, so that the surface shows on every channel.
     return Surface(
         (vertices[:, int(channel_axis == 0) :], mesh.faces),

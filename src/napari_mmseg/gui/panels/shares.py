@@ -31,7 +31,8 @@ _ABOUT = {
     _SLICES: "Each class's share of the labelled pixels, slice by slice.",
     _PARTIAL: (
         "Each class's share, with the mixed voxels at its borders counted in part. A border counts as it is labelled "
-        "if its classes are about equally bright, or if one is too thin to have a pure value."
+        "if its classes are about equally bright, or if one is too thin to have a pure value. A mix that is labelled "
+        "as a third class, of a brightness in between, is not undone."
     ),
 }
 
