@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_mmseg.core.heap import release_free_memory
 from napari_mmseg.core.limits import memory_limit
 from napari_mmseg.core.regions import Region, cover
 
@@ -67,6 +68,7 @@ def reported(write: Callable[[Report], object]) -> Fractions:
         if fraction - last >= 0.001:
             fractions.put(last := fraction)
 
+    release_free_memory()
     with ThreadPoolExecutor(1, "mmseg writer") as pool:
         writing = pool.submit(write, report)
         writing.add_done_callback(lambda _: fractions.put(None))

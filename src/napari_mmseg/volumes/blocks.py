@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from napari_mmseg.analysis.classes import measured_axes
+from napari_mmseg.core.heap import release_free_memory
 from napari_mmseg.core.image import Image, Raster
 from napari_mmseg.core.limits import memory_limit
 from napari_mmseg.core.regions import Region, cover, grown, shape_of
@@ -21,7 +22,7 @@ R = TypeVar("R")
 
 BLOCK_PIXELS = 2**22
 _LABEL_BYTES = 24  # the working memory per pixel of a pass that reads only labels
-_MEMORY_SHARE = 1 / 4  # of the limit, for the blocks that are in flight
+_MEMORY_SHARE = 1 / 8  # of the limit, for the blocks that are in flight
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +71,7 @@ class Blocks:
         self, activity: str, work: Callable[[Region], R], regions: Sequence[Region], take: Callable[[Region, R], object]
     ) -> Iterator[Progress]:
         """Do the work on threads, and give each region and its result to `take`, in order and on this thread."""
+        release_free_memory()
         yield Progress(activity, 0)
         for done, result in enumerate(run_locally(work, regions, self.threads), 1):
             take(regions[done - 1], result)

@@ -9,6 +9,7 @@ from typing import Any, get_args
 
 import numpy as np
 
+from napari_mmseg.core.heap import release_free_memory
 from napari_mmseg.core.regions import cover, grown
 from napari_mmseg.core.state import Progress, State, Steps
 from napari_mmseg.files import nifti_write, tiff_write, zarr_write
@@ -153,6 +154,7 @@ def _in_file_order(
 
 def _fill(target: Any, state: State, maps: BlockMaps, subject: str) -> Iterator[Progress]:
     regions = cover(state.image.shape, maps.piece)
+    release_free_memory()
     yield Progress(f"computing {subject}", 0)
     for done, values in enumerate(maps.run(maps.compute, regions, maps.threads), 1):
         target[slice(None), *regions[done - 1]] = values

@@ -44,8 +44,9 @@ def posterior_maps(state: State) -> BlockMaps:
     compute, names, colours = partial(_region_of, posterior), state.model.names, state.model.colours
     if isinstance(state, TiledState):
         tiler = state.maps.tiler
-        # Each thread also has a tile or two of results waiting to be written.
-        threads = tiler.source.thread_count(tiler.threads, tiler.tile_bytes + 12 * len(names) * math.prod(tiler.tile))
+        # A tile's maps are copied as its components are summed, and two more wait for each thread to be written.
+        map_bytes = 4 * len(state.model.component_class) * math.prod(tiler.tile)
+        threads = tiler.source.thread_count(tiler.threads, tiler.tile_bytes + 6 * map_bytes)
         return BlockMaps(compute, len(names), tiler.tile, threads, names, colours, run=run_all)
     return BlockMaps(compute, len(names), Blocks(state).piece, 1, names, colours)
 
