@@ -15,6 +15,7 @@ nav:
       - studies.md
       - files.md
       - large-images.md
+      - volumes.md
       - command-line.md
       - python.md
       - api.md

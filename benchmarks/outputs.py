@@ -1,7 +1,7 @@
 """Meshes, connected shares, slices, partial volumes and maps: their CPU time, and how true the partial volumes are.
 
 python benchmarks/outputs.py speed       # on 100³ and on ten times the voxels, each beside a peer
-python benchmarks/outputs.py accuracy    # porosity of drawn phantoms, by counting labels and by unmixing
+python benchmarks/outputs.py accuracy    # porosity of drawn phantoms, by counting and by unmixing; volumes of meshes
 python benchmarks/outputs.py memory 512  # in tiles under a limit of 1 GiB, on a volume with this side
 """
 
@@ -118,6 +118,10 @@ def accuracy(_):
             table = mmseg.partial_volume_table(mmseg.segment(image, n_classes=n_classes))
             errors = "".join(f"{table[name][0] / truth - 1:+9.1%}" for name in ("share", "partial-volume share"))
             print(f"{kind:22}{blur:5}{noise:6}{truth:9.1%}{errors}")
+    result = mmseg.segment(rock(PERIOD, np.random.default_rng(0)), n_classes=2)
+    for step in (1, 2, 4, 8, 16):
+        share = mmseg.class_mesh(result, 1, step).volume / np.count_nonzero(result.labels == 1)
+        print(f"At step {step}, the mesh of a rock's pores holds {share:.0%} of their volume.")
 
 
 def memory(folder, side="512", *chosen):
