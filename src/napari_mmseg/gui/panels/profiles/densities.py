@@ -17,7 +17,7 @@ _DOTS = 2500
 
 class DensityPlot(Plot):
     def __init__(self, session: Session) -> None:
-        super().__init__(session.viewer, height=90)
+        super().__init__(session.viewer, height=120)
         self.setToolTip(wrapped("The pixel values, and the bell curve or ellipse that describes each class."))
         self.densities: Densities | None = None
         self.colours: tuple[str, ...] = ()
