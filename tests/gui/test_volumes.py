@@ -52,9 +52,7 @@ def surfaces(user):
 
 
 def test_porosity_and_a_mesh(core, pores, tmp_path):
-    core.viewer.window.resize(1366, 700)
     core.open_tab("Explore")
-    assert core.dock.horizontalScrollBar().maximum() == core.dock.verticalScrollBar().maximum() == 0
     sheet = core.panels.shares.sheet
     core.press("Connectivity")
     assert sheet.table.content.columns == connectivity_table(core.state)
@@ -88,9 +86,17 @@ def test_porosity_and_a_mesh(core, pores, tmp_path):
     assert [layer.name for layer in core.viewer.layers if not layer.visible and "left" not in layer.name] == ["disc"]
 
 
+@pytest.mark.parametrize("core", ["in memory"], indirect=True)
+def test_the_controls_of_a_volume_fit_a_small_screen(core):
+    core.viewer.window.resize(1366, 700)
+    for tab in ("Explore", "Save"):
+        core.open_tab(tab)
+        assert core.dock.horizontalScrollBar().maximum() == core.dock.verticalScrollBar().maximum() == 0
+
+
 def test_maps_are_saved(core, pores, tmp_path):
     core.open_tab("Save")
-    names = {"Posteriors…": "p.nii.gz", "Fractions…": "f.zarr", "Unshaded image…": "u.tif", "Overlay…": "o.tif"}
+    names = {"Posteriors…": "p.nii.gz", "Fractions…": "f.zarr", "Unshaded…": "u.tif", "Overlay…": "o.tif"}
     for button, name in names.items():
         core.press_and_name_file(button, tmp_path / name)
         assert core.status == f"Saved {tmp_path / name}"
@@ -113,7 +119,7 @@ def test_a_long_save_shows_its_progress_and_can_be_stopped(user, volume, tmp_pat
     monkeypatch.setattr(blocks, "BLOCK_PIXELS", 2**11)
     monkeypatch.setattr(lighting.EvenLight, "read", held_up)
     with user.answering(tmp_path / "even.tif"):
-        user.press("Unshaded image…", settle=False)
+        user.press("Unshaded…", settle=False)
     user.wait_until(user.panels.chores.isVisible)
     assert user.status.startswith("Computing the unshaded image: ")
     task = user.session.chores.latest.task

@@ -25,7 +25,7 @@ from napari_mmseg.volumes.mesh import class_mesh_steps, object_mesh_steps
 _FORMATS = {"STL": ".stl", "PLY": ".ply"}
 _OBJECT = "The selected object"
 _WHICH_TIP = "The class to make a surface of, or the object that is selected on the objects layer."
-_STEP_TIP = "How coarse the mesh is, in voxels. “Auto step” is the finest step with at most about a million triangles."
+_STEP_TIP = "How coarse the mesh is, in voxels. “Auto” is the finest step with at most about a million triangles."
 _SHOW_TIP = "Add the surface as a layer, and turn to the 3-D view. The volumes are hidden until you turn back to 2-D."
 
 
@@ -39,7 +39,7 @@ class MeshPanel(Panel):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self.which = narrowable(QComboBox(toolTip=wrapped(_WHICH_TIP)))
-        self.step = QSpinBox(prefix="Step ", specialValueText="Auto step", maximum=999, toolTip=wrapped(_STEP_TIP))
+        self.step = QSpinBox(prefix="Step ", specialValueText="Auto", maximum=999, toolTip=wrapped(_STEP_TIP))
         self.surface = self.button("Surface", _SHOW_TIP, self._show)
         self.save = self.button("Mesh…", "Save the surface as STL or PLY, in the image's units.", self._save)
         column(row(self.which, self.step, self.surface, self.save), parent=self)

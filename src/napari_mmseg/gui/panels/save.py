@@ -46,7 +46,7 @@ class SavePanel(Panel):
             "Posteriors…", "Each class's probability as a channel.", partial(self._save_maps, "posterior")
         )
         self.fractions = self.button("Fractions…", _FRACTIONS_TIP, partial(self._save_maps, "fractions"))
-        self.unshaded = self.button("Unshaded image…", _UNSHADED_TIP, partial(self._save_maps, "unshaded"))
+        self.unshaded = self.button("Unshaded…", _UNSHADED_TIP, partial(self._save_maps, "unshaded"))
         self.overlay = self.button(
             "Overlay…", "The classes in colour over the image, for a figure.", self._save_overlay
         )
@@ -60,8 +60,7 @@ class SavePanel(Panel):
         column(
             Note("Save this result", faint=True),
             row(self.labels, self.table, self.strokes),
-            row(self.posterior, self.fractions),
-            row(self.overlay, self.unshaded),
+            row(self.posterior, self.fractions, self.unshaded, self.overlay),
             Note("Use these classes on other images", faint=True),
             row(self.apply, self.batch),
             row(self.model, model),
