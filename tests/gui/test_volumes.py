@@ -94,6 +94,21 @@ def test_the_controls_of_a_volume_fit_a_small_screen(core):
         assert core.dock.horizontalScrollBar().maximum() == core.dock.verticalScrollBar().maximum() == 0
 
 
+def test_the_surface_of_the_object_whose_row_is_clicked(core):
+    core.open_tab("Objects")
+    core.choose_classes(1)
+    core.press("Find objects")
+    core.click_cell(core.panels.objects.table, 0)
+    layer = core.layer("objects")
+    voxels = np.argwhere(np.asarray(layer.data[0] if layer.multiscale else layer.data) == layer.selected_label)
+    core.open_tab("Explore")
+    core.choose(core.panels.mesh.which, "The selected object")
+    core.press("Surface")
+    (surface,) = surfaces(core)
+    assert surface.vertices.min(axis=0) == pytest.approx(voxels.min(axis=0), abs=0.51)
+    assert surface.vertices.max(axis=0) == pytest.approx(voxels.max(axis=0), abs=0.51)
+
+
 def test_maps_are_saved(core, pores, tmp_path):
     core.open_tab("Save")
     names = {"Posteriors…": "p.nii.gz", "Fractions…": "f.zarr", "Unshaded…": "u.tif", "Overlay…": "o.tif"}

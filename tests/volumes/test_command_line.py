@@ -49,8 +49,9 @@ def test_a_core_gives_everything_within_one_flat_mask(tmp_path, core, run, where
     assert "with other settings" in run(f"{options} --mesh-step 2")[1]
 
 
-def test_the_mesh_of_one_object(tmp_path, run):
-    assert run("--objects 1 --mesh-object 1 --mesh-format ply")[0] == 0
+@pytest.mark.parametrize("where", ["", "--tiled"])
+def test_the_mesh_of_one_object(tmp_path, run, where):
+    assert run(f"--objects 1 --mesh-object 1 --mesh-format ply {where}")[0] == 0
     assert (tmp_path / "out" / "core.mesh.ply").read_bytes().startswith(b"ply\n")
 
 
