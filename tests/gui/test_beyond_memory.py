@@ -118,6 +118,9 @@ def test_undo_and_merging_relabel_the_view(taught, truth):
         taught.click_cell(taught.panels.classes.table, row, 2)
     taught.press("Merge")
     assert_shows(taught, np.minimum(truth, 2), np.s_[45:46, :, :])
+    taught.open_tab("Explore")
+    assert taught.panels.profiles.densities.plot.densities is not None
+    assert np.unique(taught.state.labelled_sample.labels).tolist() == [1, 2]
 
 
 def test_a_project_and_a_script_give_the_labels_again_and_teaching_goes_on(taught, truth, tmp_path):

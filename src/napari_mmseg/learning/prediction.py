@@ -21,6 +21,8 @@ SWEEPS = 4
 _MIN_PROBABILITY = 0.01
 # The probabilities are raised to this power, because an average of classifiers is less confident than it should be.
 _SHARPENING = 2.0
+# A margin spans this many σ of the smoothing as it would be with no edge to stop it. Edges keep it far narrower.
+_MARGIN_SIGMAS = 2
 
 
 def predict(cache: FeatureCache, model: Model, strokes: np.ndarray | None = None) -> Iterator[FieldMaps]:
@@ -34,8 +36,8 @@ def predict(cache: FeatureCache, model: Model, strokes: np.ndarray | None = None
 
 
 def predict_region(cache: FeatureCache, model: Model, strokes: SparseLabels, region: Region) -> np.ndarray:
-    """Return the labels of one region. The whole image follows, so half the margin of the smoothing is enough."""
-    padded = widened(region, smoothing_margin(cache.image.couplings, model) // 2, strokes.shape)
+    """Return the labels of one region. The whole image follows, so a narrower margin than a tile's is enough."""
+    padded = widened(region, 2 * smoothing_margin(cache.image.couplings, model) // 3, strokes.shape)
     *_, maps = predict(cache.crop(padded), model, strokes[padded])
     return maps.components[relative(region, padded)]
 
@@ -45,7 +47,7 @@ def smoothing_margin(couplings: tuple[float, ...], model: Model) -> np.ndarray:
     classifier, coupling_array = model.feature_set(), np.array(couplings)
     variances = model.smoothing.blur_steps * step_variances(coupling_array)
     variances += pooled_variances(classifier.pooling_octaves, classifier.bank.axis_factors(couplings))
-    margins = np.ceil(3 * np.sqrt(variances)).astype(int)
+    margins = np.ceil(_MARGIN_SIGMAS * np.sqrt(variances)).astype(int)
     if classifier.threshold_splits:
         margins = np.maximum(margins, np.ceil(SPLIT_MARGIN * coupling_array).astype(int))
     return np.where(coupling_array > 0, margins + SWEEPS, 0)

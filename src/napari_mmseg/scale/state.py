@@ -71,6 +71,11 @@ class TiledState(State):
         return self.maps.tiler.source
 
     @property
+    def labelled_sample(self) -> State | None:
+        """The sample with the classes as they are now, which may have been merged or reordered since the fit."""
+        return self.sample and replace(self.sample, fitted=self.model, keeps_ids=True)
+
+    @property
     def raster(self) -> Source:
         return self.source
 

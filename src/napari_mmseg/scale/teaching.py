@@ -1,11 +1,14 @@
 """Learn from strokes on an image of any size. One whose features do not fit in memory gets a result in tiles."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from napari_mmseg.core.history import History
 from napari_mmseg.core.image import Raster
 from napari_mmseg.core.limits import NeedsTiles
+from napari_mmseg.core.maps import Maps
 from napari_mmseg.core.regions import Region
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.source import Source
@@ -41,8 +44,7 @@ def fit_with_strokes(
     base, training = yield from _trained(train, [(base, strokes)])
     # The labels are sorted by intensity once, as in any run. Further strokes then keep that order.
     if isinstance(base, TiledState):
-        *_, maps = predict(training.sample, training.model)
-        model = State(training.sample.image, maps, training.model, base.history).model
+        model = replace(_labelled_sample(training, base.history), keeps_ids=False).model
         yield _in_tiles(base, training._replace(model=model))
     else:
         yield from (
@@ -98,7 +100,15 @@ def _in_tiles(previous: TiledState, training: Training) -> TrainedTiledState:
     history = previous.history.recorded(float("nan"), model, activity="labelling", events=("following the strokes",))
     tiler = replace(Tiler.of(previous.source, model), strokes=training.strokes)
     state = TiledState(previous.image, TiledMaps(tiler, training.features), model, history, "finished", keeps_ids=True)
-    return TrainedTiledState.extending(state, training.cache, training.class_map)
+    trained = TrainedTiledState.extending(state, training.cache, training.class_map)
+    return replace(trained, sample=_labelled_sample(training, history))
+
+
+def _labelled_sample(training: Training, history: History) -> State:
+    """Return the state of the pixels that the features were fitted on. They are labelled when that is first read."""
+    sample, model = training.sample, training.model
+    maps = Maps(lambda: deque(predict(sample, model), maxlen=1)[0].components.copy())
+    return State(sample.image, maps, model, history, keeps_ids=True)
 
 
 def _with_enough_classes(base: State, n_painted_classes: int) -> State:

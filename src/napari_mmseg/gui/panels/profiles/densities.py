@@ -91,7 +91,7 @@ class DensitiesPanel(Panel):
             self.plot.densities = None
             self.plot.refresh()
             return
-        state = result.state.sample if isinstance(result.state, TiledState) else result.state
+        state = result.state.labelled_sample if isinstance(result.state, TiledState) else result.state
         if state is None:
             self._show(result, None)
         else:
