@@ -34,7 +34,7 @@ _CONVEX_END = 0.3  # This quantile over the pixels at a cut's ends stands for it
 _SEAM, _GRAINS = 0.1, 0.5  # A seam is darker by this share of the contrast, plus this many deviations of the grain.
 _BRIGHT = 0.8  # This quantile stands for the contrast of a lobe or a cut, since dark spots do not move it.
 _SAMPLES = 48  # on a circle. A sphere has twice as many.
-_PIXEL_BYTES = 40
+_PIXEL_BYTES = 56  # This allows for a noisy class, in which nearly every pixel lies at a cut.
 
 
 class Ground(IntEnum):
@@ -142,20 +142,22 @@ def _trace(
     ground: np.ndarray,
 ) -> Made:
     """Send what a block holds of each lobe and cut to the home block of that lobe, or of the cut's later lobe."""
-    inner = block.inner(1)
-    here, there = _faces(lobes, inner)
-    pixels, pairs = np.append(here, there), np.tile(_pairs(lobes.flat[here], lobes.flat[there]), 2)
-    first, second = np.divmod(pairs, 1 << 32)
-    points = np.transpose(np.unravel_index(pixels, lobes.shape)) + block.corner(1) - block.corner(halo)
-    radii = _notch_radii(np.sqrt(peaks[first] * peaks[second]), lobes.ndim)
-    # The kernel takes a plane as a volume of one slice.
-    lifted = (0, 0), (3 - lobes.ndim, 0)
-    volume, ways = np.ascontiguousarray(ground).reshape(-1, *ground.shape[-2:]), _directions(lobes.ndim) / steps
-    beside, shares = _surroundings(volume, np.pad(points, lifted), radii, np.pad(ways, lifted))
+    inner, volume = block.inner(1), np.ascontiguousarray(lobes).reshape(-1, *lobes.shape[-2:])
+    # The kernels take a plane as a volume of one slice.
+    lift = 3 - lobes.ndim, 0
+    first, stop = np.pad([part.start for part in inner], lift), np.pad([part.stop for part in inner], lift).clip(1)
+    pixels, pairs = _faces(volume, first, stop)
+    ways, shift = (
+        np.pad(_directions(lobes.ndim) / steps, ((0, 0), lift)),
+        np.pad(block.corner(1) - block.corner(halo), lift),
+    )
+    ground = np.ascontiguousarray(ground).reshape(-1, *ground.shape[-2:])
+    radii = _notch_radii(np.sqrt(peaks[pairs >> 32] * peaks[pairs & 0xFFFFFFFF]), lobes.ndim)
+    beside, excess = _surroundings(ground, pixels, volume.shape, shift, radii, ways)
     # A pixel's centre lies half a pixel inside the outline, which alone would raise the share by this much.
-    excess = shares - 0.5 / radii / (np.pi if lobes.ndim == 2 else 2) - 0.5
-    traces = {"pair": pairs, "depth": depth.flat[pixels], "contrast": contrast.flat[pixels], "beside": beside}
-    notes = addressed(traces | {"excess": excess.astype(np.float32)}, homes[second])
+    excess -= 0.5 + 0.5 / radii / (np.pi if lobes.ndim == 2 else 2)
+    traces = {"pair": pairs, "depth": depth.ravel()[pixels], "contrast": contrast.ravel()[pixels]}
+    notes = addressed(traces | {"beside": beside, "excess": excess}, homes[pairs & 0xFFFFFFFF])
     histogram = _histogram(lobes[inner], contrast[inner])
     return Made(notes=notes | addressed(histogram, homes[histogram["lobe"]]))
 
@@ -194,7 +196,7 @@ def _survey(block: Block, mail: Iterable[Columns]) -> Made:
 
 
 def _notch_radii(depths: np.ndarray, ndim: int) -> np.ndarray:
-    return np.clip(_NOTCH_RADIUS * np.asarray(depths, np.float64), _LEAST_RADIUS, FURTHEST[ndim])
+    return np.clip(_NOTCH_RADIUS * depths, _LEAST_RADIUS, FURTHEST[ndim])
 
 
 def _pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -206,33 +208,47 @@ def _rows(table: Columns, rows: np.ndarray) -> Columns:
     return {name: column[rows] for name, column in table.items()}
 
 
-def _faces(lobes: np.ndarray, inner: tuple[slice, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """Return the flat indices of the two pixels at every face between different lobes, if the first is in `inner`."""
-    here, there, is_inner = [], [], np.zeros(lobes.shape, bool)
-    is_inner[inner] = True
-    is_inner &= lobes > 0
-    for axis in range(lobes.ndim):
-        low, high = ((slice(None),) * axis + (part,) for part in (slice(-1), slice(1, None)))
-        is_face = np.zeros(lobes.shape, bool)
-        is_face[low] = (lobes[low] != lobes[high]) & is_inner[low] & (lobes[high] > 0)
-        here.append(np.flatnonzero(is_face))
-        there.append(here[-1] + int(np.prod(lobes.shape[axis + 1 :])))
-    return np.concatenate(here), np.concatenate(there)
+@exact_kernel
+def _faces(lobes: np.ndarray, first: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return both pixels at each face between lobes, as flat indices with their pairs. The first lies in a box."""
+    planes, rows, columns = lobes.shape
+    pixels, pairs, count = np.empty(6 * columns, np.int64), np.empty(6 * columns, np.int64), 0
+    flat, strides = lobes.ravel(), (rows * columns, columns, 1)
+    for z in range(first[0], stop[0]):
+        for y in range(first[1], stop[1]):
+            if len(pixels) < count + 6 * columns:
+                pixels, pairs = np.concatenate((pixels, pixels)), np.concatenate((pairs, pairs))
+            for axis in range(3):
+                start, has_next = (z * rows + y) * columns, (z + 1 < planes, y + 1 < rows, True)[axis]
+                for here in range(start + first[2], start + min(stop[2], columns - (axis == 2)) * has_next):
+                    own, other = flat[here], flat[here + strides[axis]]
+                    if own != other and own and other:
+                        pixels[count], pixels[count + 1] = here, here + strides[axis]
+                        pairs[count] = pairs[count + 1] = np.int64(min(own, other)) << 32 | max(own, other)
+                        count += 2
+    return pixels[:count], pairs[:count]
 
 
 @exact_kernel
 def _surroundings(
-    ground: np.ndarray, points: np.ndarray, radii: np.ndarray, ways: np.ndarray
+    ground: np.ndarray,
+    pixels: np.ndarray,
+    shape: tuple[int, ...],
+    shift: np.ndarray,
+    radii: np.ndarray,
+    ways: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the lowest ground that each point touches, even by a corner, and the share of solid around it.
+    """Return the lowest ground that each pixel touches, even by a corner, and the share of solid around it.
 
-    The share is taken on a circle or sphere, and only for points on an outline. A flat side has a half. Beyond the
-    edge of the image, the ground is that of the nearest pixel.
+    The pixels are flat indices for an array of this `shape` that starts at `shift` in `ground`. The share is taken on
+    a circle or sphere, and only on an outline, where a flat side has a half. Beyond the edge of the image, the ground
+    is that of the nearest pixel.
     """
     planes, rows, columns = ground.shape
-    beside, shares = np.full(len(points), Ground.OBJECT.value, np.uint8), np.zeros(len(points))
-    for n in range(len(points)):
-        z, y, x = points[n, 0], points[n, 1], points[n, 2]
+    beside, shares = np.full(len(pixels), Ground.OBJECT.value, np.uint8), np.zeros(len(pixels), np.float32)
+    for n in range(len(pixels)):
+        row, x = pixels[n] // shape[2], pixels[n] % shape[2] + shift[2]
+        z, y = row // shape[1] + shift[0], row % shape[1] + shift[1]
         for k in range(max(z - 1, 0), min(z + 2, planes)):
             for j in range(max(y - 1, 0), min(y + 2, rows)):
                 for i in range(max(x - 1, 0), min(x + 2, columns)):

@@ -4,14 +4,13 @@ As in scikit-image, a hull goes through the middles of the pixels' sides (their 
 half pixels, so that they are whole numbers, and z is 0 in 2-D. The pixel size enters only when a length is taken.
 """
 
-import itertools
 import math
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from napari_mmseg.kernels.compiled import exact_kernel, inner_kernel
+from napari_mmseg.kernels.polyhedra import convex_hull
 
 _EMPTY = 1 << 40  # beyond any coordinate
 _TOLERANCE = 1e-7
@@ -34,10 +33,8 @@ def measure_hulls(starts: np.ndarray, lengths: np.ndarray, bounds: np.ndarray, s
     runs[:, 3 - len(steps) : 3] = 2 * starts.T
     runs[:, 3] = runs[:, 2] + 2 * (lengths - 1)
     half_steps = np.array([1.0, *steps])[-3:] / 2
-    if len(steps) == 2:
-        return Hulls(*_measure_polygons(runs, bounds, half_steps).T)
-    rows = [_measure_polyhedron(runs[first:end], half_steps) for first, end in itertools.pairwise(bounds)]
-    return Hulls(*np.reshape(rows, (-1, 3)).T)
+    measure = _measure_polygons if len(steps) == 2 else _measure_polyhedra
+    return Hulls(*measure(runs, bounds, half_steps).T)
 
 
 def hull_runs(runs: np.ndarray) -> np.ndarray:
@@ -72,14 +69,21 @@ def _is_at_corner(spans: np.ndarray) -> np.ndarray:
     return is_corner
 
 
-def _measure_polyhedron(runs: np.ndarray, half_steps: np.ndarray) -> tuple[float, float, float]:
-    points = _outlines(runs, 1)
-    hull = scipy.spatial.ConvexHull(points)
-    corners, normals = points[hull.vertices], np.ascontiguousarray(hull.equations[:, :3])
-    pixels, longest, shortest = _measure(corners, normals, half_steps)
-    # A polyhedron may also be narrowest between two of its edges, as a tetrahedron is.
-    between_edges = _least_width_between_edges(points, corners, hull.simplices, hull.neighbors, normals, half_steps)
-    return pixels, longest, min(shortest, between_edges)
+@exact_kernel
+def _measure_polyhedra(runs: np.ndarray, bounds: np.ndarray, half_steps: np.ndarray) -> np.ndarray:
+    rows = np.empty((len(bounds) - 1, 3))
+    for k in range(len(rows)):
+        points = _outlines(runs[bounds[k] : bounds[k + 1]], 1)
+        triangles, neighbours, normals = convex_hull(points.astype(np.int64))
+        is_corner = np.zeros(len(points), np.bool_)
+        for point in triangles.ravel():
+            is_corner[point] = True
+        corners = points[is_corner]
+        pixels, longest, shortest = _measure(corners, normals, half_steps)
+        # A polyhedron may also be narrowest between two of its edges, as a tetrahedron is.
+        between_edges = _least_width_between_edges(points, corners, triangles, neighbours, normals, half_steps)
+        rows[k, 0], rows[k, 1], rows[k, 2] = pixels, longest, min(shortest, between_edges)
+    return rows
 
 
 @exact_kernel

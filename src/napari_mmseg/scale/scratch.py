@@ -1,16 +1,18 @@
 """Arrays on disk, for results that are too large for memory and that are needed only while the program runs."""
 
+import math
 import shutil
 import tempfile
 import weakref
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from napari_mmseg.core.regions import Region, cells_in, cover, overlap, relative, shape_of
+from napari_mmseg.core.regions import Region, cells_in, cover, shape_of
 
 # Chunks are small, so that a block's halo brings in little else. Zarr takes too long over each chunk for that.
 _CHUNK_SIDES = {2: 256, 3: 32}
@@ -54,7 +56,8 @@ def packed(block: np.ndarray) -> bytes:
     from imagecodecs import blosc_encode
 
     options: dict[str, Any] = {"compressor": "lz4", "typesize": block.itemsize, "shuffle": 1, "numthreads": 1}
-    chunks = [blosc_encode(block[chunk].tobytes(), 5, **options) for chunk in cover(block.shape, _chunk(block.ndim))]
+    regions = cover(block.shape, [_CHUNK_SIDES[block.ndim]] * block.ndim)
+    chunks = [blosc_encode(block[region].tobytes(), 5, **options) for region in regions]
     starts = np.cumsum([_OFFSET.itemsize * (len(chunks) + 1), *map(len, chunks)]).astype(_OFFSET)
     return b"".join([starts.tobytes(), *chunks])
 
@@ -72,20 +75,37 @@ class BlockFiles:
     def __getitem__(self, region: Region) -> np.ndarray:
         from imagecodecs import blosc_decode
 
-        values = np.empty(shape_of(region), self.dtype)
+        values, side = np.empty(shape_of(region), self.dtype), _CHUNK_SIDES[len(region)]
         for number, block in cells_in(region, self.shape, self.piece):
-            wanted = relative(overlap(region, block), block)
-            part = values[relative(overlap(region, block), region)]
-            with (self.folder.path / f"{number}{self.ending}").open("rb") as file:
-                chunks = cells_in(wanted, shape_of(block), _chunk(len(region)))
-                starts = np.frombuffer(file.read(_OFFSET.itemsize * (chunks[-1][0] + 2)), _OFFSET).tolist()
-                for place, chunk in chunks:
+            with (self.folder.path / f"{number}{self.ending}").open("rb", buffering=0) as file:
+                starts = np.frombuffer(file.read(_OFFSET.itemsize * (_count_chunks(block, side) + 1)), _OFFSET).tolist()
+                for chunk in product(*_lines_of_chunks(block, region)):
+                    offsets, shape, source, target = zip(*chunk, strict=True)
+                    place = sum(offsets)
                     file.seek(starts[place])
                     raw = blosc_decode(file.read(starts[place + 1] - starts[place]), numthreads=1)
-                    shared, decoded = overlap(chunk, wanted), np.frombuffer(raw, self.dtype).reshape(shape_of(chunk))
-                    part[relative(shared, wanted)] = decoded[relative(shared, chunk)]
+                    values[target] = np.ndarray(shape, self.dtype, raw)[source]
         return values
 
 
-def _chunk(ndim: int) -> tuple[int, ...]:
-    return (_CHUNK_SIDES[ndim],) * ndim
+def _lines_of_chunks(block: Region, region: Region) -> list[list[tuple[int, int, slice, slice]]]:
+    """Return for each axis the chunks of a block that meet a region. There are too many to work out one by one.
+
+    Each has its term of the chunk's place in the file, its length, and the part in common as an index into the chunk
+    and into the region.
+    """
+    side, lines = _CHUNK_SIDES[len(block)], []
+    for axis, (own, wanted) in enumerate(zip(block, region, strict=True)):
+        stride, line = _count_chunks(block[axis + 1 :], side), []
+        for place, start in enumerate(range(own.start, own.stop, side)):
+            stop = min(start + side, own.stop)
+            low, high = max(start, wanted.start), min(stop, wanted.stop)
+            if low < high:
+                parts = slice(low - start, high - start), slice(low - wanted.start, high - wanted.start)
+                line.append((place * stride, stop - start, *parts))
+        lines.append(line)
+    return lines
+
+
+def _count_chunks(block: Region, side: int) -> int:
+    return math.prod(-(-size // side) for size in shape_of(block))
