@@ -72,13 +72,16 @@ def run_locally(work: Callable[[T], R], items: Iterable[T], threads: int) -> Ite
 
 
 def _on_cluster(work: Callable[[T], R], items: Iterable[T], client: Any) -> Iterator[R]:
+    import dask
     from distributed import KilledWorker
     from distributed.client import FutureCancelledError
     from distributed.comm import CommClosedError
     from distributed.protocol.pickle import dumps
 
     def submit(item: T) -> Any:
-        return client.submit(_call, shared, item, pure=False)
+        # A task may carry the labels of its block on purpose, which dask would warn of every time.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "2GiB"}):
+            return client.submit(_call, shared, item, pure=False)
 
     def result(task: Any) -> R:
         while True:
