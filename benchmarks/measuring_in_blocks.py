@@ -152,7 +152,7 @@ def cluster(folder, side):
             victim = running.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL, cwd=folder))
             running.callback(victim.kill)
         process = start_segmenting(volume, folder / "cluster", "--scheduler", address, *options)
-        while process.poll() is None and not any(folder.glob("cluster/.mmseg/*/finding objects/*/* the relief/0.npz")):
+        while process.poll() is None and not any(folder.glob("cluster/.mmseg/*/finding objects/*/* the relief/0.done")):
             time.sleep(0.05)
         victim.kill()
         if process.poll() is not None:

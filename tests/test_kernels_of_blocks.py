@@ -1,5 +1,7 @@
 """The filters, hulls, components and watershed that objects are made with, against SciPy and scikit-image."""
 
+from unittest.mock import patch
+
 import numpy as np
 import scipy
 import skimage
@@ -83,7 +85,11 @@ def test_the_depths_of_all_labels_in_blocks_are_scipys(shape, seed):
 def test_the_basins_in_blocks_are_those_of_a_flooding_from_the_clear_summits(shape, seed, dip):
     relief = smooth_noise(shape, seed)
     height, inside = np.exp(relief), relief > np.quantile(relief, 0.2)
-    found = whole(in_blocks(basins, height * inside, np.exp(dip), height).numbers)
+    # With the thinnest halo, many paths leave their blocks.
+    with patch("napari_mmseg.analysis.basins._HALO", 2):
+        found = whole(in_blocks(basins, height * inside, np.exp(dip), height).numbers)
+    in_one_piece = outcome(basins(Workspace("testing"), height * inside, np.exp(dip), height))
+    np.testing.assert_array_equal(found, whole(in_one_piece.numbers))
     sides, relief = ndimage.generate_binary_structure(len(shape), 1), (np.log(height, dtype=float) + 9) * inside
     levelled = skimage.morphology.reconstruction(relief - dip, relief, footprint=sides)
     summits, count = ndimage.label(skimage.morphology.local_maxima(np.pad(levelled, 1, constant_values=-1), sides))

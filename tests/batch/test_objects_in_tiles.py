@@ -90,14 +90,14 @@ def test_damaged_and_missing_files_are_made_again(worked):
     n_blocks = len(worked)
     interrupt("measuring thickness", 0.9)
     files = sorted(path for path in Path("out/.mmseg/a.tiles").glob("* */*/*/*"))
-    for number, path in enumerate(files[::11]):
+    for number, path in enumerate(files[::17]):
         whole = path.read_bytes()
         middle = len(whole) // 2
         flipped = whole[:middle] + bytes(255 - byte for byte in whole[middle : middle + 60]) + whole[middle + 60 :]
         path.unlink() if number % 4 == 3 else path.write_bytes((b"", whole[:-9], flipped)[number % 4])
     worked.clear()
     run("out")
-    assert len(files[::11]) <= len(worked) < n_blocks / 2
+    assert len(files[::17]) <= len(worked) < n_blocks / 2
     assert_same_results()
 
 

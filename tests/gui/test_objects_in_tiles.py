@@ -82,11 +82,13 @@ def test_the_search_shows_its_progress_stops_within_a_block_and_starts_again(cor
     user.press("Find objects", settle=False)
     user.wait_until(lambda: len(blocks) > 20 and user.panels.chores.isVisible())
     assert user.status.startswith("Finding objects: ")
+    assert user.panels.objects.summary.text() == "Finding objects…"
     task = user.session.chores.latest.task
     user.press("Stop finding objects")
     may_go_on.set()
     task.wait()
     assert (user.status, user.layer("objects")) == ("Stopped finding objects.", None)
+    assert user.panels.objects.summary.text().startswith("Choose the classes")
     user.open_tab("Save")
     user.open_tab("Objects")
     assert len(blocks) < 30

@@ -62,7 +62,8 @@ class Scene:
 
 def as_labelled(space: Workspace, scene: Scene) -> Steps[Outlines]:
     """Return the class as it is. Where it hardly differs in brightness, its grain is not taken for contrast."""
-    labels, radius = scene.sample.of(scene.labels), _radius(scene, scene.region, blur=0)
+    radius = yield from _radius(space, scene, scene.region, blur=0)
+    labels = scene.sample.of(scene.labels)
     region, around = labels == scene.label, (labels > 0) & (labels != scene.label)
     if not around.any():
         return Outlines(
@@ -97,7 +98,7 @@ def redrawn(space: Workspace, scene: Scene) -> Steps[Outlines | None]:
     clarity, blur = _denoising_blur(sample.of(signal), sample.of(is_class), is_background, steps)
     if clarity < _CLEAR / 3:
         return None
-    radius = _radius(scene, is_class, blur)
+    radius = yield from _radius(space, scene, is_class, blur)
     smooth = Derived(partial(blurred, sigmas=blur / steps), signal, halo=reach_of(blur / steps))
     background = yield from background_of(space, signal, smooth, is_class, usable, sample, radius, blur, steps)
     contrast = sample.of(smooth) - sample.of(background)
@@ -255,14 +256,14 @@ def _denoising_blur(
     return best
 
 
-def _radius(scene: Scene, is_class: Field, blur: float) -> float:
+def _radius(space: Workspace, scene: Scene, is_class: Field, blur: float) -> Steps[float]:
     """Return that of the largest ball in the piece that holds the median pixel. Pinholes are ignored.
 
     While the ball is too large to be judged within a window, the windows are made wider and coarser.
     """
     sample, stride = scene.sample, 1
     while True:
-        regions = sample.wider(is_class, stride)
+        regions = yield from sample.wider(space, is_class, stride)
         if blur and regions.any():  # A noisy class is full of holes.
             density = blurred(regions, blur / stride / scene.steps)
             regions = density > np.median(density[regions]) / 2

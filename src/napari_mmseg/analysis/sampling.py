@@ -36,9 +36,17 @@ class Sample:
         """Return a field's values with one more axis, which counts the windows. It comes after any channels."""
         return np.stack([field[window] for window in self.windows()], axis=-len(self.shape) - 1)
 
-    def wider(self, field: Field, stride: int) -> np.ndarray:
-        """As `of`, but with every `stride`-th pixel of wider windows."""
-        return np.stack([_strided(field, window, stride) for window in self.windows(stride)])
+    def wider(self, space: Workspace, mask: Field, stride: int) -> Steps[np.ndarray]:
+        """As `of`, but with every `stride`-th pixel of wider windows, which are read piece by piece."""
+        windows, ndim = self.windows(stride), len(self.shape)
+        side = stride * max(int(_READ_PIXELS ** (1 / ndim)) // stride, 1)
+        values = np.empty([len(windows), *(-(-size // stride) for size in shape_of(windows[0]))], bool)
+        for own, window in zip(values, windows, strict=True):
+            for piece in subdivide(window, [side] * ndim):
+                place = tuple(slice(part.start // stride, -(-part.stop // stride)) for part in relative(piece, window))
+                own[place] = mask[piece][(slice(None, None, stride),) * ndim]
+                yield space.progress()
+        return values
 
     def is_whole(self, stride: int) -> bool:
         return shape_of(self.windows(stride)[0]) == self.shape
@@ -63,13 +71,3 @@ def sample_around(space: Workspace, region: Field) -> Steps[Sample | None]:
 
 def _shares(block: Block, region: np.ndarray) -> Made:
     return Made([cell_means(region, [CELL_SIDES[region.ndim]] * region.ndim)])
-
-
-def _strided(field: Field, window: Region, stride: int) -> np.ndarray:
-    """Read a window piece by piece, since all its pixels may not fit in memory."""
-    side = stride * max(int(_READ_PIXELS ** (1 / len(window))) // stride, 1)
-    values = np.empty([-(-size // stride) for size in shape_of(window)], bool)
-    for piece in subdivide(window, [side] * len(window)):
-        place = tuple(slice(part.start // stride, -(-part.stop // stride)) for part in relative(piece, window))
-        values[place] = field[piece][(slice(None, None, stride),) * len(window)]
-    return values

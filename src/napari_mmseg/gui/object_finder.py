@@ -29,7 +29,7 @@ class _Found(NamedTuple):
 
 
 class ObjectFinder(QObject):
-    changed = Signal()  # `measured` is another
+    changed = Signal()  # `measured` is another, or a search in tiles began or was given up
 
     def __init__(self, session: "Session") -> None:
         super().__init__(session)
@@ -89,6 +89,7 @@ class ObjectFinder(QObject):
         self._announce(None)
         self._chore = self._session.chores.start(self, "finding objects", partial(_searching, own), self._deliver)
         self._chore.toggled.connect(partial(self._on_chore_ended, self._chore))
+        self.changed.emit()
 
     def _cancel(self) -> None:
         self._task.cancel()
@@ -102,6 +103,7 @@ class ObjectFinder(QObject):
             if self.measured is None:  # It was stopped, or it failed.
                 self._asked = None
                 self.update()
+                self.changed.emit()
 
     def _needs_objects(self, own: ImageWork, is_current: bool) -> bool:
         if own.result is None or not own.objects.is_wanted:

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, fields, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from napari_mmseg.scale.tiles import Tiler
 
 Labelled = tuple[np.ndarray, dict[int, LabelMoments]]  # a block's components, and its classes' moments by frame
 _MOMENTS = [field.name for field in fields(LabelMoments)]
-DAMAGE = (OSError, EOFError, KeyError, ValueError, NotImplementedError, RuntimeError, BadZipFile, zlib.error)
+_DAMAGE = (OSError, EOFError, KeyError, ValueError, NotImplementedError, RuntimeError, BadZipFile, zlib.error)
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,12 @@ class Checkpoint:
     def _is_whole(self, number: int) -> bool:
         """Tell whether a block was saved and can be read. A power cut or a full disk can leave one damaged."""
         try:
+            # NumPy parses an array's header before the archive has checked it, and may then raise anything.
+            with ZipFile(self._path(number)) as archive:
+                if archive.testzip() is not None:
+                    return False
             self._load(number)
-        except DAMAGE:
+        except _DAMAGE:
             return False
         return True
 

@@ -23,14 +23,13 @@ import numpy as np
 from napari_mmseg.core.regions import Region, cover, relative
 from napari_mmseg.core.state import Progress, Steps
 from napari_mmseg.core.workers import has_cluster, run_all
-from napari_mmseg.scale.checkpoint import DAMAGE
 from napari_mmseg.scale.fields import Field, Halo, portable, with_halo
 from napari_mmseg.scale.scratch import BlockFiles, Folder, packed
 
 Columns = dict[str, np.ndarray]
 
 CELL_SIDES = {2: 256, 3: 32}  # The sides of blocks are multiples of these, by the number of axes.
-_CHECKSUMS, _DTYPES = "checksums of maps", "types of maps"
+_DTYPES = "types of maps"
 
 
 class Block(NamedTuple):
@@ -118,7 +117,10 @@ class Workspace:
         return replace(self, _pace=_Pace(first, last, n_passes))
 
     def progress(self, fraction: float = 1) -> Progress:
-        """Return the progress of all the work, when this fraction of the latest pass is done."""
+        """Return the progress of all the work, when this fraction of the latest pass is done.
+
+        Long work between two passes yields this too, so that it can be stopped.
+        """
         pace = self._pace
         done = (pace.n_begun - 1 + fraction) / max(pace.n_passes, pace.n_begun)
         return Progress(self.activity, pace.first + done * (pace.last - pace.first))
@@ -158,13 +160,13 @@ class Workspace:
         if self.block_bytes is None:
             maps, notes = _Task(blocks[0], inputs, mail.mail(0) if mail else None).do(work)
             return Pass(piece, blocks, list(maps), lambda _, prefix: _starting_with(prefix, notes), {0: [0]})
-        folder, pending = self._new_folder(step), []
+        folder = self._new_folder(step)
+        pending: list[Block] = []
         for block in blocks:
-            if not (folder.path / f"{block.number}.npz").exists():
+            if _is_whole(folder.path, block.number):
+                yield self.progress((block.number + 1 - len(pending)) / len(blocks))
+            else:
                 pending.append(block)
-                continue
-            pending += [] if _is_whole(folder.path, block.number) else [block]
-            yield self.progress((block.number + 1 - len(pending)) / len(blocks))
         tasks = (_Task(block, inputs, mail.mail(block.number) if mail else None) for block in pending)
         results = run_all(partial(_files, work), map(_Task.portable, tasks) if has_cluster() else tasks, self.threads)
         for done, files in enumerate(results, len(blocks) - len(pending) + 1):
@@ -207,25 +209,27 @@ def _as_map(block: Block, values: np.ndarray) -> Made:
 
 
 def _files(work: Callable[..., Made], task: _Task) -> dict[str, bytes]:
-    """Do a task, and return its files by name. The notes come last, and vouch for the maps."""
+    """Do a task, and return its files by name. The last has the checksums of the others."""
     maps, notes = task.do(work)
     files = {f"{task.block.number}.{place}": packed(values) for place, values in enumerate(maps)}
-    contents: dict[str, Any] = {
-        _CHECKSUMS: [zlib.crc32(content) for content in files.values()],
-        _DTYPES: [values.dtype.str for values in maps],
-    }
+    contents: dict[str, Any] = {_DTYPES: [values.dtype.str for values in maps], **notes}
     archive = io.BytesIO()
-    contents.update(notes)
     np.savez(archive, **contents)
-    return files | {f"{task.block.number}.npz": archive.getvalue()}
+    files[f"{task.block.number}.npz"] = archive.getvalue()
+    return files | {f"{task.block.number}.done": _checksums(files)}
+
+
+def _checksums(files: Mapping[str, bytes]) -> bytes:
+    return "".join(f"{name} {zlib.crc32(content)}\n" for name, content in files.items()).encode()
 
 
 def _is_whole(folder: Path, number: int) -> bool:
     """Tell whether a block's files are as they were written. A power cut or a full disk can leave one damaged."""
     try:
-        checksums = _read_notes(Folder(folder, is_temporary=False), number, "")[_CHECKSUMS].tolist()
-        return all(zlib.crc32((folder / f"{number}.{n}").read_bytes()) == each for n, each in enumerate(checksums))
-    except DAMAGE:
+        checksums = (folder / f"{number}.done").read_bytes()
+        names = [*(f"{number}.{place}" for place in range(checksums.count(b"\n") - 1)), f"{number}.npz"]
+        return checksums == _checksums({name: (folder / name).read_bytes() for name in names})
+    except OSError:
         return False
 
 

@@ -171,7 +171,8 @@ class ObjectsPanel(Panel):
         for widget in (self.save_table, self.save_labels, self.wide):
             enable(widget, "Find objects first." if measured is None else "")
         if measured is None or result is None:
-            self.summary.setText("Choose the classes, and press Find objects.")
+            is_searching = self.session.objects.busy
+            self.summary.setText("Finding objects…" if is_searching else "Choose the classes, and press Find objects.")
             return
         if (layer := self.session.outputs.layer("objects")) is not None:
             layer.show_selected_label = False
