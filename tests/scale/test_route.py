@@ -160,6 +160,8 @@ def test_kept_labels_serve_a_merged_result_without_labelling_again(monkeypatch):
     image, _ = blobs((300, 333))
     result = segment(image, tiled=True, n_classes=3)
     expected = np.array([0, 1, 1, 2])[result.labels.compute()]
+    next(result.keep_labels())  # This is stopped after one block.
+    assert (result.maps.keeping.n_done, result.maps.kept) == (1, None)
     assert [step.fraction for step in result.keep_labels()][-1] == 1
     monkeypatch.delattr(tiles.Tiler, "fill")
     merged = merge(result, [1, 2])

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from napari_mmseg.core.feature_set import ShadingField
+from napari_mmseg.core.heap import release_free_memory
 from napari_mmseg.core.history import History
 from napari_mmseg.core.image import Image
 from napari_mmseg.core.maps import Maps
@@ -29,10 +30,19 @@ from napari_mmseg.scale.tiles import MapReader, Tiler
 _KEPT_CHUNK_PIXELS = 2**19
 
 
+@dataclass(eq=False)
+class _KeptBlocks:
+    """The components of the first `n_done` blocks, in a temporary array."""
+
+    array: Any
+    blocks: list[Region]
+    n_done: int = 0
+
+
 class TiledMaps(Maps):
     """Maps that are dask arrays. Their tasks hold only the tiler, so that they can be pickled for a cluster."""
 
-    kept: Any = None  # every tile's components in a temporary array, once `TiledState.label_all` has kept them
+    keeping: _KeptBlocks | None = None  # what `TiledState.label_all` has kept so far
 
     def __init__(self, tiler: Tiler, features: LazyFeatures | None = None) -> None:
         """A learnt model has `features`, which serve the regions that are looked at. A training shares its own."""
@@ -44,6 +54,12 @@ class TiledMaps(Maps):
             local_weights=partial(_lazy_soft_map, tiler, methodcaller("local_weights"), n_components),
             edge_strength=partial(_lazy_soft_map, tiler, methodcaller("edge_strength"), None),
         )
+
+    @property
+    def kept(self) -> Any:
+        """Every tile's components in a temporary array, or None until all of them have been kept."""
+        keeping = self.keeping
+        return keeping.array if keeping is not None and keeping.n_done == len(keeping.blocks) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,33 +118,35 @@ class TiledState(State):
 
         This thread does the assigning, since the workers of a cluster may not see the store's folder.
         Blocks that `checkpoint` holds are taken from it, and the others are added to it.
-        With `keeps`, the labels stay on disk for as long as the result lives, and no tile is labelled twice.
+        With `keeps`, the labels stay on disk for as long as the result lives, so that no tile is labelled twice even if
+        this is stopped and started again.
         """
-        tiler, lookup, kept = self.maps.tiler, self._lookup, None
-        blocks = tiler.blocks
-        work = partial(_label_block, tiler, lookup, self.n_classes)
-        if self.maps.kept is not None:
-            work = partial(_measure_block, tiler.source, self.maps.kept, lookup, self.n_classes)
-            results = run_locally(work, blocks, tiler.threads)
+        tiler, lookup, keeping = self.maps.tiler, self._lookup, self.maps.keeping
+        blocks, n_kept = (tiler.blocks, 0) if keeping is None else (keeping.blocks, keeping.n_done)
+        label = partial(_label_block, tiler, lookup, self.n_classes)
+        if keeping is not None:
+            measure = partial(_measure_block, tiler.source, keeping.array, lookup, self.n_classes)
+            results = _in_turn(run_locally(measure, blocks[:n_kept], tiler.threads), label, blocks[n_kept:], tiler)
         elif checkpoint is None:
-            results = run_all(work, blocks, tiler.threads)
+            results = run_all(label, blocks, tiler.threads)
         else:
             checkpoint = checkpoint.resumed(tiler, lookup, blocks)
-            results = checkpoint.run(work, blocks, tiler.threads)
-        if keeps and self.maps.kept is None:
+            results = checkpoint.run(label, blocks, tiler.threads)
+        if keeps and keeping is None:
             chunks = grown((1,) * len(tiler.tile), tiler.tile, _KEPT_CHUNK_PIXELS)
-            kept = scratch_array(tiler.source.shape, chunks, np.uint8, checkpoint.folder if checkpoint else None)
+            array = scratch_array(tiler.source.shape, chunks, np.uint8, checkpoint.folder if checkpoint else None)
+            self.maps.keeping = keeping = _KeptBlocks(array, blocks)
         frames: dict[int, LabelMoments] = {}
         for done, (components, measured) in enumerate(results, 1):
             if store is not None:
                 store[blocks[done - 1]] = relabel(components, lookup)
-            if kept is not None:
-                kept[blocks[done - 1]] = components
+            if keeping is not None and done > keeping.n_done:
+                keeping.array[blocks[done - 1]], keeping.n_done = components, done
             for frame, moments in measured.items():
                 frames[frame] = frames[frame] + moments if frame in frames else moments
             if done == len(blocks):
                 self._measured_frames[:] = [frames[frame] for frame in sorted(frames)]
-                self.maps.kept = self.maps.kept if kept is None else kept
+                release_free_memory()
             yield done / len(blocks)
 
     def keep_labels(self, checkpoint: Checkpoint | None = None) -> Iterator[Progress]:
@@ -177,6 +195,15 @@ def _lazy_image(tiler: Tiler) -> Image:
     if source.exclusion is None:
         return image
     return replace(image, exclusion=source.exclusion, excluded=_lazy(tiler, partial(_excluded, source), bool))
+
+
+def _in_turn(
+    measured: Iterator[Labelled], label: Callable[[Region], Labelled], blocks: list[Region], tiler: Tiler
+) -> Iterator[Labelled]:
+    """Yield the blocks that were kept, and then label the others. A cluster is needed only if there are any."""
+    yield from measured
+    if blocks:
+        yield from run_all(label, blocks, tiler.threads)
 
 
 def _label_block(tiler: Tiler, lookup: np.ndarray, n_classes: int, block: Region) -> Labelled:
