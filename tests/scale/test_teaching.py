@@ -89,7 +89,7 @@ def test_a_further_stroke_reads_only_the_pixels_around_it():
     assert 0 < image.n_read < 250**2
     image.n_read = 0
     assert outcome(look_at(result, view)).labels[350, 700] == 3
-    assert image.n_read == 400 * 800  # These are the pixels that the state shows, and none is filtered again.
+    assert image.n_read == 0
 
 
 @pytest.mark.usefixtures("small_tiles")

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from napari_mmseg.core.image import at
+from napari_mmseg.core.image import Image, at
 from napari_mmseg.core.limits import memory_limit
 from napari_mmseg.core.maps import Maps
 from napari_mmseg.core.regions import Region, fitting_piece, relative, shape_of, shrunk, subdivide, widened
@@ -41,21 +41,21 @@ def look_at(state: TiledState, region: Region) -> Generator[Progress, None, Stat
     the features of some forty slices for each one that is shown, so a single slice is smoothed only within itself.
     """
     tiler, features = state.maps.tiler, state.maps.features
-    maps = yield from _of_tiles(tiler, region) if features is None else _of_features(tiler, features, region)
-    return State(tiler.source.read(region), maps, state.model, state.history, state.stop_reason, keeps_ids=True)
+    image, maps = yield from _of_tiles(tiler, region) if features is None else _of_features(tiler, features, region)
+    return State(image, maps, state.model, state.history, state.stop_reason, keeps_ids=True)
 
 
-def _of_features(tiler: Tiler, lazy: LazyFeatures, region: Region) -> Generator[Progress, None, Maps]:
+def _of_features(tiler: Tiler, lazy: LazyFeatures, region: Region) -> Generator[Progress, None, tuple[Image, Maps]]:
     model, classifier = tiler.model, tiler.model.feature_set()
     couplings = tuple(np.where(np.array(shape_of(region)) > 1, tiler.source.couplings, 0))
     wide = widened(region, smoothing_margin(couplings, model), tiler.source.shape)
     features = yield from lazy.of_region(wide)
     features = features.with_splits(len(classifier.base_model.classes), classifier.threshold_splits)
     *_, maps = predict(features, model, None if tiler.strokes is None else tiler.strokes[wide])
-    return maps.cropped(relative(region, wide))
+    return features.image.read(relative(region, wide)), maps.cropped(relative(region, wide))
 
 
-def _of_tiles(tiler: Tiler, region: Region) -> Generator[Progress, None, Maps]:
+def _of_tiles(tiler: Tiler, region: Region) -> Generator[Progress, None, tuple[Image, Maps]]:
     shape, n_components = shape_of(region), len(tiler.model.component_class)
     piece = fitting_piece(shape, _BLOCK_PIXELS, lambda piece: tiler.bytes_for(piece) <= tiler.tile_bytes)
     blocks, components = subdivide(region, piece), np.zeros(shape, np.uint8)
@@ -67,7 +67,7 @@ def _of_tiles(tiler: Tiler, region: Region) -> Generator[Progress, None, Maps]:
         for whole, part in zip(wholes, parts, strict=False):
             at(whole, relative(blocks[done - 1], region))[...] = 0 if part is None else part
         yield Progress("labelling the view", done / len(blocks))
-    return Maps(
+    return tiler.source.read(region), Maps(
         lambda: components,
         posterior=lambda: posterior,
         local_weights=lambda: local_weights,
