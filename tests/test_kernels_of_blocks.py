@@ -97,3 +97,13 @@ def test_the_basins_in_blocks_are_those_of_a_flooding_from_the_clear_summits(sha
     assert found.max() == count
     overlaps = skimage.metrics.contingency_table(expected, found).toarray()
     assert overlaps.max(axis=1).sum() > 0.98 * found.size
+
+
+@given(st.sampled_from([(10**5, 2 * 10**5), (10**4,) * 3, (20, 512, 512), (300, 40)]), st.integers(0, 30), SEEDS)
+def test_a_block_with_its_halo_fits_in_its_memory(shape, halo, seed):
+    space = Workspace("testing", block_bytes=2**26)
+    assert np.minimum(np.add(space.piece(shape, halo, 36), 2 * halo), shape).prod() * 36 <= 2**26
+    lines = seed % len(shape)
+    piece = space.piece(shape, 0, 20, lines)
+    assert piece[lines] == shape[lines]
+    assert np.prod(piece) * 20 <= 2**26

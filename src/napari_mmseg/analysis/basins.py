@@ -18,6 +18,7 @@ from napari_mmseg.scale.passes import Block, Made, Workspace
 _HALO = 12  # Any halo from 2 up gives the same basins. Within a wider one, more paths meet before they leave it.
 _PIXEL_BYTES = 28
 _EXITS_AT_ONCE = 2**16
+_SLOTS = 2**16
 
 
 class Basins(NamedTuple):
@@ -139,22 +140,27 @@ def _saddles(
     """Return the pairs of numbers that meet, and the highest face between each pair.
 
     A face's height is that of its lower pixel, and that of its higher pixel decides ties. Positive floats are ordered
-    as their bits are, so both go into one integer.
+    as their bits are, so both go into one integer. A pair is listed again, which does no harm, if another has taken its
+    slot in a small hash table meanwhile.
     """
-    bits, highest = height.view(np.int32), {0: 0}
+    bits, latest, count = height.view(np.int32), np.zeros(_SLOTS, np.int64), 1
+    # Memory is taken only for the rows that get used. Row 0 matches no pair.
+    capacity = len(rows) * length * len(strides) + 1
+    pairs, saddles = np.empty((capacity, 2), np.int32), np.empty(capacity, np.int64)
+    pairs[0, 0] = pairs[0, 1] = 0
     for row in rows:
         for here in range(row, row + length):
             for stride in strides:
-                first, second = numbers[here], numbers[here + stride]
-                if first != second and first and second:
-                    pair = np.int64(min(first, second)) << 32 | max(first, second)
-                    face = np.int64(min(bits[here], bits[here + stride])) << 32 | max(bits[here], bits[here + stride])
-                    if pair not in highest or face > highest[pair]:
-                        highest[pair] = face
-    pairs, saddles = np.empty((len(highest), 2), np.int32), np.empty(len(highest), np.int64)
-    for n, (pair, face) in enumerate(highest.items()):
-        pairs[n, 0], pairs[n, 1], saddles[n] = pair >> 32, pair & 0xFFFFFFFF, face
-    return pairs[1:], saddles[1:]
+                if numbers[here] == numbers[here + stride] or numbers[here] == 0 or numbers[here + stride] == 0:
+                    continue
+                first, second = min(numbers[here], numbers[here + stride]), max(numbers[here], numbers[here + stride])
+                face = np.int64(min(bits[here], bits[here + stride])) << 32 | max(bits[here], bits[here + stride])
+                slot = (np.int64(first) * 40503 + second) & (_SLOTS - 1)
+                if pairs[latest[slot], 0] != first or pairs[latest[slot], 1] != second:
+                    pairs[count, 0], pairs[count, 1], saddles[count] = first, second, face
+                    latest[slot], count = count, count + 1
+                saddles[latest[slot]] = max(saddles[latest[slot]], face)
+    return pairs[1:count], saddles[1:count]
 
 
 @inner_kernel

@@ -32,6 +32,9 @@ def measure_hulls(starts: np.ndarray, lengths: np.ndarray, bounds: np.ndarray, s
     runs = np.zeros((len(lengths), 4), np.int64)  # z, y, the first x and the last x
     runs[:, 3 - len(steps) : 3] = 2 * starts.T
     runs[:, 3] = runs[:, 2] + 2 * (lengths - 1)
+    # The runs of an object that crosses blocks come block by block.
+    owners = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+    runs = runs[np.argsort(owners << 32 | runs[:, 0], kind="stable")]
     half_steps = np.array([1.0, *steps])[-3:] / 2
     measure = _measure_polygons if len(steps) == 2 else _measure_polyhedra
     return Hulls(*measure(runs, bounds, half_steps).T)
@@ -73,7 +76,7 @@ def _is_at_corner(spans: np.ndarray) -> np.ndarray:
 def _measure_polyhedra(runs: np.ndarray, bounds: np.ndarray, half_steps: np.ndarray) -> np.ndarray:
     rows = np.empty((len(bounds) - 1, 3))
     for k in range(len(rows)):
-        points = _outlines(runs[bounds[k] : bounds[k + 1]], 1)
+        points = _outlines(runs[bounds[k] : bounds[k + 1]], np.int64(1))
         triangles, neighbours, normals = convex_hull(points.astype(np.int64))
         is_corner = np.zeros(len(points), np.bool_)
         for point in triangles.ravel():
@@ -90,7 +93,7 @@ def _measure_polyhedra(runs: np.ndarray, bounds: np.ndarray, half_steps: np.ndar
 def _measure_polygons(runs: np.ndarray, bounds: np.ndarray, half_steps: np.ndarray) -> np.ndarray:
     rows = np.empty((len(bounds) - 1, 3))
     for k in range(len(rows)):
-        corners = _outlines(runs[bounds[k] : bounds[k + 1]], 0)
+        corners = _outlines(runs[bounds[k] : bounds[k + 1]], np.int64(0))
         normals = np.zeros(corners.shape)  # Each points out of the edge that ends at its corner.
         for n in range(len(corners)):
             normals[n, 1] = corners[n, 2] - corners[n - 1, 2]
@@ -101,16 +104,21 @@ def _measure_polygons(runs: np.ndarray, bounds: np.ndarray, half_steps: np.ndarr
 
 @exact_kernel
 def _outlines(runs: np.ndarray, depth: int) -> np.ndarray:
-    """Return the corners of one object's 2-D hull in each plane, in order. `depth` is 1 in 3-D, and 0 in 2-D."""
-    order, y0 = np.argsort(runs[:, 0]), runs[:, 1].min() - 1
+    """Return the corners of one object's 2-D hull in each plane, in order. `depth` is 1 in 3-D, and 0 in 2-D.
+
+    The runs come in the order of their planes.
+    """
+    y0, y1 = _EMPTY, -_EMPTY
+    for n in range(len(runs)):
+        y0, y1 = min(y0, runs[n, 1] - 1), max(y1, runs[n, 1] + 1)
     # These are the least x and the least -x of each line, so that both sides are lower envelopes.
-    ends = np.empty((2, runs[:, 1].max() + 2 - y0), np.int64)
+    ends = np.empty((2, y1 + 1 - y0), np.int64)
     points, chain, count, first = np.empty((10 * len(runs), 3)), np.empty(ends.shape[1], np.int64), 0, 0
-    for z in range(runs[order[0], 0] - depth, runs[order[-1], 0] + depth + 1):
+    for z in range(runs[0, 0] - depth, runs[-1, 0] + depth + 1):
         ends[:] = _EMPTY
-        while runs[order[first], 0] < z - 1:
+        while runs[first, 0] < z - 1:
             first += 1
-        for n in order[first:]:
+        for n in range(first, len(runs)):
             if runs[n, 0] > z + 1:
                 break
             # A pixel has the middles of four sides in its own plane, and that of one face in the planes beside it.

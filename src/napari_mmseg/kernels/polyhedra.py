@@ -7,6 +7,8 @@ import numpy as np
 
 from napari_mmseg.kernels.compiled import exact_kernel, inner_kernel
 
+_SCRAMBLE = 2654435761  # Knuth's multiplicative hash
+
 
 @exact_kernel
 def convex_hull(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -19,9 +21,12 @@ def convex_hull(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     planes = np.zeros((4, capacity), np.int64)  # Each face's normal and offset. No point is above an unused face.
     heights, unused, n_unused = np.zeros(capacity, np.int64), np.empty(capacity, np.int64), 0
     face_from, made = np.empty(len(points), np.int64), np.empty(len(points), np.int64)
-    # The outermost points go first, so that most others are then found to be inside.
-    offsets = points - points.sum(axis=0) // len(points)
-    order, n_faces = np.argsort(-(offsets * offsets).sum(axis=1).astype(np.float64)), 4
+    # In a shuffled order the hull soon has nearly its size, and most later points are found to be inside.
+    order, n_faces = np.empty(len(points), np.int64), np.int64(4)
+    for n in range(len(points)):
+        other = (n * _SCRAMBLE >> 7) % (n + 1)
+        order[n] = order[other]
+        order[other] = n
     _start_with_tetrahedron(points, order, triangles, neighbours, planes)
     for point in order:
         z, y, x, highest = points[point, 0], points[point, 1], points[point, 2], 0

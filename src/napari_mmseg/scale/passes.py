@@ -131,6 +131,10 @@ class Workspace:
             return tuple(shape)
         cell, margins = CELL_SIDES[len(shape)], 2 * np.broadcast_to(halo, len(shape))
         sides = [size if axis == lines else min(cell, size) for axis, size in enumerate(shape)]
+        if lines is not None and math.prod(sides) * pixel_bytes > self.block_bytes:
+            # Lines across a whole slide are so long that fewer of them go into a block than a cell has.
+            cell = max(int((self.block_bytes / pixel_bytes / shape[lines]) ** (1 / (len(shape) - 1))), 1)
+            return tuple(size if axis == lines else min(cell, size) for axis, size in enumerate(shape))
         while short := [axis for axis, size in enumerate(shape) if sides[axis] < size]:
             axis, longer = min(short[::-1], key=sides.__getitem__), list(sides)
             longer[axis] = min(sides[axis] + cell, shape[axis])
