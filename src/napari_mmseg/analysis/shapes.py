@@ -123,12 +123,14 @@ def _radii(
     steps: np.ndarray, block: Block, labels: np.ndarray, depth: np.ndarray, mail: Iterable[Columns]
 ) -> np.ndarray:
     """Return the radius of the largest ball over each pixel of a block, whose arrays have the halo of small balls."""
-    inner, steps, radii = block.inner(_HALO), _volume_steps(steps), np.zeros(labels.shape, np.float32)
-    if np.isfinite(depth.flat[0]):
-        balls = np.concatenate([notes["balls"] for notes in mail])
-        radii[inner] = covering_radii(_as_volume(labels[inner]), balls, steps).reshape(shape_of(inner))
-        raise_by_small_balls(_as_volume(radii), _as_volume(depth), _as_volume(labels), steps)
-    return radii[inner]
+    inner, volume, steps = block.inner(_HALO), _as_volume(labels), _volume_steps(steps)
+    if np.isinf(depth.flat[0]):
+        return np.zeros(shape_of(inner), np.float32)
+    balls = np.concatenate([notes["balls"] for notes in mail])
+    balls[:, 3 - labels.ndim : 3] += [part.start for part in inner]
+    radii = covering_radii(volume, balls, steps)
+    raise_by_small_balls(radii, _as_volume(depth), volume, steps)
+    return radii.reshape(labels.shape)[inner]
 
 
 def _count(steps: np.ndarray, block: Block, labels: np.ndarray, depth: np.ndarray, mail: Iterable[Columns]) -> Made:

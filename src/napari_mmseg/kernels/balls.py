@@ -11,7 +11,7 @@ from napari_mmseg.kernels.compiled import exact_kernel, inner_kernel, kernel
 SLACK = 0.5  # how far a ball may be off the grid, in units of the finest step
 # Most balls are no larger than this radius. They are quicker to draw all at once than to sort out.
 SMALL = 2.49
-_LEAF = 256  # pixels in the smallest box that the volume is divided into
+_LEAF = 512  # pixels in the smallest box that the volume is divided into
 _LEVELS = 64  # more than the times that any volume can be halved
 _NONE, _DEEPER = -1, -2  # in place of a host
 
@@ -35,17 +35,24 @@ def limit_to_half_chords(limits: np.ndarray, labels: np.ndarray, step: float) ->
                     starts[line] = stop
 
 
-@exact_kernel
 def outermost_balls(depth: np.ndarray, labels: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """Return the balls that are not `SMALL` and do not lie in another. A pixel's depth is the radius of its ball.
 
     Each pixel gets a *host*, a ball that holds its own. It tries the hosts of its neighbours, and settles the deeper
     neighbours first if those fail. Only then does it become a host itself.
     """
+    # NumPy's large arrays are quicker to fill than numba's. Memory is taken only for the rows that get used.
+    balls, waiting = np.empty((depth.size, 5), np.float32), np.empty((depth.size, 3), np.int32)
+    return balls[: _find_hosts(depth, labels, steps, np.full(depth.shape, _NONE, np.int32), balls, waiting)].copy()
+
+
+@exact_kernel
+def _find_hosts(
+    depth: np.ndarray, labels: np.ndarray, steps: np.ndarray, hosts: np.ndarray, balls: np.ndarray, waiting: np.ndarray
+) -> int:
+    """Fill `balls` with the hosts, and return their number."""
     planes, rows, columns = depth.shape
-    hosts = np.full(depth.shape, -1, np.int32)
-    # Memory is taken only for the rows of these arrays that get used.
-    balls, waiting, count = np.empty((depth.size, 5), np.float32), np.empty((depth.size, 3), np.int32), 0
+    count = 0
     for z0 in range(planes):
         for y0 in range(rows):
             for x0 in range(columns):
@@ -67,7 +74,7 @@ def outermost_balls(depth: np.ndarray, labels: np.ndarray, steps: np.ndarray) ->
                         balls[count, 3], balls[count, 4] = depth[z, y, x], labels[z, y, x]
                         host, count = count, count + 1
                     hosts[z, y, x], n_waiting = host, n_waiting - 1
-    return balls[:count].copy()
+    return count
 
 
 @inner_kernel
@@ -137,24 +144,30 @@ def _raise_row(
         radii[n] = max(radii[n], depth[n] if covers else np.float32(0))
 
 
-@kernel
 def covering_radii(labels: np.ndarray, balls: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Return for each pixel the radius of the largest ball of its label that covers it. The balls may lie outside.
+    """Return for each pixel the radius of the largest ball of its label that covers it. The balls may lie outside."""
+    radii, lists = np.empty(labels.shape, np.float32), np.empty((5, 6 * len(balls)), np.float32)
+    lists[:, : len(balls)] = balls.T
+    _fill_with_balls(radii, labels, lists, len(balls), steps)
+    return radii
+
+
+@kernel
+def _fill_with_balls(radii: np.ndarray, labels: np.ndarray, lists: np.ndarray, count: int, steps: np.ndarray) -> None:
+    """The balls are the first `count` columns of `lists`, whose other columns are working space.
 
     The volume is halved again and again. A box keeps only the balls that reach it and are larger than its *floor*, the
     largest ball that holds all of it. A large ball therefore costs only where its surface decides something.
     """
-    radii = np.zeros(labels.shape, np.float32)
-    leaf = np.array((1, 16, 16) if labels.shape[0] == 1 else (4, 8, 8))
+    leaf = np.array((1, 16, 32) if labels.shape[0] == 1 else (8, 8, 8))
     offsets = np.empty((3, _LEAF), np.float32)
     for n, (k, j, i) in enumerate(np.ndindex(leaf[0], leaf[1], leaf[2])):
         offsets[0, n], offsets[1, n], offsets[2, n] = k * steps[0], j * steps[1], i * steps[2]
     # Each box that waits has its two corners, and the range of `lists` that holds the balls of the box around it.
     boxes, floors = np.zeros((_LEVELS, 8), np.int64), np.zeros(_LEVELS, np.float32)
-    lists, reaching = np.ascontiguousarray(balls.T), np.empty(len(balls), np.float32)
-    own, best = np.zeros(_LEAF, np.float32), np.empty(_LEAF, np.float32)
+    reaching, own, best = np.empty(count, np.float32), np.zeros(_LEAF, np.float32), np.empty(_LEAF, np.float32)
     boxes[0, 3], boxes[0, 4], boxes[0, 5] = labels.shape
-    boxes[0, 7], n_boxes = len(balls), 1
+    boxes[0, 7], n_boxes = count, 1
     while n_boxes:
         n_boxes -= 1
         box, first = boxes[n_boxes], boxes[n_boxes, 7]
@@ -177,7 +190,6 @@ def covering_radii(labels: np.ndarray, balls: np.ndarray, steps: np.ndarray) -> 
             middle = box[axis] + (box[3 + axis] - box[axis] + leaf[axis]) // (2 * leaf[axis]) * leaf[axis]
             box[axis], boxes[n_boxes + 1, 3 + axis] = middle, middle
             n_boxes += 2
-    return radii
 
 
 @inner_kernel

@@ -30,7 +30,9 @@ def depth_in(labels: np.ndarray, steps: Sequence[float] | np.ndarray) -> np.ndar
 
 def first_squares(labels: np.ndarray) -> np.ndarray:
     """Return the squared depths before any axis has been looked along."""
-    return np.array([0] + [np.inf] * 255, np.float32)[np.ascontiguousarray(labels).view(np.uint8)]
+    squares = np.zeros(labels.shape, np.float32)
+    np.copyto(squares, np.inf, where=labels.astype(bool, copy=False))
+    return squares
 
 
 def add_axis(squares: np.ndarray, labels: np.ndarray, axis: int, step: float) -> None:
