@@ -53,7 +53,7 @@ def _add_axis(squares: np.ndarray, labels: np.ndarray, weight: float) -> None:
                 for line in range(count):
                     values[line, i], own[line, i] = squares[outer, i, first + line], labels[outer, i, first + line]
             for line in range(count):
-                start = np.int64(0)
+                start = 0
                 for stop in range(1, length + 1):
                     if stop == length or own[line, stop] != own[line, start]:
                         if own[line, start]:
