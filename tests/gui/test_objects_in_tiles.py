@@ -11,6 +11,9 @@ from qtpy.QtCore import Qt
 
 from napari_mmseg import read_image
 from napari_mmseg.document import objects as document_objects
+from napari_mmseg.document.project.archive import Arrays
+from napari_mmseg.document.project.objects import objects_from, plain_objects
+from napari_mmseg.document.scripts import script_of
 from napari_mmseg.scale import passes
 
 SHAPE = (32, 64, 80)
@@ -114,3 +117,12 @@ def test_thickness_is_plotted(core):
     assert sum(table["pixels"]) == np.prod(SHAPE)
     grains = np.equal(table["label"], core.state.n_classes) * table["pixels"]
     assert np.average(table["mean thickness"], weights=grains) == pytest.approx(2 * 1.1 * PITCH, rel=0.15)
+
+
+def test_the_script_and_the_project_keep_the_options(core):
+    core.press("Fill holes")
+    core.press("Find objects")
+    own, arrays = core.work.own, Arrays()
+    assert "fill_holes=True" in script_of(own).text()
+    restored = objects_from(plain_objects(own.objects, arrays), SHAPE, arrays)
+    assert (restored.options.fill_holes, restored.is_wanted, restored.found) == (True, True, None)
