@@ -13,6 +13,7 @@ from napari_mmseg.core.state import State
 _LAZY_MODULES = {
     "Mesh": "core.mesh",
     "Outliner": "outlining",
+    "SpotCheck": "spot_check",
     "class_mesh": "volumes.mesh",
     "class_table": "analysis.classes",
     "connectivity_table": "volumes.connectivity",
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from napari_mmseg.files.write import write_labels
     from napari_mmseg.outlining import Outliner
     from napari_mmseg.similar.learning import find_similar
+    from napari_mmseg.spot_check import SpotCheck
     from napari_mmseg.volumes.connectivity import connectivity_table
     from napari_mmseg.volumes.export import write_maps, write_overlay
     from napari_mmseg.volumes.lighting import remove_shading
@@ -67,6 +69,7 @@ __all__ = [
     "Outliner",
     "Settings",
     "SparseLabels",
+    "SpotCheck",
     "State",
     "class_mesh",
     "class_table",
