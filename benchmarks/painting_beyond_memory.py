@@ -84,22 +84,22 @@ def apply(folder):
 
 
 def stroke_times(volume, limit, side):
-    """Return the seconds of the first strokes and of a further one, until a slice's view has its new labels."""
+    """Return the CPU seconds of a further stroke, until a slice's view has its new labels."""
     os.environ[MEMORY_VARIABLE], plane = limit, volume.shape[0] // 2
     view = (slice(plane, plane + 1), *(slice(0, min(side, size)) for size in volume.shape[1:]))
     result, seconds = segment(volume, n_classes=2, features="filters"), []
     for strokes in list(paintings(volume.shape, plane, 14))[5:]:
-        start = time.perf_counter()
+        start = time.process_time()
         steps = steering.refine(result, strokes, first=view)
         shown = next(steps)
         if isinstance(shown, TiledState):
             view = within_memory(shown, view)
             outcome(look_at(shown, view)).labels  # noqa: B018
-        seconds.append(time.perf_counter() - start)
+        seconds.append(time.process_time() - start)
         result = finish([shown, *steps])
     where = "in tiles" if isinstance(result, TiledState) else "in memory"
     further = float(np.median(seconds[1:]))
-    print(f"{volume.shape} {where}, view {shape_of(view)[1:]}: first {seconds[0]:.2f} s, further {further:.2f} s")
+    print(f"{volume.shape} {where}, view {shape_of(view)[1:]}: CPU first {seconds[0]:.2f} s, then {further:.2f} s")
     return further
 
 

@@ -27,6 +27,14 @@ def test_a_terabyte_holds_only_its_strokes():
     strokes[9000, 40:43, 100:160] = 2
     assert strokes.values.tolist() == [2] * 180
     assert strokes[8990:9010, 41, 150].tolist() == [0] * 10 + [2] + [0] * 9
+    strokes[:] = 0
+    assert not len(strokes.pixels)
+
+
+@pytest.mark.parametrize("pixels", [[-1, 3], [3, 3], [3, 210]])
+def test_pixels_off_the_image_or_given_twice_are_refused(pixels):
+    with pytest.raises(ValueError, match="different flat indices"):
+        SparseLabels(SHAPE, pixels, [1, 2])
 
 
 @pytest.mark.parametrize("value", [-1, 256, 1.5])

@@ -327,7 +327,9 @@ def _is_large(source: Source, settings: Settings, asked: bool) -> bool:
 def _needs_tiles(source: Source, settings: Settings, asked: bool, extra: int = 0) -> bool:
     """Tell whether to work in tiles, and refuse if the preset cannot. `extra` is the features' bytes per pixel."""
     needed, limit = _memory(source, settings) + extra * math.prod(source.shape), memory_limit()
-    if (asked or needed > limit) and not PRESETS[settings.preset].works_in_tiles:
+    if asked and not PRESETS[settings.preset].works_in_tiles:
+        raise ValueError(f"The preset {settings.preset} cannot work in tiles. Use default, or do not ask for tiles.")
+    if needed > limit and not PRESETS[settings.preset].works_in_tiles:
         raise ValueError(
             f"The preset {settings.preset} cannot work in tiles. On the whole image it needs about "
             f"{format_size(needed)} of memory, and the limit is {format_size(limit)}. Use default, or crop the image."

@@ -199,7 +199,7 @@ def run_refinement(
             counts = f"{state.image.n_channels} and {own.image.n_channels}"
             raise ValueError(f"Images that train one model must have as many channels, but these have {counts}.")
         raster = own.raster if isinstance(own, TiledState) else own.image.with_artefacts()
-        found = method.checked_strokes(painted, raster, state.settings)
+        found = method.checked_strokes(painted, raster, state.settings, state.n_classes)
         return with_painted_artefacts(own, found), found or SparseLabels(raster.shape)
 
     paintings = [checked(own, painted) for own, painted in [(state, strokes), *others]]

@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 from documents import CENTRES, SHAPE, cells, measured, paint, pixels_around, run, teach, with_image
 
+from napari_mmseg import segment
 from napari_mmseg.analysis.clumps import deleted, divided, joined
 from napari_mmseg.batch import Range
 from napari_mmseg.document import document as undo_list
 from napari_mmseg.document.commands import classes, fits, inputs, layers, objects, painting
 from napari_mmseg.document.layers import Layer
+from napari_mmseg.document.marks import Painting
 from napari_mmseg.document.project.file import write_project
 from napari_mmseg.document.recipes import corrected_recipe
 from napari_mmseg.document.scripts import script_of
@@ -196,3 +198,10 @@ def test_a_pixel_size_a_setting_and_a_drawn_mask_keep_to_their_own_image(documen
     layers.set_pixel_size(document, [2], "µm")
     assert [layer.transform.scale[0] for layer in document.work.layers.values()] == [1, 1, 2]
     assert (document.work.inputs.mask, document.work.of(first).settings.smoothness) == (None, 2)
+
+
+def test_a_new_class_has_a_brush_after_two_painted_classes_are_merged():
+    model = segment(np.tile([0.0, 9.0], (8, 1)).repeat(4, axis=1), n_classes=2).model
+    first, second = (tag.class_id for tag in model.classes)
+    painting = Painting(np.arange(3), np.array([1, 2, 3], np.uint8), {1: first, 2: second, 3: second})
+    assert painting.labels_of_brushes(model)[painting.brushes_of_labels(model)[3]] == 3

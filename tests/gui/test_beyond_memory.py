@@ -8,6 +8,7 @@ from qtpy.QtWidgets import QApplication
 
 from napari_mmseg import api, load_project
 from napari_mmseg.document import work
+from napari_mmseg.features import bank
 from napari_mmseg.files.read import read_labels
 from napari_mmseg.gui import stroke_follower, viewport
 from napari_mmseg.scale import looking
@@ -94,8 +95,9 @@ def test_painting_can_come_before_any_run(opened, truth):
 
 
 def test_the_maps_follow_the_slice_even_when_all_tiles_are_labelled(taught):
-    taught.press("Label all")
     taught.press("Edges")
+    taught.press("Label all")
+    assert taught.layer("strokes").mode == "pan_zoom"
     go_to(taught, 0, 30)
     assert list(taught.layer("edge_strength").translate) == [30, 0, 0]
     assert taught.layer("edge_strength").data.max() > 10
@@ -143,17 +145,19 @@ def test_a_project_and_a_script_give_the_labels_again_and_teaching_goes_on(taugh
     assert_shows(taught, truth, np.s_[45:46, :, :])
 
 
-def test_a_slide_is_painted_and_labelled_where_it_is_looked_at(user, monkeypatch):
+@pytest.mark.parametrize("n_levels", [1, 2])
+def test_a_slide_is_painted_and_labelled_where_it_is_looked_at(user, monkeypatch, n_levels):
     monkeypatch.setenv("MMSEG_MEMORY", "100MiB")
     monkeypatch.setattr(stroke_follower, "_MOST_PIXELS", 700**2)
     monkeypatch.setattr(looking, "_MOST_PIXELS", 700**2)
     monkeypatch.setattr(viewport, "_GRID", 64)
     truth = (1 + np.indices((1500, 1600))[1] // 50 % 2).astype(np.uint8)
     slide = (80 * truth + np.random.default_rng(0).normal(0, 8, truth.shape)).astype("u1")
-    user.viewer.add_image(da.from_array(slide, 256), contrast_limits=(0, 255))
+    levels = [da.from_array(slide[::step, ::step], 256) for step in (1, 8)]
+    user.viewer.add_image(levels if n_levels > 1 else levels[0], contrast_limits=(0, 255))
 
-    def look_at(centre):
-        user.viewer.scene.camera.center, user.viewer.scene.camera.zoom = centre, 3
+    def look_at(centre, zoom=3):
+        user.viewer.scene.camera.center, user.viewer.scene.camera.zoom = centre, zoom
         user.pause_for(0.3)
         user.follow()
 
@@ -167,3 +171,57 @@ def test_a_slide_is_painted_and_labelled_where_it_is_looked_at(user, monkeypatch
     top, left = map(int, layer.translate)
     assert top < 1300 < top + layer.data.shape[0] < top + 700
     assert np.mean(layer.data == truth[top:, left:][tuple(map(slice, layer.data.shape))]) > 0.99
+
+    look_at((750, 800), zoom=0.4)
+    assert user.panels.strokes.hint.text().startswith("Zoom in")
+    look_at((150, 150), zoom=1.4)
+    assert not user.panels.strokes.hint.text().startswith("Zoom in")
+    assert [list(user.layer(key).translate) for key in ("labels", "strokes")] == [[0, 0]] * 2
+
+
+def test_a_new_run_keeps_the_classes_of_the_strokes_and_their_names(taught, truth):
+    taught.paint(1, (45, 20, 10), (45, 70, 10))
+    taught.open_tab("Classes")
+    taught.rename(1, "pore")
+    taught.run()
+    taught.open_tab("Paint")
+    taught.paint(2, (45, 8, 70), (45, 8, 110))
+    assert taught.state.model.names == ("pore", "Class 2", "Class 3")
+    assert_shows(taught, truth, np.s_[45:46, :, :])
+
+
+def test_a_change_of_slice_moves_the_layer_at_once_and_keeps_a_stroke_that_is_under_way(taught):
+    layer = taught.layer("strokes")
+    layer.data[0, 5, 100:110] = 2  # napari paints so while the button is down, and reports it on release.
+    taught.viewer.dims.set_point(0, 50)
+    assert list(layer.translate) == [50, 0, 0]
+    taught.follow()
+    assert taught.layer("strokes") is layer
+    assert taught.work.stroke_labels()[45, 5, 105] == 2
+
+
+@pytest.mark.parametrize("scale", [(2, 2, 2), (2, 0.5, 0.5)])
+def test_the_result_follows_a_new_pixel_size(taught, scale):
+    taught.viewer.layers["core"].scale = scale
+    taught.follow()
+    taught.viewer.dims.set_point(0, 90)
+    taught.viewer.reset_view()
+    taught.follow()
+    taught.paint(2, (45, 8, 70), (45, 8, 110))
+    assert taught.work.stroke_labels()[45, 8, 90] == 2
+    assert list(taught.layer("labels").scale) == list(scale)
+    taught.press("Label all")
+    assert sum(taught.display.view.frame.table["volume"]) == pytest.approx(np.prod(SHAPE) * np.prod(scale))
+
+
+def test_edits_by_hand_become_a_layer_when_strokes_need_tiles(user, truth, monkeypatch):
+    user.viewer.add_image(50.0 * truth[45] + np.random.default_rng(0).normal(0, 6, SHAPE[1:]), name="rock")
+    user.run()
+    user.layer("labels").paint((10, 10), 2)
+    user.settle()
+    monkeypatch.setattr(bank, "memory_limit", lambda: 1)
+    user.open_tab("Paint")
+    user.paint(1, (20, 20), (60, 20))
+    assert user.work.result.is_tiled
+    assert "your edits" in user.status
+    assert user.viewer.layers["rock labels (edited)"].data[10, 10] == 2

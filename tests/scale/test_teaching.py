@@ -145,3 +145,14 @@ def test_strokes_outside_the_mask_teach_nothing():
     labels = result.labels.compute()
     assert not labels[250:].any()
     assert np.mean(labels[:250] == truth[:250]) > 0.95
+
+
+@pytest.mark.parametrize("comes_first", [True, False])
+def test_a_value_that_lies_wholly_outside_the_mask_starts_no_class(comes_first):
+    image, strokes = textures((300, 900))[0], strokes_on((300, 900))
+    image[250:], strokes[260:290, :300] = np.nan, 4
+    if comes_first:
+        result = segment(image, strokes=strokes, n_classes=3, tiled=True)
+    else:
+        result = finish(steering.refine(segment(image, n_classes=2, tiled=True), strokes))
+    assert result.n_classes == 3

@@ -61,7 +61,7 @@ class Source(Raster):
         """Return a source itself, or the one that a whole image was read from."""
         source = raster.source if isinstance(raster, Image) else raster
         assert isinstance(source, Source)
-        return source if source is raster else source.excluding(raster.exclusion)
+        return source if source is raster else source.excluding(raster.exclusion).with_spacing(raster.spacing)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -125,6 +125,9 @@ class Source(Raster):
         time = time if time is None or channel is None else time + (channel <= time)
         image = check_image(loaded(self.data), channel, time, self.mask, spacing, self.reading.channels)
         return replace(self._as_fitted(image), source=self)
+
+    def with_spacing(self, spacing: tuple[float, ...]) -> Self:
+        return replace(self, layout=replace(self.layout, spacing=spacing))
 
     def excluding(self, exclusion: Exclusion | None) -> Self:
         return replace(self, exclusion=exclusion)

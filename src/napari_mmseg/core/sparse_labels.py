@@ -36,6 +36,8 @@ class SparseLabels:
     def __init__(self, shape: Sequence[int], pixels: ArrayLike = (), values: ArrayLike = ()) -> None:
         self.shape = tuple(map(int, shape))
         self._store(np.asarray(pixels, np.int64), _checked(values))
+        if (np.diff(self.pixels, prepend=-1, append=math.prod(self.shape)) < 1).any():
+            raise ValueError(f"The pixels must be different flat indices into the shape {self.shape}.")
 
     @classmethod
     def of(cls, labels: Any) -> "SparseLabels":
@@ -78,9 +80,13 @@ class SparseLabels:
 
     def __setitem__(self, index: Any, values: ArrayLike) -> None:
         region, kept_axes = self._region_of(index)
+        is_kept = ~self._within(region)[0]
+        if np.ndim(values) == 0 and not _checked(values):  # Erasing needs no array, however large the region is.
+            self._store(self.pixels[is_kept], self.values[is_kept])
+            return
         labels = np.zeros(shape_of(region), np.uint8)
         labels[kept_axes] = _checked(values)
-        painted, is_kept = np.flatnonzero(labels), ~self._within(region)[0]
+        painted = np.flatnonzero(labels)
         pixels = np.append(self.pixels[is_kept], _to_whole(painted, region, self.shape))
         self._store(pixels, np.append(self.values[is_kept], labels.flat[painted]))
 

@@ -198,6 +198,10 @@ class State:
             raise ValueError(f"The labels have {len(self.image.shape)} axes, but {len(names)} are named.")
         return self._with_image(replace(self.image, axis_names=tuple(names)))
 
+    def with_spacing(self, spacing: tuple[float, ...]) -> Self:
+        """Return this state with another pixel size for tables to measure in. `spacing` has 1 along a time axis."""
+        return replace(self, image=replace(self.image, spacing=spacing))
+
     def _with_image(self, image: Image) -> Self:
         # Unlike `replace`, a shallow copy keeps the model and the labels if they have been computed.
         state = shallow_copy(self)

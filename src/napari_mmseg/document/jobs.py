@@ -15,6 +15,8 @@ from napari_mmseg.document.objects import IMPORTED
 from napari_mmseg.document.result import Result, class_successors
 from napari_mmseg.document.source import LayerSource
 from napari_mmseg.document.work import Work
+from napari_mmseg.scale.state import TiledState
+from napari_mmseg.scale.teaching import TrainedTiledState
 
 
 class Finished(NamedTuple):
@@ -80,7 +82,7 @@ def with_result(work: Work, result: Result) -> Work:
             result = replace(result, teachers=tuple(teachers))
         if before.lineage is not result.lineage:
             objects = replace(objects, elsewhere={})
-        if label_edits and before.lineage is not result.lineage:
+        if label_edits and (before.lineage is not result.lineage or result.is_tiled):
             work, label_edits = work.with_layer(_edited_labels(work, image)), Painting()
         work, edits = _object_edits_following(work, before.source.layer, objects.edits, successors)
         class_ids = tuple(dict.fromkeys(successors[each] for each in objects.class_ids if each in successors))
@@ -100,9 +102,12 @@ def _is_slider_move(before: Result, after: Result) -> bool:
 def _classes_under(strokes: Painting, result: Result) -> dict[int, int]:
     """For strokes that came before any class, return the class that most of each brush's pixels got, if it is free."""
     classes: dict[int, int] = {}
-    if strokes and not result.is_tiled:
+    if strokes and not isinstance(result.state, TrainedTiledState):  # The job that learnt those ties the brushes.
         pixels, brushes = strokes.on(result.source)
-        labels = result.state.labels.flat[pixels]
+        if isinstance(result.state, TiledState):
+            labels, brushes = _some_labels(result.state, pixels, brushes)
+        else:
+            labels = result.state.labels.flat[pixels]
         for brush in np.unique(brushes[labels > 0]).tolist():
             class_id = result.class_ids[np.bincount(labels[brushes == brush])[1:].argmax()]
             if class_id not in classes.values():
@@ -110,8 +115,17 @@ def _classes_under(strokes: Painting, result: Result) -> dict[int, int]:
     return classes
 
 
+def _some_labels(state: TiledState, pixels: np.ndarray, brushes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the labels and the brushes at three pixels of each brush, since each must be labelled on its own."""
+    members = (np.flatnonzero(brushes == brush) for brush in np.unique(brushes))
+    chosen = [own[len(own) * sixths // 6] for own in members for sixths in (1, 3, 5)]
+    points = np.transpose(np.unravel_index(pixels[chosen], state.image.shape)).tolist()
+    labels = [state.read_labels(tuple(slice(index, index + 1) for index in point)).item() for point in points]
+    return np.array(labels, np.uint8), brushes[chosen]
+
+
 def _edited_labels(work: Work, image: str) -> Layer:
-    """Return hand-edited labels as a layer of the user's own, since a new run starts without edits."""
+    """Return hand-edited labels as a layer of the user's own, since a new run and a result in tiles have no edits."""
     own = work.of(image)
     painted, edits = own.painted(), own.label_edits.as_labels(own.model)
     if len(edits.on(painted.source)[0]) < len(edits):  # Some were made on another preview.

@@ -89,7 +89,8 @@ class Painting(Marks):
         labels |= _paired(new, _LABELS[len(label_of) :])
         taken = set(labels.values())
         unused = [brush for brush in _LABELS if brush not in self.brushes]
-        labels |= _paired(unused, [label for label in _LABELS if label not in taken])
+        # After a merge two brushes paint one label, so the highest labels go without a brush.
+        labels |= _paired(unused, [label for label in _LABELS if label not in taken][: len(unused)])
         lookup = np.zeros(MAX_CLASSES + 1, np.uint8)
         lookup[list(labels)] = list(labels.values())
         return lookup

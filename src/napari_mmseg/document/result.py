@@ -10,12 +10,15 @@ from napari_mmseg.analysis.comparison import successors
 from napari_mmseg.analysis.painting import with_labels
 from napari_mmseg.analysis.script import Code, Script, embedded
 from napari_mmseg.core.palette import class_colour
+from napari_mmseg.core.regions import grown, shape_of, subdivide
 from napari_mmseg.core.state import State
 from napari_mmseg.document.marks import Painting
 from napari_mmseg.document.source import LayerSource
 from napari_mmseg.document.tiles import Tiles
 from napari_mmseg.scale.state import TiledState
 from napari_mmseg.steering import recolour, rename
+
+_COMPARED_BLOCKS, _COMPARED_PIXELS = 12, 1 << 15
 
 
 class Teacher(NamedTuple):
@@ -42,6 +45,8 @@ class Result:
     levels_of: "Result | None" = None  # the result whose hierarchy the count slider is walking
     tiles: Tiles | None = None  # the labels of an image beyond memory, once they have been computed
     teachers: tuple[Teacher, ...] = ()
+    # The lineage of the result before this run, and the id here of each class there. Tiles take a while to compare.
+    inherited: tuple[object, dict[int, int]] | None = None
 
     @property
     def is_tiled(self) -> bool:
@@ -72,7 +77,8 @@ class Result:
 
     def named_after(self, earlier: "Result") -> "Result":
         """With the names and colours that the user gave to much the same pixels in an earlier run."""
-        result, later_ids = self, class_successors(earlier, self)
+        later_ids = _successors_by_overlap(earlier, self)
+        result = replace(self, inherited=(earlier.lineage, later_ids))
         for tag in (tag for tag in earlier.state.model.classes if tag.class_id in later_ids):
             label = self.class_ids.index(later_ids[tag.class_id]) + 1
             if tag.name:
@@ -103,11 +109,27 @@ def class_successors(before: Result, after: Result) -> dict[int, int]:
         # The components are the same, so they tell which class a merged one went into.
         pairs = zip(old.model.component_class, new.model.component_class, strict=True)
         return {before.class_ids[was]: after.class_ids[now] for was, now in pairs} | surviving
-    # Ids mean nothing from one run to the next, so a class is followed by the pixels that it had.
-    if before.is_tiled or after.is_tiled or not before.source.overlaps(after.source):
+    if not (before.is_tiled or after.is_tiled):
+        return _successors_by_overlap(before, after)
+    lineage, later_ids = after.inherited or (None, {})
+    return later_ids if lineage is before.lineage else {}
+
+
+def _successors_by_overlap(before: Result, after: Result) -> dict[int, int]:
+    """Ids mean nothing from one run to the next, so a class is followed by the pixels that it had."""
+    if not before.source.overlaps(after.source):
         return {}
-    labels = successors(
-        old.labels[before.source.part_of_labels(after.source.region)],
-        new.labels[after.source.part_of_labels(before.source.region)],
-    )
-    return {before.class_ids[was - 1]: after.class_ids[now - 1] for was, now in labels.items()}
+    pairs = (before, after), (after, before)
+    old, new = (_compared_labels(own, other) for own, other in pairs)
+    return {before.class_ids[was - 1]: after.class_ids[now - 1] for was, now in successors(old, new).items()}
+
+
+def _compared_labels(own: Result, other: Result) -> np.ndarray:
+    """Return the labels where both results have some. If either is in tiles, only a few blocks of that are read."""
+    common, state = own.source.part_of_labels(other.source.region), own.state
+    if not (own.is_tiled or other.is_tiled):
+        return state.labels[common]
+    blocks = subdivide(common, grown([1] * len(common), shape_of(common), _COMPARED_PIXELS))
+    chosen = np.random.default_rng(0).permutation(len(blocks))[:_COMPARED_BLOCKS]
+    read = state.read_labels if isinstance(state, TiledState) else state.labels.__getitem__
+    return np.concatenate([read(blocks[number]).ravel() for number in chosen])

@@ -29,6 +29,8 @@ from napari_mmseg.gui.views import (
     view_of,
     weight_colours,
 )
+from napari_mmseg.scale.looking import most_pixels
+from napari_mmseg.scale.state import TiledState
 
 if TYPE_CHECKING:
     from napari_mmseg.gui.session import Session
@@ -191,9 +193,13 @@ class Display(QObject):
         result = own.require_result()
         if not result.is_tiled:
             self._drawing.call(partial(result_view, result, own.label_edits, self.wishes), deliver)
-        elif (region := self._session.viewport.region_of(result.source)) is not None:
+        elif (region := self._region_for(result)) is not None:
             self._region = region
             self._drawing.stream(partial(region_view, result, region, self.wishes), receive, newest_only=True)
+
+    def _region_for(self, result: Result) -> Region | None:
+        assert isinstance(result.state, TiledState)
+        return self._session.viewport.region_of(result.source, most_pixels(result.state), self._region)
 
     def _follow_viewport(self) -> None:
         """Label the part of a result in tiles that has come on screen. Once all are labelled, only maps need that."""
@@ -201,7 +207,7 @@ class Display(QObject):
         if result is None or result is not self._result or not result.is_tiled:
             return
         shows_maps = self.is_inspecting or any(map(self._outputs.is_shown, LIVE))
-        if (result.tiles is None or shows_maps) and self._session.viewport.region_of(result.source) != self._region:
+        if (result.tiles is None or shows_maps) and self._region_for(result) != self._region:
             self._redraw(self._session.document.work.own)
 
     def _stop_drawing(self) -> None:
@@ -229,8 +235,9 @@ class Display(QObject):
         elif job is not None and job.start is None:  # The labels of the result before would pass for those of this fit.
             outputs.drop("labels")
             outputs.drop("global_weights")
-        if view.is_of_tiles and view.maps is None and job is None:
-            self.shown.emit()  # The layers keep what they have, until the part on screen has been labelled.
+        is_new_fit = job is not None and job.start is None
+        if view.is_of_tiles and view.maps is None and not is_new_fit:
+            self.shown.emit()  # The maps' layers keep what they have, until the part on screen has been labelled.
             return
         for key in MAPS:
             if pictures.get(key) is not None:
@@ -271,8 +278,11 @@ class Display(QObject):
 def _background(view: View, before: frozenset[int]) -> frozenset[int]:
     """Return the class with most of the image's rim. The one from `before` stays unless another has twice its share."""
     shares = view.rim_shares
+    # The rim of one slice says little, so it counts only if no class has been chosen yet.
+    if view.is_of_tiles and view.frame.table is None and (not shares or (before and before <= set(shares))):
+        return before
     if not shares:
-        return before if view.is_of_tiles else frozenset()
+        return frozenset()
     largest = max(shares, key=shares.__getitem__)
     stays = len(before) == 1 and 2 * shares.get(min(before), 0) >= shares[largest]
     return before if stays else frozenset({largest})

@@ -156,6 +156,8 @@ def visible_region(layer: layers.Layer, viewer: ViewerModel) -> Region:
     shape, skipped = layer.level_shapes[0][: layer.ndim], viewer.dims.ndim - layer.ndim
     corners = np.array(layer.corner_pixels) + np.array([[0], [1]])
     corners = np.ceil(corners * layer.downsample_factors[layer.data_level]).astype(int)
+    if layer.multiscale and viewer.dims.ndisplay == 2:  # napari keeps the widest corners that a level has shown.
+        corners = _camera_corners(layer, viewer)
     here = np.rint(layer.world_to_data(viewer.dims.point)).astype(int)
     region = []
     for axis, size in enumerate(map(int, shape)):
@@ -166,6 +168,15 @@ def visible_region(layer: layers.Layer, viewer: ViewerModel) -> Region:
         start = min(max(int(start), 0), size - 1)
         region.append(slice(start, min(max(int(stop), start + 1), size)))
     return tuple(region)
+
+
+def _camera_corners(layer: layers.Layer, viewer: ViewerModel) -> np.ndarray:
+    """Return the (2, axes) bounds of the layer's pixels that lie under the canvas."""
+    camera, points = viewer.scene.camera, np.tile(np.array(viewer.dims.point, float), (4, 1))
+    reach = np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]]) * viewer.canvas.size / (2 * camera.zoom)
+    points[:, list(viewer.dims.displayed)] = camera.center[-2:] + reach
+    pixels = np.array([layer.world_to_data(point) for point in points])
+    return np.array([np.floor(pixels.min(axis=0)), np.ceil(pixels.max(axis=0)) + 1]).astype(int)
 
 
 def _is_small(data: Any) -> bool:

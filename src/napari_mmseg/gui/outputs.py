@@ -183,6 +183,11 @@ class Outputs(QObject):
                 if other != key and kind_of(other).fills and self.is_shown(other):
                     self.show(other, False)
 
+    def hurry(self, key: str) -> None:
+        """Make a waiting change to a layer now, and not in its turn."""
+        if (slot := self._slot(key)) in self._waiting:
+            self._apply(slot, self._waiting.pop(slot))
+
     def outline(self, is_outlined: bool) -> None:
         """Draw the labels as their borders alone, from now on."""
         self.is_outlined = is_outlined

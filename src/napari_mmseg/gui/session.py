@@ -1,5 +1,6 @@
 """Connects a viewer to its document. It runs the jobs, and outlives the docks, so closing one loses nothing."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -135,7 +136,7 @@ class Session(QObject):
         self._face_space(job.source)
         self.job, self.has_news, self.progress, self.control = job, False, None, RunControl()
         timeline, paced = self.display.begin(job), is_watched and self.is_paced
-        seen = self.viewport.region_of(job.source) if job.labels_tiles else None
+        seen = self.viewport.region_of(job.source, math.inf) if job.labels_tiles else None
         work = partial(updates, job, timeline, self.control, lambda: self.display.wishes, paced, self.cluster, seen)
         self._fitting.stream(work, self._receive, newest_only=True)
         self._update()

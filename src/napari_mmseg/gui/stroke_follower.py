@@ -4,7 +4,7 @@ import math
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -28,19 +28,33 @@ LIVE = Option("live", True, "whether the result follows each stroke")
 _MOST_PIXELS = 4096**2
 
 
+class _Part(NamedTuple):
+    """The region of an image's labels that its strokes layer covers."""
+
+    whole: LayerSource
+    region: Region
+
+
 class StrokeFollower(Follower):
     """On an image beyond memory, the layer holds one slice of the strokes, and moves along with the view."""
 
     def __init__(self, session: "Session") -> None:
         super().__init__(session)
-        self._regions: dict[str, Region | None] = {}  # by image, the part of it that the layer covers
+        self._parts: dict[str, _Part] = {}  # by image, for those beyond memory
         for signal in (session.viewport.sliced, session.viewport.settled):
             signal.connect(self._follow_viewport)
 
     def update(self) -> None:
         self._keep_layers("strokes", lambda own: own.strokes if own.shows_strokes else None)
+        self._parts = {image: part for image, part in self._parts.items() if image in self._drawn}
         if self._session.document.work.own.has_new_strokes:
             self._soon.start()
+
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether more of the current image is on screen than its layer covers."""
+        part = self._parts.get(self._session.document.work.current)
+        return part is not None and self._session.viewport.shows_more_than(*part)
 
     def take_brush(self, label: int | None) -> None:
         """Get the current image's strokes ready for the mouse to paint a class, or with None to erase."""
@@ -60,29 +74,39 @@ class StrokeFollower(Follower):
         colours = label_palette(own.model)
         by_brush = [colours[label - 1] for label in own.strokes.labels_of_brushes(own.model)[1:]]
         self._session.outputs.follow(source)
-        self._regions[image] = region = self._region_of(image)
-        source = source if region is None else source.part(region)
+        if not work.is_beyond_memory(image):
+            self._parts.pop(image, None)
+        else:
+            # Only `_follow_viewport` moves the layer, since a stroke may be under way on it now.
+            held = self._parts.get(image)
+            is_valid = held is not None and held.whole.has_pixels_of(source)
+            self._parts[image] = part = _Part(
+                source, held.region if held and is_valid else self._region_of(source, None)
+            )
+            source = source.part(part.region)
         self._session.outputs.put(
             "strokes", Content(source, own.strokes.drawn(source), by_brush, partial(self._paint, source))
         )
 
-    def _region_of(self, image: str) -> Region | None:
-        """Return the region of the labels that the layer should cover, or None for all of them."""
-        work, viewport = self._session.document.work, self._session.viewport
-        if not work.is_beyond_memory(image):
-            return None
-        source = work.painting_source(image)
+    def _region_of(self, source: LayerSource, held: Region | None) -> Region:
+        """Return the region of the labels for the layer to cover: the slice on screen, or a part of a large one."""
+        viewport = self._session.viewport
         region = viewport.slice_of(source)
         if region is not None and math.prod(shape_of(region)) > _MOST_PIXELS:
-            region = viewport.region_of(source)
-        return shrunk(region or whole_of(source.shape), _MOST_PIXELS)
+            region = viewport.region_of(source, _MOST_PIXELS, held)
+        return region or shrunk(whole_of(source.shape), _MOST_PIXELS)
 
     def _follow_viewport(self) -> None:
-        image = self._session.document.work.current
+        image, outputs = self._session.document.work.current, self._session.outputs
+        if image not in self._drawn or (part := self._parts.get(image)) is None:
+            return
+        if (region := self._region_of(part.whole, part.region)) == part.region:
+            return
+        outputs.collect(thorough=True)  # napari reports a stroke only at its end, and one may be under way.
+        self._parts[image] = part._replace(region=region)
         with suppress(ValueError):  # The axes may be halfway through a change.
-            if image in self._drawn and self._regions.get(image) not in (None, self._region_of(image)):
-                self._session.outputs.collect()
-                self._put(image)
+            self._put(image)
+        outputs.hurry("strokes")  # The next stroke may begin at once.
 
     def _paint(self, source: LayerSource, before: np.ndarray, after: np.ndarray) -> None:
         pixels = np.flatnonzero(before != after)

@@ -1,10 +1,11 @@
 """The part of a slice that is on screen. On an image beyond memory, that is all that gets painted and relabelled."""
 
+import math
 from typing import TYPE_CHECKING
 
 from qtpy.QtCore import QObject, QTimer, Signal
 
-from napari_mmseg.core.regions import Region, covers, shape_of, whole_of
+from napari_mmseg.core.regions import Region, covers, shape_of, shrunk, whole_of
 from napari_mmseg.document.source import LayerSource
 
 if TYPE_CHECKING:
@@ -22,7 +23,6 @@ class Viewport(QObject):
     def __init__(self, session: "Session") -> None:
         super().__init__(session)
         self._session = session
-        self._last: dict[str, Region] = {}  # by image
         self._settling = QTimer(self, singleShot=True, interval=_SETTLING_MS)
         self._settling.timeout.connect(self.settled)
         dims = session.viewer.dims
@@ -34,31 +34,37 @@ class Viewport(QObject):
     def busy(self) -> bool:
         return self._settling.isActive()
 
-    def region_of(self, source: LayerSource) -> Region | None:
-        """Return a region of the labels that holds what is on screen, or None if the image's layer is gone.
+    def region_of(self, source: LayerSource, most_pixels: float, held: Region | None = None) -> Region | None:
+        """Return a region of the labels around what is on screen, or None if the image's layer is gone.
 
-        Zooming in keeps the region, unless that has become over four times as wide as it need be.
+        If more than `most_pixels` are on screen, it is the middle of them. The region that the caller has `held` so
+        far is kept while it serves, unless zooming in has made it over four times as wide as it need be.
         """
         if (seen := self._seen(source)) is None:
             return None
-        wanted = tuple(
-            part
-            if part.stop - part.start == 1
-            else slice(part.start // _GRID * _GRID, min(-(-part.stop // _GRID) * _GRID, size))
-            for part, size in zip(seen, source.shape, strict=True)
-        )
-        last = self._last.get(source.layer.id, ())
-        is_near = len(last) == len(seen) and covers(last, seen) and covers(whole_of(source.shape), last)
-        if not is_near or any(held > 4 * side for held, side in zip(shape_of(last), shape_of(wanted), strict=True)):
-            self._last[source.layer.id] = wanted
-        return self._last[source.layer.id]
+        pairs = zip(seen, self._is_displayed(source), source.shape, strict=True)
+        wanted = shrunk(tuple(_on_grid(part, size) if shown else part for part, shown, size in pairs), most_pixels)
+        if held is None or len(held) != len(seen) or not covers(whole_of(source.shape), held):
+            return wanted
+        needed = seen if math.prod(shape_of(seen)) <= most_pixels else shrunk(seen, most_pixels / 2)
+        is_too_wide = any(old > 4 * new for old, new in zip(shape_of(held), shape_of(wanted), strict=True))
+        return held if covers(held, needed) and not is_too_wide else wanted
 
     def slice_of(self, source: LayerSource) -> Region | None:
         """Return the whole slice on screen, as a region of the labels."""
         if (seen := self._seen(source)) is None:
             return None
-        pairs = zip(seen, source.shape, strict=True)
-        return tuple(part if part.stop - part.start == 1 else slice(0, size) for part, size in pairs)
+        pairs = zip(seen, self._is_displayed(source), source.shape, strict=True)
+        return tuple(slice(0, size) if shown else part for part, shown, size in pairs)
+
+    def shows_more_than(self, source: LayerSource, region: Region) -> bool:
+        return (seen := self._seen(source)) is not None and not covers(region, seen)
+
+    def _is_displayed(self, source: LayerSource) -> list[bool]:
+        """Tell for each axis of the labels whether it is one of the two that span the slice."""
+        dims, ndim = self._session.viewer.dims, source.layer.ndim
+        axes = [axis for axis in range(ndim) if axis != source.placement.channel_axis]
+        return [axis + dims.ndim - ndim in dims.displayed[-2:] for axis in axes]
 
     def _seen(self, source: LayerSource) -> Region | None:
         """In napari's 3-D view, this is the slice that its 2-D view would show."""
@@ -79,3 +85,7 @@ class Viewport(QObject):
         work = self._session.document.work
         if work.current in work.layers and work.is_beyond_memory(work.current):
             self._settling.start()
+
+
+def _on_grid(part: slice, size: int) -> slice:
+    return slice(part.start // _GRID * _GRID, min(math.ceil(part.stop / _GRID) * _GRID, size))

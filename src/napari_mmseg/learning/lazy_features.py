@@ -146,8 +146,10 @@ class LazyFeatures:
         """Return the entry that covers a region. A new one takes the place of those that were used longest ago."""
         most_pixels = _MEMORY_SHARE * memory_limit() / self.bank.n_features
         with self._lock:
-            self._regions.sort(key=lambda cached: covers(cached.region, region))
-            if not self._regions or not covers(self._regions[-1].region, region):
+            if hits := [cached for cached in self._regions if covers(cached.region, region)]:
+                self._regions.remove(hits[-1])
+                self._regions.append(hits[-1])
+            else:
                 # Blocks of one size leave no sliver at the far side, whose halo would cost as much as a block's.
                 sides = np.array(shape_of(region))
                 counts = np.ceil(sides / self._block_shape(shape_of(region)) - _OVERSIZE).clip(1)

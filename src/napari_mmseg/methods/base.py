@@ -31,9 +31,11 @@ class Method(ABC):
 
     takes_strokes = False
 
-    def checked_strokes(self, strokes: Any, image: Raster, settings: Settings) -> SparseLabels | None:
-        """Return the strokes, or None if there are none."""
-        painted = check_strokes(strokes, image)
+    def checked_strokes(
+        self, strokes: Any, image: Raster, settings: Settings, n_classes: int = 0
+    ) -> SparseLabels | None:
+        """Return the strokes as `check_strokes` does, if this method takes any."""
+        painted = check_strokes(strokes, image, n_classes)
         if painted is not None and not self.takes_strokes:
             raise ValueError(f"The preset {settings.preset} takes no strokes. Use default or texture.")
         return painted

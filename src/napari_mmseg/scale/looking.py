@@ -24,9 +24,14 @@ _MEMORY_SHARE = 0.4
 
 def within_memory(state: TiledState, region: Region) -> Region:
     """Return a region or, if its maps would take too much memory, the largest part around its centre that fits."""
+    return shrunk(region, most_pixels(state))
+
+
+def most_pixels(state: TiledState) -> float:
+    """Return the size of the largest region that can be looked at."""
     n_features = 0 if state.maps.features is None else state.maps.features.bank.n_features
     pixel_bytes = _PIXEL_BYTES + _COMPONENT_BYTES * len(state.model.component_class) + n_features
-    return shrunk(region, min(_MOST_PIXELS, _MEMORY_SHARE * memory_limit() / pixel_bytes))
+    return min(_MOST_PIXELS, _MEMORY_SHARE * memory_limit() / pixel_bytes)
 
 
 def has_drafts(state: TiledState) -> bool:

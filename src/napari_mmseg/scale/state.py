@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import methodcaller
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -153,6 +153,17 @@ class TiledState(State):
         """Label every tile once, unless that has been done, so that `read_labels` is quick."""
         if self.maps.kept is None:
             yield from (Progress("labelling", done) for done in self.label_all(None, checkpoint, keeps=True))
+
+    def with_spacing(self, spacing: tuple[float, ...]) -> Self:
+        """Tiles are labelled from their source, so pixels of another shape get other labels."""
+        before = self.maps.tiler
+        source = before.source.with_spacing(spacing)
+        if np.allclose(source.couplings, before.source.couplings):
+            maps = TiledMaps(replace(before, source=source), self.maps.features)
+            maps.keeping = self.maps.keeping
+        else:
+            maps = TiledMaps(replace(Tiler.of(source, before.model), strokes=before.strokes))
+        return replace(self, image=_lazy_image(maps.tiler), maps=maps)
 
     def with_classes(self, n_classes: int) -> State:
         if n_classes == self.n_classes or self.sample is None:

@@ -9,6 +9,7 @@ from napari_mmseg.core.history import History
 from napari_mmseg.core.image import Raster
 from napari_mmseg.core.limits import NeedsTiles
 from napari_mmseg.core.maps import Maps
+from napari_mmseg.core.model import Model
 from napari_mmseg.core.regions import Region
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.source import Source
@@ -44,12 +45,10 @@ def fit_with_strokes(
     base, training = yield from _trained(train, [(base, strokes)])
     # The labels are sorted by intensity once, as in any run. Further strokes then keep that order.
     if isinstance(base, TiledState):
-        model = replace(_labelled_sample(training, base.history), keeps_ids=False).model
+        model = _sorted_by_intensity(_labelled_sample(training, base.history))
         yield _in_tiles(base, training._replace(model=model))
     else:
-        yield from (
-            replace(state, fitted=replace(state, keeps_ids=False).model) for state in label_in_memory(base, training)
-        )
+        yield from (replace(state, fitted=_sorted_by_intensity(state)) for state in label_in_memory(base, training))
 
 
 def teach(learning: Learning, painted: Painted, settings: Settings, first: Region | None) -> Iterator[State | Progress]:
@@ -65,7 +64,7 @@ def teach(learning: Learning, painted: Painted, settings: Settings, first: Regio
 
 
 def with_strokes(state: TiledState, strokes: SparseLabels) -> TiledState:
-    """Return a learnt result whose painted pixels keep the class of their stroke. Its values are components."""
+    """Return a learnt result whose painted pixels keep the class of their stroke. Strokes number components."""
     return replace(state, maps=TiledMaps(replace(state.maps.tiler, strokes=strokes)))
 
 
@@ -109,6 +108,10 @@ def _labelled_sample(training: Training, history: History) -> State:
     sample, model = training.sample, training.model
     maps = Maps(lambda: deque(predict(sample, model), maxlen=1)[0].components.copy())
     return State(sample.image, maps, model, history, keeps_ids=True)
+
+
+def _sorted_by_intensity(state: State) -> Model:
+    return replace(state, keeps_ids=False).model
 
 
 def _with_enough_classes(base: State, n_painted_classes: int) -> State:

@@ -5,15 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_mmseg.analysis.script import import_of
 from napari_mmseg.core.source import open_source
-from napari_mmseg.core.state import State
 from napari_mmseg.document.document import Document
 from napari_mmseg.document.geometry import Transform
 from napari_mmseg.document.inputs import Choices, Inputs
 from napari_mmseg.document.layers import Layer, Origin
 from napari_mmseg.document.result import Result
-from napari_mmseg.document.source import LayerSource
 from napari_mmseg.document.work import NO_IMAGE, Work
 from napari_mmseg.files.calibration import unit_symbol
 
@@ -94,9 +91,7 @@ def set_pixel_size(document: Document, spacing: Sequence[float], unit: str | Non
 
 def with_pixel_size(work: Work, spacing: Sequence[float], unit: str | None) -> Work:
     """Every layer that lies on the chosen image is scaled with it, so that masks and labels stay in place."""
-    image, axes, result = work.inputs.layer, work.inputs.spatial_axes, work.of(work.chosen).result
-    if result is not None and result.is_tiled:
-        raise ValueError("This image is labelled in tiles. Open it again, and set the pixel size before the run.")
+    image, axes = work.inputs.layer, work.inputs.spatial_axes
     if len(spacing) not in (1, len(axes)):
         raise ValueError(f"The pixel size needs one number, or {len(axes)}.")
     lying_on_it = {layer.id for layer in work.layers.values() if _lies_on(layer, work.inputs)}
@@ -140,26 +135,28 @@ def _layout(layer: Layer) -> tuple:
 
 
 def _with_transform(work: Work, layer_id: str, transform: Transform) -> Work:
-    """Move a layer. A result in memory moves with its image, and is then measured in the new pixel size."""
+    """Move a layer. A result moves with its image, and is then measured in the new pixel size."""
     work, result = work.with_layer(replace(work.layers[layer_id], transform=transform)), work.of(layer_id).result
-    if result is None or result.is_tiled:
+    if result is None:
         return work
-    return work.changed(layer_id, result=_moved(result, transform))
+    moved, objects = _moved(result, transform), work.of(layer_id).objects
+    if moved.is_tiled and moved.state is not result.state:  # Objects in tiles are found and measured in one go.
+        objects = replace(objects, found=None)
+    return work.changed(layer_id, result=moved, objects=objects)
 
 
 def _moved(result: Result, transform: Transform) -> Result:
     source = result.source.moved(transform)
-    state, script = _with_spacing(result.state, source), result.script
-    if state is not result.state:
-        line = f"result = replace(result, image=replace(result.image, spacing={state.image.spacing}))"
-        script = script.then(line, import_of(replace))
-    levels_of = result.levels_of and _moved(result.levels_of, transform)
-    return replace(result, source=source, state=state, script=script, levels_of=levels_of)
-
-
-def _with_spacing(state: State, source: LayerSource) -> State:
     spacing = open_source(source.image(), mask=None, **source.axes).spacing
-    return state if spacing == state.image.spacing else replace(state, image=replace(state.image, spacing=spacing))
+    if spacing != result.state.image.spacing:
+        state, script = (
+            result.state.with_spacing(spacing),
+            result.script.then(f"result = result.with_spacing({spacing})"),
+        )
+        if result.is_tiled and not np.allclose(state.image.couplings, result.state.image.couplings):
+            result = replace(result, labelling=object(), tiles=None)
+        result = replace(result, state=state, script=script)
+    return replace(result, source=source, levels_of=result.levels_of and _moved(result.levels_of, transform))
 
 
 def _lies_on(layer: Layer, inputs: Inputs) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from napari_mmseg import api, steering
 from napari_mmseg.analysis.script import Code, Script, call, embedded_strokes, import_of
+from napari_mmseg.core.image import check_strokes
 from napari_mmseg.core.regions import Region, shape_of
 from napari_mmseg.core.sparse_labels import SparseLabels
 from napari_mmseg.core.state import Progress, State
@@ -115,7 +116,8 @@ def _fit_with_strokes(work: Work) -> Job:
             return Finished(Result(source, state, script, "Stopped before the strokes were learnt."))
         result = Result(source, state, script, f"Learnt {classes_in(state)} from the strokes.")
         result = result.edited(steering.in_stroke_order)
-        brushes = np.unique(_learnt_values(painted, state)).tolist()
+        learnt = check_strokes(painted, state.raster)  # A brush that painted only outside the mask gave no class.
+        brushes = [] if learnt is None else np.unique(learnt.values).tolist()
         return Finished(result, partial(_followed, work, dict(zip(brushes, result.class_ids, strict=False))))
 
     return Job("applying the strokes", source, states, finish, learns=True)
@@ -144,9 +146,14 @@ def _correct(work: Work, start: Result, seen: Region | None) -> Job:
         changed = (
             "" if isinstance(state, TiledState) else f": {_share_changed(start.state, state):.2%} of the pixels changed"
         )
-        result = start.relabelled(state, script, f"Followed the strokes{changed}.")
+        outcome = f"Followed the strokes{changed}."
+        if own.label_edits and isinstance(state, TiledState):
+            outcome += " Their features need tiles, so your edits of the labels are now a layer of their own."
+        result = start.relabelled(state, script, outcome)
         # The labels above the last class became the new classes, in rising order.
-        values = np.concatenate([strokes.values, *(painted.values for _, painted in others)])
+        pairs = [(state, strokes), *((teacher.state, painted) for teacher, painted in others)]
+        learnt = [check_strokes(painted, each.raster, len(model.classes)) for each, painted in pairs]
+        values = np.concatenate([np.zeros(0, np.uint8), *(each.values for each in learnt if each is not None)])
         new_labels = np.unique(values[values > len(model.classes)]).tolist()
         new_ids = dict(zip(new_labels, result.class_ids[len(model.classes) :], strict=False))
         labels = own.strokes.labels_of_brushes(model)
@@ -176,11 +183,6 @@ def _strokes_script(start: Result, own: Painting, teachers: list[Teacher], featu
 
 def _drawing_script(name: str, marks: Marks, source: LayerSource) -> Script:
     return embedded_strokes(name, marks.sparse(source))
-
-
-def _learnt_values(strokes: SparseLabels, state: State) -> np.ndarray:
-    """Return the values of the strokes that gave classes. In memory, those outside the mask gave none."""
-    return strokes.values if isinstance(state, TiledState) else strokes.values[state.image.inside[strokes.coordinates]]
 
 
 def _followed(started: Work, classes: Mapping[int, int], work: Work) -> Work:

@@ -112,6 +112,8 @@ class RunPanel(Panel):
         turn_to(self.document, self.work.chosen)
 
     def _label_all(self) -> None:
+        if (layer := self.session.outputs.layer("strokes")) is not None:
+            layer.mode = "pan_zoom"  # A stray stroke would make all the tiles out of date.
         self.session.start(fits.label_tiles(self.work.own.require_result()))
 
     def _toggle_pause(self) -> None:

@@ -15,6 +15,7 @@ from napari_mmseg.gui.widgets import WAIT, LayerPicker, Note, Panel, column, ena
 _HINT = "Where the result is wrong, choose the right class and paint a short stroke on the image."
 _FIRST_HINT = "Paint a short stroke on each kind of thing. The result appears once two classes are painted."
 _ELSEWHERE_HINT = "Choose a class to carry this result to the image at the top. The strokes on both train one model."
+_ZOOM_HINT = "Zoom in to paint. Of a view this wide, only the middle takes strokes."
 _OWN_TIP = (
     "Apply strokes first copies the strokes of this Labels layer, such as one that you saved. "
     "Each value means the class with that number, and a higher one a new class."
@@ -44,6 +45,7 @@ class StrokesPanel(Panel):
         ).setStretchFactor(self.brushes, 1)
         self._wanted: int | None = None  # the brush to take once the result has reached the chosen image
         self.brushes.itemClicked.connect(self.guarded(lambda: self._take_brush(self.brushes.currentRow() + 1)))
+        session.viewport.settled.connect(self._show_hint)
         self.live.toggled.connect(self.guarded(lambda: set_option(self.document, LIVE, self.live.isChecked())))
 
     def why_not(self) -> str:
@@ -63,7 +65,7 @@ class StrokesPanel(Panel):
         is_in_hand = layer is not None and layer.mode == "paint" and not self._is_elsewhere
         labels = own.strokes.labels_of_brushes(own.model) if is_in_hand else None
         self.brushes.setCurrentRow(-1 if labels is None or layer is None else int(labels[layer.selected_label]) - 1)
-        self.hint.setText(_FIRST_HINT if own.result is None else _ELSEWHERE_HINT if self._is_elsewhere else _HINT)
+        self._show_hint()
         if self._wanted is not None and self.session.job is None:
             wanted, self._wanted = self._wanted, None
             if not self._is_elsewhere:
@@ -80,6 +82,10 @@ class StrokesPanel(Panel):
     @property
     def _is_elsewhere(self) -> bool:
         return self.work.result is not None and not self.work.is_chosen_current
+
+    def _show_hint(self) -> None:
+        hint = _FIRST_HINT if self.work.result is None else _ELSEWHERE_HINT if self._is_elsewhere else _HINT
+        self.hint.setText(_ZOOM_HINT if self.session.strokes.is_cut_short else hint)
 
     def _list_brushes(self) -> None:
         """The classes, then those that are painted and do not exist yet, then one more."""

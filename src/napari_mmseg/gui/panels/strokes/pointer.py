@@ -1,5 +1,7 @@
 """A ring on the place where the next stroke would help most."""
 
+import math
+
 from napari.layers import Points
 from qtpy.QtCore import QTimer
 
@@ -32,13 +34,14 @@ class Pointer(Panel):
 
     def _look(self) -> None:
         result = self.work.own.require_result()
-        within = self.session.viewport.region_of(result.source) if result.is_tiled else None
+        within = self.session.viewport.region_of(result.source, math.inf) if result.is_tiled else None
         self._task.call(lambda: [next_stroke(result.state, within)], lambda found: self._point(result.source, found[0]))
 
     def _point(self, source: LayerSource, pixel: tuple[int, ...] | None) -> None:
         viewer = self.session.viewer
         if pixel is None:
-            self.session.say("The result is sure of every pixel. Paint wherever you see a mistake.")
+            where = " in view" * self.work.own.require_result().is_tiled
+            self.session.say(f"The result is sure of every pixel{where}. Paint wherever you see a mistake.")
             return
         seen, transform = self.session.visible_region(source.layer.id), source.layer.transform
         index = source.in_layer(pixel, seen)
