@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from distributed import LocalCluster
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QLabel
 
 from napari_mmseg import segment
 from napari_mmseg.document.axes import Role, guess_roles
@@ -220,8 +219,8 @@ def test_an_image_beyond_memory_gives_a_lazy_layer(user, image, truth, monkeypat
     user.open_tab("Explore")
     assert user.panels.profiles.densities.plot.densities is not None
     user.open_tab("Objects")
-    assert not user.button("Find objects").isEnabled()
-    assert any(note.isVisible() and "too large" in note.text() for note in user.dock.findChildren(QLabel))
+    assert user.button("Find objects").isEnabled()
+    assert not user.panels.object_sources.isVisible()
     user.open_tab("Save")
     user.press_and_name_file("Labels…", tmp_path / "big.zarr")
     np.testing.assert_array_equal(read_labels(tmp_path / "big.zarr"), labels)

@@ -1,4 +1,4 @@
-"""The image as the engine sees it, and the checks of a user's array, axes, mask, spacing and strokes."""
+"""The image as the engine sees it, and the checks of a user's array, axes, mask and spacing."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -11,11 +11,8 @@ import numpy as np
 
 from napari_mmseg.core.exclusion import Exclusion
 from napari_mmseg.core.regions import Region, cover
-from napari_mmseg.core.sparse_labels import SparseLabels
 
 R = TypeVar("R")
-
-_PROBED_SIDE = 64
 
 
 class Raster(ABC):
@@ -293,39 +290,6 @@ def unrepeated(mask: Any) -> Any:
     if not isinstance(mask, np.ndarray):
         return mask
     return mask[tuple(slice(None) if stride else slice(1) for stride in mask.strides)]
-
-
-def check_strokes(strokes: Any, raster: Raster, n_classes: int = 0) -> SparseLabels | None:
-    """Return the strokes inside the mask, or None if there are none.
-
-    A large image is not read under every stroke. Only a value above `n_classes` is dropped here, if it lies wholly
-    outside the mask and so cannot start a class. Training drops the rest.
-    """
-    if strokes is None:
-        return None
-    if tuple(np.shape(strokes)) != raster.shape:
-        raise ValueError(f"The strokes have shape {np.shape(strokes)}, but the image's labels have {raster.shape}.")
-    painted = SparseLabels.of(strokes)
-    if isinstance(raster, Image):
-        painted = painted.with_values(painted.values * raster.inside[painted.coordinates])
-    else:
-        new_values = np.unique(painted.values[painted.values > n_classes])
-        outside = [value for value in new_values if not _any_inside(raster, painted.pixels[painted.values == value])]
-        painted = painted.with_values(np.where(np.isin(painted.values, outside), 0, painted.values))
-    return painted if len(painted.pixels) else None
-
-
-def _any_inside(raster: Raster, pixels: np.ndarray) -> bool:
-    """Tell whether any of these flat indices lies inside the mask. They are read a small box at a time."""
-    points = np.array(np.unravel_index(pixels, raster.shape))
-    boxes = np.unique(points // _PROBED_SIDE, axis=1, return_inverse=True)[1]
-    for box in range(boxes.max() + 1):
-        own = points[:, boxes == box]
-        corner = own.min(axis=1)
-        inside = raster.read(tuple(map(slice, corner.tolist(), (own.max(axis=1) + 1).tolist()))).inside
-        if inside[tuple(own - corner[:, None])].any():
-            return True
-    return False
 
 
 def sample_sites(inside: np.ndarray, seed: int, count: int = 1 << 15) -> tuple[np.ndarray, ...]:

@@ -1,4 +1,4 @@
-"""A label image of any size that stores only its painted pixels."""
+"""A label image of any size that stores only its painted pixels, and the check of a user's strokes."""
 
 import math
 from collections.abc import Sequence
@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from napari_mmseg.core.image import Image, Raster
 from napari_mmseg.core.regions import Region, cover, grown, shape_of
 from napari_mmseg.core.settings import MAX_CLASSES
 
-_SCANNED_PIXELS = 1 << 24
+_SCANNED_PIXELS, _PROBED_SIDE = 1 << 24, 64
 
 
 class SparseLabels:
@@ -117,6 +118,39 @@ class SparseLabels:
         spans = [pick if isinstance(pick, range) else range(pick, pick + 1) for pick in picks]
         region = tuple(slice(span.start, span.start + len(span)) for span in spans)
         return region, tuple(slice(None) if isinstance(pick, range) else 0 for pick in picks)
+
+
+def check_strokes(strokes: Any, raster: Raster, n_classes: int = 0) -> SparseLabels | None:
+    """Return the strokes inside the mask, or None if there are none.
+
+    A large image is not read under every stroke. Only a value above `n_classes` is dropped here, if it lies wholly
+    outside the mask and so cannot start a class. Training drops the rest.
+    """
+    if strokes is None:
+        return None
+    if tuple(np.shape(strokes)) != raster.shape:
+        raise ValueError(f"The strokes have shape {np.shape(strokes)}, but the image's labels have {raster.shape}.")
+    painted = SparseLabels.of(strokes)
+    if isinstance(raster, Image):
+        painted = painted.with_values(painted.values * raster.inside[painted.coordinates])
+    else:
+        new_values = np.unique(painted.values[painted.values > n_classes])
+        outside = [value for value in new_values if not _any_inside(raster, painted.pixels[painted.values == value])]
+        painted = painted.with_values(np.where(np.isin(painted.values, outside), 0, painted.values))
+    return painted if len(painted.pixels) else None
+
+
+def _any_inside(raster: Raster, pixels: np.ndarray) -> bool:
+    """Tell whether any of these flat indices lies inside the mask. They are read a small box at a time."""
+    points = np.array(np.unravel_index(pixels, raster.shape))
+    boxes = np.unique(points // _PROBED_SIDE, axis=1, return_inverse=True)[1]
+    for box in range(boxes.max() + 1):
+        own = points[:, boxes == box]
+        corner = own.min(axis=1)
+        inside = raster.read(tuple(map(slice, corner.tolist(), (own.max(axis=1) + 1).tolist()))).inside
+        if inside[tuple(own - corner[:, None])].any():
+            return True
+    return False
 
 
 def _checked(values: Any) -> np.ndarray:

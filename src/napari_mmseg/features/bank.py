@@ -7,7 +7,6 @@ principal components of what the brightness leaves unexplained.
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Annotated, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -20,17 +19,11 @@ from napari_mmseg.core.moments import deviations
 from napari_mmseg.core.projection import Projection, oriented, project_points
 from napari_mmseg.core.regions import PaddedSize, Region, shape_of, whole_of
 from napari_mmseg.core.settings import Settings
-from napari_mmseg.kernels.compiled import inner_kernel, kernel, map_on_threads
-from napari_mmseg.kernels.fast_math import log, maximum, minimum
-from napari_mmseg.kernels.lanes import WIDTH, Lanes, if_above, load, sqrt, store
+from napari_mmseg.features.quantisation import quantise
 from napari_mmseg.kernels.separable import TRUNCATE, gaussian
 
 # The banks blur by these σ, in pixels of the finest axis.
 SCALES = (0.7, 1.5, 3.0, 6.0, 12.0)
-# A feature's median is quantised to this byte. It is a float, so that subtracting it from bytes cannot wrap around.
-CENTRE_BYTE = 128.0
-# Near the median, a standard deviation spans this many quantisation steps. A byte then covers ±17 standard deviations.
-_STEPS_PER_DEVIATION = 36
 # An image with more channels than this is reduced to this many colour axes, to bound the number of features.
 _MAX_COLOUR_AXES = 24
 # A direction with less than this variance, in standardised channels, is rounding error and gives no colour axis.
@@ -45,7 +38,7 @@ _FITTED_PIXELS = 1 << 14
 _WORKING_BYTES = 72
 # The result that is being corrected, the new one and its maps take about this many bytes per pixel.
 _RESULT_BYTES = 96
-# Values are projected and quantised this many at a time, which needs no floating-point copy of all the channels.
+# The channels are projected this many values at a time, so that no floating-point copy of them all is needed.
 _CHUNK_VALUES = 1 << 18
 
 
@@ -228,11 +221,6 @@ def axis_name(number: int) -> str:
     return f"colour {number}" if number else "brightness"
 
 
-def dequantise(quantised: np.ndarray) -> np.ndarray:
-    """Convert quantised features to their distances from the centre, in standard deviations."""
-    return np.sinh((quantised - CENTRE_BYTE) / _STEPS_PER_DEVIATION)
-
-
 def _quantise(
     features: Iterator[tuple[Feature, float, float]], count: int, shape: tuple[int, ...], threads: int | None
 ) -> QuantisedFeatures:
@@ -240,34 +228,9 @@ def _quantise(
     planes = np.empty((count, *shape), np.uint8)
     scales, emphases, is_intensity = np.empty(count), np.empty(count), np.empty(count, bool)
     for index, (feature, centre, spread) in zip(range(count), features, strict=True):
-        values = np.ascontiguousarray(feature.values, np.float32).reshape(-1)
-        convert = partial(_to_bytes, values, np.float32(centre), np.float32(spread), planes[index].reshape(-1))
-        map_on_threads(convert, range(0, len(values), _CHUNK_VALUES), threads)
+        quantise(feature.values, centre, spread, planes[index], threads)
         scales[index], emphases[index], is_intensity[index] = feature.scale, feature.emphasis, feature.is_intensity
     return QuantisedFeatures(planes, scales, emphases, is_intensity)
-
-
-@kernel
-def _to_bytes(values: np.ndarray, centre: float, spread: float, out: np.ndarray, first: int) -> None:
-    """Quantise the chunk that begins at `first`."""
-    values, out = values[first : first + _CHUNK_VALUES], out[first : first + _CHUNK_VALUES]
-    whole = len(values) - len(values) % WIDTH
-    for start in range(0, whole, WIDTH):
-        store(out, start, _as_byte((load(values, start) - centre) / spread))
-    rest, last_bytes = np.zeros(WIDTH, np.float32), np.empty(WIDTH, np.uint8)
-    for n in range(whole, len(values)):
-        rest[n - whole] = values[n]
-    store(last_bytes, 0, _as_byte((load(rest, 0) - centre) / spread))
-    for n in range(whole, len(values)):
-        out[n] = last_bytes[n - whole]
-
-
-@inner_kernel
-def _as_byte(deviations: Lanes) -> Lanes:
-    size = minimum(maximum(deviations, 0 - deviations), _CLIP_DEVIATIONS)
-    steps = _STEPS_PER_DEVIATION * log(size + sqrt(size * size + 1))
-    # The half makes the conversion to a byte round to the nearest one.
-    return minimum(maximum(CENTRE_BYTE + 0.5 + if_above(deviations, 0, steps, 0 - steps), 0), 255)
 
 
 def _project(channels: np.ndarray, projection: Projection) -> np.ndarray:

@@ -9,6 +9,7 @@ from numba.core import event
 
 from napari_mmseg.analysis.classes import class_table
 from napari_mmseg.analysis.frames import frame_of
+from napari_mmseg.analysis.objects import find_objects, object_table
 from napari_mmseg.api import iterate
 from napari_mmseg.core.sparse_labels import SparseLabels
 from napari_mmseg.samples.phantoms import three_classes
@@ -44,7 +45,7 @@ def compiler() -> Compiler:
 
 
 def warm_up() -> Iterator[None]:
-    """A small run and then some strokes on it, while the user is still choosing an image."""
+    """A small run, its objects and some strokes on it, while the user is still choosing an image."""
     if _warmed.is_set():
         return
     _warmed.set()
@@ -55,6 +56,8 @@ def warm_up() -> Iterator[None]:
             frame_of(state)
             class_table(state)
         yield None
+    object_table(state, find_objects(state, state.n_classes))
+    yield None
     strokes = SparseLabels(state.image.shape)
     strokes[:4, :8], strokes[-4:, -8:] = 1, state.n_classes + 1
     for _ in refine(state, strokes, features="filters"):

@@ -5,7 +5,7 @@ Accidental paint still sets the labels of its own pixels. It only teaches the cl
 
 import numpy as np
 
-from napari_mmseg.features.bank import dequantise
+from napari_mmseg.features.quantisation import dequantise
 from napari_mmseg.learning.disagreements import Disagreement, largest_disagreements
 from napari_mmseg.learning.pseudo_labels import PseudoLabels
 from napari_mmseg.learning.training_pixels import TrainingPixels

@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 from pydantic import Field
 
-from napari_mmseg.features.bank import CENTRE_BYTE
+from napari_mmseg.features.quantisation import CENTRE_BYTE
 from napari_mmseg.kernels.compiled import inner_kernel, kernel, map_on_threads
 from napari_mmseg.kernels.fast_math import exp, log, maximum
 from napari_mmseg.kernels.lanes import WIDTH, binary_exponent, load, spread, store, times_power_of_two

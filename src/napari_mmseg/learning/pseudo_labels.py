@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_mmseg.features.bank import CENTRE_BYTE, QuantisedFeatures, dequantise
+from napari_mmseg.features.bank import QuantisedFeatures
+from napari_mmseg.features.quantisation import CENTRE_BYTE, dequantise
 from napari_mmseg.learning.borders import interior_mask
 from napari_mmseg.learning.training_pixels import TrainingPixels
 

@@ -13,7 +13,8 @@ import numpy as np
 from pydantic import Field
 
 from napari_mmseg.core.settings import MAX_CLASSES
-from napari_mmseg.features.bank import QuantisedFeatures, dequantise
+from napari_mmseg.features.bank import QuantisedFeatures
+from napari_mmseg.features.quantisation import dequantise
 from napari_mmseg.kernels.separable import gaussian
 from napari_mmseg.learning.borders import BORDER_WIDTH
 from napari_mmseg.learning.disagreements import Disagreement, largest_disagreements

@@ -7,14 +7,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from napari_mmseg.core.image import Image, Raster, check_strokes
+from napari_mmseg.core.image import Image, Raster
 from napari_mmseg.core.kmeans import kmeans, nearest
 from napari_mmseg.core.limits import bytes_per_pixel
 from napari_mmseg.core.maps import Maps
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.regions import PaddedSize, Region
 from napari_mmseg.core.settings import Settings
-from napari_mmseg.core.sparse_labels import SparseLabels
+from napari_mmseg.core.sparse_labels import SparseLabels, check_strokes
 from napari_mmseg.core.state import Progress, State
 
 T = TypeVar("T")

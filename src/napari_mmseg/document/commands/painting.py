@@ -9,9 +9,8 @@ import numpy as np
 
 from napari_mmseg import api, steering
 from napari_mmseg.analysis.script import Code, Script, call, embedded_strokes, import_of
-from napari_mmseg.core.image import check_strokes
 from napari_mmseg.core.regions import Region, shape_of
-from napari_mmseg.core.sparse_labels import SparseLabels
+from napari_mmseg.core.sparse_labels import SparseLabels, check_strokes
 from napari_mmseg.core.state import Progress, State
 from napari_mmseg.document.commands.fits import classes_in, fitting_script
 from napari_mmseg.document.document import Document

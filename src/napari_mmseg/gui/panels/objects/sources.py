@@ -29,13 +29,11 @@ class ObjectSourcesPanel(Panel):
         session.examples_wanted.connect(lambda: self.folds[0].setChecked(True))
 
     def why_not(self) -> str:
-        if self.session.job is not None and not self.session.job.learns:
-            return WAIT
-        return (
-            ""
-            if self.work.result is None
-            else self.work.result.why_not_in_memory("for examples, outlines or imported objects")
-        )
+        return WAIT if self.session.job is not None and not self.session.job.learns else ""
+
+    def refresh(self) -> None:
+        """A result in tiles has none of these sources, and its own panel needs the room."""
+        self.setVisible(self.work.result is None or not self.work.result.is_tiled)
 
 
 class ExamplesPanel(Panel):
