@@ -17,6 +17,8 @@ LEFT, NO_BUTTON, NO_KEY = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton, Qt
 
 
 class User:
+    patience = 60  # seconds, since the first fit may have to compile
+
     def __init__(self, viewer):
         self.viewer = viewer
         self.frame, self.dock = viewer.window.add_plugin_dock_widget("napari-mmseg", "Segment")
@@ -43,9 +45,8 @@ class User:
     def layer(self, key):
         return self.session.outputs.layer(key)
 
-    def wait_until(self, condition, seconds=60):
-        """Long, since the first fit may have to compile."""
-        deadline = time.monotonic() + seconds
+    def wait_until(self, condition, seconds=None):
+        deadline = time.monotonic() + (seconds or self.patience)
         while not condition():
             assert time.monotonic() < deadline, f"Gave up waiting. The dock says: {self.status}"
             QApplication.processEvents()
