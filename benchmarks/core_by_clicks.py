@@ -48,16 +48,17 @@ def generate(path, side):
     return np.sum(map_on_threads(fill, cover(volume.shape, CHUNK), None), axis=0) / volume.size
 
 
-def paint_the_clay(user, axis, index, side):
-    """Show a slice, and draw a short stroke in the clay that is farthest from any other phase."""
+def paint_the_clay(user, axis, first, side):
+    """Show the next slice with a wide patch of clay near its middle, and draw a short stroke there."""
+    middle = slice(side // 2 - 100, side // 2 + 100)
+    for index in range(first, side):
+        region = [slice(index, index + 1) if other == axis else middle for other in range(3)]
+        depth = ndimage.distance_transform_edt(np.pad(truth_in(region).squeeze() == CLAY, 1))[1:-1, 1:-1]
+        if depth.max() > 8:
+            break
+    place = np.insert(np.add(np.unravel_index(depth.argmax(), depth.shape), middle.start), axis, index)
     user.viewer.dims.order = (axis, *(other for other in range(3) if other != axis))
     user.viewer.dims.set_point(axis, index)
-    middle = slice(side // 2 - 100, side // 2 + 100)
-    region = [middle] * 3
-    region[axis] = slice(index, index + 1)
-    depth = ndimage.distance_transform_edt(np.pad(truth_in(region).squeeze() == CLAY, 1))[1:-1, 1:-1]
-    assert depth.max() > 7, "This slice has too little clay to paint."
-    place = np.insert(np.add(np.unravel_index(depth.argmax(), depth.shape), middle.start), axis, index)
     user.viewer.scene.camera.center, user.viewer.scene.camera.zoom = (side / 2, side / 2), 2.5
     user.pause_for(0.5)
     user.follow()
@@ -88,8 +89,8 @@ def main():
     user.press("Stop")
     done("run")
     user.open_tab("Paint")
-    for axis, index in (0, side // 2 + PITCH), (0, side // 2 + 2 * PITCH + 2), (1, side // 2):
-        paint_the_clay(user, axis, index, side)
+    for axis, first in (0, side // 4), (0, 3 * side // 4), (1, side // 2):
+        paint_the_clay(user, axis, first, side)
         done("stroke")
     user.press("Label all")
     user.open_tab("Classes")
