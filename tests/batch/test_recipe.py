@@ -213,3 +213,8 @@ def test_a_folder_of_the_first_release_is_taken_up_except_for_a_file_that_it_mis
     after = rows_of(Path("old/out/summary.csv"))
     assert (after[:3], after[6:]) == (before[:3], before[6:])
     assert (after[3]["area"], after[3]["area (µm²)"]) == ("128.0", "")
+
+
+def test_an_image_has_figures_as_a_whole():
+    figures = Recipe(channels=("DAPI",), objects=Objects("bright")).apply("in/a.ome.tif").figures
+    assert (figures["objects"], figures["average mean GFP"]) == (3, 210)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_mmseg.analysis.classes import class_table, frame_table, measured_axes
+from napari_mmseg.analysis.figures import means_of
 from napari_mmseg.analysis.measurements import as_lists, measuring
 from napari_mmseg.analysis.shapes import measuring_thickness, with_mean_thickness
 from napari_mmseg.api import run, run_model
@@ -39,6 +40,9 @@ class Measured:
     tables: dict[str, dict[str, Any]]  # classes, and where they apply frames, objects and thickness
     is_corrected: bool = False
     remarks: tuple[str, ...] = ()  # phrases for the line that a batch prints
+    # Numbers for the image as a whole, such as "objects" or "% mitotic". A size ends in its unit, as in any heading.
+    # A value is NaN where there is nothing to take it from.
+    figures: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -182,7 +186,8 @@ class Recipe:
         if self.thickness:
             tables["thickness"] = yield from measuring_thickness(state, unit, checkpoint)
             sizes = {kind: with_mean_thickness(table, tables["thickness"]) for kind, table in sizes.items()}
-        return Measured(state, objects, sizes | tables, is_corrected=bool(own.image))
+        figures = {"objects": len(tables["objects"]["object"])} | means_of(tables["objects"]) if self.objects else {}
+        return Measured(state, objects, sizes | tables, is_corrected=bool(own.image), figures=figures)
 
     def _threaded(self, model: Model) -> Model:
         return replace(model, settings=model.settings.changed(threads=self.settings.threads))
