@@ -39,3 +39,10 @@ def core(seed, radius=70, pore_radius=5):
     phases *= disc(shape, (80 + seed, 80 - seed), radius)
     grain = np.take([4, 4, 4, 12], phases) * noise(shape, seed)
     return (np.take([30, 30, 170, 140], phases) + grain).clip(1, 254).astype(np.uint8), phases
+
+
+def save_channels(folder, name, count, seed=0, channels=("dapi", "signal")):
+    """The image of `stained`, with a file for each channel. `name` has {} where the channel goes."""
+    folder.mkdir(exist_ok=True)
+    for channel, plane in zip(channels, stained(count, seed), strict=False):
+        tifffile.imwrite(folder / f"{name.format(channel)}.tif", plane)

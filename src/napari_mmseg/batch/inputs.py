@@ -2,12 +2,20 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import takewhile
 from pathlib import Path
 
+from napari_mmseg.batch.job import Job
 from napari_mmseg.batch.ledger import located, read_records
-from napari_mmseg.files.formats import FORMAT_NAMES, dicom_files, files_of, image_name, images_in, is_image, is_zarr
+from napari_mmseg.files.file_sets import FileSet, group_files, is_joined_by_header, named_set
+from napari_mmseg.files.formats import FORMAT_NAMES, dicom_files, files_of, images_in, is_image, is_zarr
+from napari_mmseg.files.joining import may_be_channels
+from napari_mmseg.files.names import AUTO
+
+_KEPT_APART = (
+    "it was taken as an image by itself, but its name is that of a channel; use a new output folder to join them"
+)
 
 
 def find_images(paths: Sequence[Path], mask: Path | None, series: int | None = None, stack: bool = False) -> list[Path]:
@@ -34,6 +42,54 @@ def find_images(paths: Sequence[Path], mask: Path | None, series: int | None = N
     if not images:
         raise ValueError(f"There is no image directly in {', '.join(map(str, paths))}. It must be {FORMAT_NAMES}.")
     return images
+
+
+def image_sets(files: list[Path], folder: Path, job: Job) -> tuple[dict[Path, FileSet], dict[Path, str]]:
+    """Return the images by their first files, and a remark on each file that is not taken as its name suggests.
+
+    Names that may or may not be those of channels are an error, since either guess could give wrong counts.
+    """
+    if job.stack:
+        return {path: named_set(path, job.pattern, job.series) for path in files}, {}
+    sets, doubts = group_files(_with_fellows(files, job.pattern), job.pattern)
+    if not sets:
+        raise ValueError(f"No file's name fits the pattern {job.pattern}. The first is {files[0].name}.")
+    records = read_records(folder)
+    sources = {Path(os.path.normpath(folder.resolve() / record.source)) for record in records.values()}
+    alone = [file for each in sets for file in each.files[1:] if located(file) in sources]
+    is_finished = all(located(file) in sources for file in files) and not (job.overwrite or job.update)
+    if is_finished and job.pattern in (None, AUTO) and (alone or doubts):
+        joined = (file for each in sets if len(each.files) > 1 for file in each.files)
+        return {file: FileSet.single(file) for file in files}, dict.fromkeys(joined, _KEPT_APART)
+    if alone:
+        raise ValueError(
+            f"{folder} holds a result of {alone[0].name} by itself, but that file is part of an image. Choose another "
+            'output folder or, to take each file as an image, give --pattern "*".'
+        )
+    for doubt in {each.pattern: each for each in doubts}.values():
+        if may_be_channels(doubt, job.axes, job.series):
+            raise ValueError(
+                f'{doubt.question} Give --pattern "{doubt.pattern}" to join them, or --pattern "*" to keep them apart.'
+            )
+    given, used = set(files), {file for each in sets for file in (*each.files, *each.previews)}
+    unfit = {file: f"its name does not fit the pattern {job.pattern}" for file in files if file not in used}
+    return {each.files[0]: each for each in sets if given & set(each.files)}, unfit
+
+
+def _with_fellows(files: list[Path], pattern: str | None) -> list[Path]:
+    """With a pattern, one file stands for its whole image, so the other files of its folder count too."""
+    given = set(files)
+    folders = dict.fromkeys(file.parent for file in files if file.exists()) if pattern else {}
+    sets = (each for folder in folders for each in group_files(images_in(folder), pattern)[0])
+    parts = {file: each.files for each in sets for file in each.files}
+    # The files of an OME set, of which only the first is given, are joined by their header instead.
+    fellows = (
+        part
+        for file in files
+        if not given.issuperset(parts.get(file, ())) and not is_joined_by_header(file, parts[file], None)
+        for part in parts[file]
+    )
+    return [*dict.fromkeys([*files, *fellows])]
 
 
 def _images_of(path: Path) -> list[Path]:
@@ -68,7 +124,7 @@ def _once_per_set(images: list[Path], series: int | None) -> list[Path]:
     return [image for image in images if image.resolve() not in others]
 
 
-def result_names(images: Sequence[Path], folder: Path, series: int | None) -> list[str]:
+def result_names(images: Mapping[Path, FileSet], folder: Path, series: int | None) -> list[str]:
     """Files that would share a name are told apart by their folders, or else by their endings.
 
     A file that has a result in the folder keeps that name, whatever else the batch holds this time.
@@ -80,10 +136,11 @@ def result_names(images: Sequence[Path], folder: Path, series: int | None) -> li
     }
     groups = defaultdict(list)
     for image in images:
-        groups[image_name(image).casefold()].append(image)
+        groups[images[image].name.casefold()].append(image)
     names: dict[Path, str] = {}
     for group in groups.values():
-        names |= dict(zip(group, _told_apart([located(image) for image in group]), strict=True))
+        told = _told_apart([located(image) for image in group], [images[image].name for image in group])
+        names |= dict(zip(group, told, strict=True))
     kept = {image: earlier[located(image)] for image in images if located(image) in earlier}
     names = {image: name if series is None else f"{name}.series{series}" for image, name in names.items()} | kept
     taken = {name.casefold() for name in kept.values()}
@@ -107,15 +164,15 @@ class Protected:
                 raise ValueError(f"Writing {output} would change an input. Choose another place for the output.")
 
 
-def _told_apart(group: list[Path]) -> list[str]:
+def _told_apart(group: list[Path], titles: list[str]) -> list[str]:
     if len(group) == 1:
-        return [image_name(group[0])]
+        return titles
     folders = [path.parent.parts[1:] for path in group]
     shared = _shared_start(folders)
     shared_end = _shared_start([folder[shared:][::-1] for folder in folders])
     names = []
-    for path, folder in zip(group, folders, strict=True):
-        name = image_name(path) if folders.count(folder) == 1 else path.name.replace(".", "_")
+    for path, title, folder in zip(group, titles, folders, strict=True):
+        name = title if folders.count(folder) == 1 else path.name.replace(".", "_")
         names.append("_".join([*folder[shared : len(folder) - shared_end], name]))
     return names
 

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, fields, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -14,9 +15,10 @@ from napari_mmseg.batch.recipe_file import plain_recipe
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.presets import PRESETS
 from napari_mmseg.core.settings import Settings
+from napari_mmseg.files.file_sets import FileSet, named_set
 from napari_mmseg.files.formats import image_name, images_in, is_folder, is_zarr
 from napari_mmseg.files.masks import read_mask
-from napari_mmseg.files.read import ImageFile
+from napari_mmseg.files.read import ImageFile, ImagePath
 
 LabelFormat = Literal["tif", "nii", "zarr"]
 _ENDINGS = {"tif": ".tif", "nii": ".nii.gz", "zarr": ".ome.zarr"}
@@ -35,6 +37,7 @@ class Job(Recipe, Extras):
     overwrite: bool = False
     stack: bool = False
     update: bool = False  # replace results of other data or settings, unless someone has changed them
+    sets: Mapping[Path, FileSet] = field(default_factory=dict)  # A batch lists its images here, by their first files.
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -67,15 +70,26 @@ class Job(Recipe, Extras):
             named.setdefault(image_name(mask), []).append(mask)
         return named
 
+    def files(self, path: Path) -> FileSet:
+        """Return the files of the image that this file stands for."""
+        return self.sets.get(path) or named_set(path, self.pattern, self.series)
+
+    def content(self, path: Path) -> str:
+        """Return a fingerprint that changes with any file of the image, and with the way that they are joined."""
+        files = self.files(path)
+        marks = [image_fingerprint(file, self.series) for file in files.files]
+        return marks[0] if len(marks) == 1 else _digest([marks, files.channels, files.n_frames, files.n_slices])
+
     def mask_for(self, path: Path) -> Path | None:
         """In a folder of masks, that of the image's name. For a stack, the folder may be a stack itself."""
         if self.mask is None or not is_folder(self.mask):
             return self.mask
-        named = self._masks_by_name.get(image_name(path), [])
+        name = self.files(path).name
+        named = self._masks_by_name.get(name) or self._masks_by_name.get(image_name(path), [])
         if self.stack and not named:
             return self.mask
         if len(named) != 1:
-            raise ValueError(f"{self.mask} must hold one mask named {image_name(path)}, but it has {len(named)}.")
+            raise ValueError(f"{self.mask} must hold one mask named {name}, but it has {len(named)}.")
         return named[0]
 
     @cached_property
@@ -105,8 +119,9 @@ class Job(Recipe, Extras):
     def map_ending(self) -> str:
         return _ENDINGS[self.map_format or "tif"]
 
-    def open(self, path: Path) -> ImageFile:
-        image, mask = super().open(path), self.mask_for(path)
+    def open(self, path: ImagePath) -> ImageFile:
+        files = self.files(path) if isinstance(path, Path) else named_set(path, self.pattern, self.series)
+        image, mask = super().open(files), self.mask_for(path if isinstance(path, Path) else files.files[0])
         return image if mask is None else replace(image, mask=read_mask(mask, image))
 
 

@@ -25,7 +25,8 @@ from napari_mmseg.core.source import Source, open_source
 from napari_mmseg.core.state import Progress, State, Steps
 from napari_mmseg.files.calibration import conversion, unit_symbol
 from napari_mmseg.files.models import read_model
-from napari_mmseg.files.read import ImageFile, read_image
+from napari_mmseg.files.names import compiled
+from napari_mmseg.files.read import ImageFile, ImagePath, read_image
 from napari_mmseg.matching import channels_by_name
 from napari_mmseg.methods.base import finish, outcome
 from napari_mmseg.scale.checkpoint import Checkpoint
@@ -64,8 +65,11 @@ class Recipe:
     thickness: bool = False
     corrections: tuple[Correction, ...] = ()
     size_unit: str | None = None  # the unit of length of the objects' size limits; None is each image's own
+    pattern: str | None = None  # how the files of one image are named, as for `read_image`
 
     def __post_init__(self) -> None:
+        if self.pattern is not None:
+            compiled(self.pattern)  # A mistake in it is one error, not one per file.
         if self.corrections and self.model is None:
             raise ValueError("Corrections by hand are in the labels of one model, so they need that model.")
         if self.spacing is not None and not all(0 < step < np.inf for step in self.spacing):
@@ -107,16 +111,16 @@ class Recipe:
         model = replace(learnt.state.model, channel_names=tuple(image.channel_names or ()))
         return cls(model=model, objects=Objects(**learnt.options)).with_size_unit(image.unit)
 
-    def apply(self, path: str | Path) -> Measured:
-        """To one file, writing nothing."""
-        image = self.open(Path(path))
+    def apply(self, path: ImagePath) -> Measured:
+        """To one image, writing nothing."""
+        image = self.open(path)
         return self.measure(finish(self.states(image)), image.unit, image.channel_names)
 
-    def open(self, path: Path) -> ImageFile:
+    def open(self, path: ImagePath) -> ImageFile:
         """To a model of colour, a picture that is all grey is still RGB."""
         steps = [(self.fitted, self.channels), *((step.model, step.channels) for step in self.within)]
         keep_rgb = any(channels or (model and model.n_channels == 3) for model, channels in steps)
-        image = read_image(path, self.axes, self.series, keep_rgb=keep_rgb)
+        image = read_image(path, self.axes, self.series, keep_rgb, self.pattern)
         image = replace(image, calibration=image.calibration.with_spacing(self.spacing, self.unit))
         if self.unit and image.spacing is None:
             raise ValueError("The file states no pixel size, so --unit needs --spacing.")

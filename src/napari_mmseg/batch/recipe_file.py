@@ -56,6 +56,7 @@ def plain_recipe(recipe: Recipe) -> dict[str, Any]:
         "settings": recipe.settings.overrides() | {"preset": recipe.settings.preset, "threads": None},
         "objects": recipe.objects and _plain_objects(recipe.objects),
         "size_unit": recipe.size_unit,
+        "pattern": recipe.pattern,
         "drawn": _packed(recipe.drawn),
         "within": [
             to_plain(step) | {"model": plain_model(step.model), "of": _plain_objects(step.of)} for step in recipe.within
@@ -87,6 +88,7 @@ def recipe_from_plain(stored: dict[str, Any]) -> Recipe:
         ),
         within=steps,
         size_unit=checked(str | None, stored.get("size_unit")),
+        pattern=checked(str | None, stored.get("pattern")),
         model=None if stored["model"] is None else model_from_plain(stored["model"], "in it"),
         **{name: checked(kind, stored[name]) for name, kind in _FIELDS.items()},
     )

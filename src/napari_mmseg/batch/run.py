@@ -12,9 +12,9 @@ from typing import Any, Literal
 import numpy as np
 
 from napari_mmseg.analysis.classes import pixel_measure
-from napari_mmseg.batch.inputs import Protected, find_images, result_names
+from napari_mmseg.batch.inputs import Protected, find_images, image_sets, result_names
 from napari_mmseg.batch.job import Job
-from napari_mmseg.batch.ledger import Claim, image_fingerprint, picture_path
+from napari_mmseg.batch.ledger import Claim, picture_path
 from napari_mmseg.batch.recipe import Measured, channel_names_of, with_channels
 from napari_mmseg.batch.report import size_counts, thickness_counts
 from napari_mmseg.batch.review import evidence, write_picture
@@ -25,6 +25,7 @@ from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.source import open_source
 from napari_mmseg.core.state import Progress, State
 from napari_mmseg.files.formats import files_of, is_folder
+from napari_mmseg.files.joining import NotOneImage
 from napari_mmseg.files.models import write_model
 from napari_mmseg.files.read import ImageFile
 from napari_mmseg.files.tables import write_csv
@@ -63,12 +64,14 @@ def segment_files(
 ) -> Iterator[Outcome]:
     """An outcome per image, as it is done. What would fail for all of them, a full disk included, is raised."""
     job, folder, given = job or Job(), Path(folder), [Path(path) for path in paths]
-    images = find_images(given, job.mask, job.series, job.stack)
+    sets, remarks = image_sets(find_images(given, job.mask, job.series, job.stack), folder, job)
+    images, job = list(sets), replace(job, sets=sets)
     if job.save_model is not None and len(images) > 1 and not job.shared:
         raise ValueError("--save-model saves one model, so with several images it needs --shared.")
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"The output {folder} must be a folder, but it is a file.")
-    parts = [part for image in (*images, *job.masks) for part in files_of(image, job.series)]
+    files = [file for each in sets.values() for file in (*each.files, *each.previews)]
+    parts = [part for file in (*files, *job.masks) for part in files_of(file, job.series)]
     protected = Protected(path for path in (*parts, job.model) if isinstance(path, Path))
     protected.check([folder])
     summary = Summary(folder, job, is_of_many=len(images) > 1 or (not job.stack and any(map(is_folder, given))))
@@ -87,7 +90,8 @@ def segment_files(
     worker = _Worker(folder, job, protected)
     converting = _Worker(folder, replace(job, size_unit=size_unit), protected) if units else worker
     failures = {}
-    for index, (path, name) in enumerate(zip(images, result_names(images, folder, job.series), strict=True)):
+    yield from (Outcome(path, "skipped", remark) for path, remark in remarks.items() if path not in sets)
+    for index, (path, name) in enumerate(zip(images, result_names(sets, folder, job.series), strict=True)):
         try:
             outcome = (converting if path in units else worker).process(path, name, partial(report, path.name, index))
         except Exception as error:  # whatever a decoder raises halfway through one file must not end the batch
@@ -95,7 +99,7 @@ def segment_files(
                 raise OSError(f"The disk of {folder} is full. Make room and run again to go on from here.") from error
             outcome = Outcome(path, "failed", describe(error))
             failures[name] = path.name, outcome.message
-        yield replace(outcome, name=name)
+        yield replace(outcome, name=name, message="; ".join(filter(None, (outcome.message, remarks.get(path)))))
     summary.write(failures, converting.job)
 
 
@@ -120,7 +124,9 @@ class _Worker:
         report("reading", None)
         if not path.exists():
             raise ValueError("There is no such file.")
-        job, folder = self.job, self.folder
+        job, folder, files = self.job, self.folder, self.job.files(path)
+        if files.problem:
+            raise NotOneImage(files.problem)
         outputs = {
             "labels": folder / f"{name}.labels{job.label_ending(path)}",
             "classes": folder / f"{name}.classes.csv",
@@ -131,7 +137,7 @@ class _Worker:
         outputs |= {"object labels": folder / f"{name}.objects.tif"} if job.objects else {}
         outputs |= {} if job.save_model is None else {"model": job.save_model}
         frames = folder / f"{name}.frames.csv"
-        claim = Claim(folder, name, path, image_fingerprint(path, job.series), job.terms_for(path))
+        claim = Claim(folder, name, path, job.content(path), job.terms_for(path))
         if claim.matches and claim.old is not None and not claim.old.review:
             claim.is_misread = _is_misread(claim.old.table, job.open(path))
         if claim.is_done([*outputs.values(), *([frames] if claim.has(frames) else [])]):
@@ -157,7 +163,10 @@ class _Worker:
         if job.objects is not None:
             count += f" and {len(tables['objects']['object'])} object{'s' * (len(tables['objects']['object']) != 1)}"
         matched = f", at {state.image.gain:.3g} times the model's scale" * (state.image.gain != 1)
-        return Outcome(path, "done", f"{count} in {image.outline}{matched}{remarks}, saved as {outputs['labels']}")
+        joined = f" from {files.description}" * (len(files.files) > 1)
+        return Outcome(
+            path, "done", f"{count} in {image.outline}{joined}{matched}{remarks}, saved as {outputs['labels']}"
+        )
 
 
 def _write(paths: dict[str, Path], state: State, image: ImageFile, job: Job, claim: Claim, report: Report) -> Measured:
@@ -216,7 +225,7 @@ def _is_misread(table: dict[str, list], image: ImageFile) -> bool:
 def _with_shared_model(images: Sequence[Path], folder: Path, job: Job, protected: Protected, report: Report) -> Job:
     """The job of applying the shared model. An interrupted run's model is used again."""
     path = job.save_model or folder / SHARED_MODEL
-    marks = sorted(image_fingerprint(image, job.series) for image in images if image.exists())
+    marks = sorted(job.content(image) for image in images if image.exists())
     claim = Claim(folder, SHARED_MODEL, None, hashlib.sha256("".join(marks).encode()).hexdigest(), job.terms_for())
     if not claim.is_done([path]):
         _prepare(claim, [path], job, protected)

@@ -20,6 +20,6 @@ def size_units(images: Sequence[Path], job: Job, report: Callable[[str, float | 
     for index, path in enumerate(images):
         report("reading", index / len(images))
         with suppress(Exception):  # A file that cannot be read is reported when its turn comes.
-            units[path] = Recipe.open(job, path).unit
+            units[path] = Recipe.open(job, job.files(path)).unit
     common = common_unit(units.values())
     return {} if common is None else {path: common for path, unit in units.items() if unit != common}

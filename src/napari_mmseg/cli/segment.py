@@ -40,6 +40,10 @@ def segment(
         str | None, _option("What each axis is, such as ZYX, TYX or YXC, where the file does not say or is wrong.")
     ] = None,
     series: Annotated[int | None, _option("Which image, from 0, of a file that holds several.")] = None,
+    pattern: Annotated[
+        str | None,
+        _option('How the files are named, such as "{well}_{channel}". With "*", each file is an image by itself.'),
+    ] = None,
     stack: Annotated[bool, _option("Read each folder of numbered slices as one volume.", "--stack")] = False,
     spacing: Annotated[
         str | None,
@@ -136,6 +140,7 @@ def segment(
         "settings": settings_of(({} if has_model else _stated(base.settings)) | _given(settings)),
         "axes": axes,
         "series": series,
+        "pattern": pattern,
         "spacing": None if spacing is None else _numbers(spacing),
         "unit": unit,
         "channels": None if channels is None else tuple(map(_number_or_name, channels.split(","))),

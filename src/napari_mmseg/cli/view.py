@@ -18,6 +18,9 @@ def view(
     ] = None,
     axes: Annotated[str | None, typer.Option(help="What each axis is, such as ZYX, TYX or YXC.")] = None,
     series: Annotated[int | None, typer.Option(help="Which image, from 0, of a file that holds several.")] = None,
+    pattern: Annotated[
+        str, typer.Option(help='How the files of the channels are named, such as "{well}_{channel}".')
+    ] = "auto",
 ) -> None:
     """Open napari with the plugin docked."""
     if not any(find_spec(binding) for binding in _BINDINGS):
@@ -25,11 +28,11 @@ def view(
     # Qt would abort the process.
     if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))):
         raise ValueError("There is no screen to open a window on. Use mmseg segment, or connect with ssh -X.")
-    from napari_mmseg.document.opening import read_layers, sample_layers
+    from napari_mmseg.document.opening import open_layers, sample_layers
     from napari_mmseg.document.project.archive import ENDING
     from napari_mmseg.gui.launch import show
 
     if image is not None and image.suffix == ENDING and image.is_file():
         show([], image)
     else:
-        show(sample_layers("nuclei") if image is None else read_layers(str(image), axes, series, notify=print))
+        show(sample_layers("nuclei") if image is None else open_layers(image, axes, series, pattern, print))

@@ -1,5 +1,6 @@
 """Files and samples as layers, with their axes and pixel size."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -9,12 +10,20 @@ import numpy as np
 
 from napari_mmseg.document.layers import ORIGIN, LayerData, Origin
 from napari_mmseg.files.calibration import LENGTHS, Calibration
+from napari_mmseg.files.file_sets import group_files, set_of
+from napari_mmseg.files.formats import images_in, is_folder
+from napari_mmseg.files.joining import NotOneImage, may_be_channels
+from napari_mmseg.files.names import AUTO
 from napari_mmseg.files.read import ImageFile, read_image, read_labels
 from napari_mmseg.files.stored import SeveralSeries, UnknownAxes
 from napari_mmseg.samples import SAMPLES, load_sample
 
 _CHANNEL_COLOURS = ("magenta", "green", "cyan", "yellow", "red", "blue")  # more channels stay in one layer
 _MOST_SERIES = 12
+_SLICE_NUMBER = re.compile(r"(?<![a-z])z ?\d+", re.IGNORECASE)
+_WHERE_TO_TYPE = "type {} as the file names under “Channels, axes and mask”."
+
+Notify = Callable[[str], object]
 
 
 def sample_layers(name: str) -> list[LayerData]:
@@ -28,23 +37,59 @@ def sample_layers(name: str) -> list[LayerData]:
     return [(image, style, "image"), (sample.truth(), {"name": f"{name} truth", "visible": False}, "labels")]
 
 
+def open_layers(
+    path: Path, axes: str | None = None, series: int | None = None, pattern: str = AUTO, notify: Notify = lambda _: None
+) -> list[LayerData]:
+    """Open a file with the other channels of its image, or a folder, and say which files were joined."""
+    if is_folder(path):
+        sets = [each for each in group_files(images_in(path), pattern)[0] if len(each.files) > 1]
+        is_volume = len(sets) > 1 and len({_SLICE_NUMBER.sub("", each.name) for each in sets}) == 1
+        if not sets or is_volume:
+            return read_layers(str(path), axes, series, None if pattern == AUTO else pattern, notify)
+        if len(sets) > _MOST_SERIES:
+            notify(f"Opened {_MOST_SERIES} of the folder's {len(sets)} images.")
+        opened = [open_layers(each.files[0], axes, series, pattern) for each in sets[:_MOST_SERIES]]
+        hidden = [(data, style | {"visible": False}, kind) for each in opened[:0:-1] for data, style, kind in each]
+        return hidden + opened[0]
+    files, doubts = set_of(path, pattern, series)
+    if doubt := next((each for each in doubts if may_be_channels(each, axes, series)), None):
+        notify(f"{doubt.question} To join them, {_WHERE_TO_TYPE.format(doubt.pattern)}")
+    if pattern == AUTO and len(files.files) == 1 and not files.problem:
+        return read_layers(str(path), axes, series, None, notify)
+    try:
+        layers = read_layers(str(files.files[0]), axes, series, pattern, notify)
+    except NotOneImage as error:
+        if pattern != AUTO:
+            raise
+        notify(f"{error.reason} {path.name} was opened by itself.")
+        return read_layers(str(path), axes, series, None, notify)
+    if files.description:
+        notify(f"Opened one image from {files.description}.")
+    return layers
+
+
 def read_layers(
-    path: str, axes: str | None = None, series: int | None = None, notify: Callable[[str], object] = lambda _: None
+    path: str,
+    axes: str | None = None,
+    series: int | None = None,
+    pattern: str | None = None,
+    notify: Notify = lambda _: None,
 ) -> list[LayerData]:
     """Axes that the file does not name stay unnamed, so that the dock shows them as a guess."""
     try:
-        return _layers(path, axes, series, named=True)
+        return _layers(path, axes, series, pattern, named=True)
     except UnknownAxes as unknown:
-        return _layers(path, unknown.suggestions[0], series, named=False)
+        return _layers(path, unknown.suggestions[0], series, pattern, named=False)
     except SeveralSeries as several:
         if several.count > _MOST_SERIES:
             notify(f"Opened {_MOST_SERIES} of {several.count} series. For another, use mmseg view --series.")
         count = min(several.count, _MOST_SERIES)
-        return [layer for series in reversed(range(count)) for layer in read_layers(path, axes, series)]
+        return [layer for series in reversed(range(count)) for layer in read_layers(path, axes, series, pattern)]
 
 
-def _layers(path: str, axes: str | None, series: int | None, named: bool) -> list[LayerData]:
-    file = read_image(path, axes, series)
+def _layers(path: str, axes: str | None, series: int | None, pattern: str | None, named: bool) -> list[LayerData]:
+    options: dict[str, Any] = {"axes": axes, "series": series} | ({"pattern": pattern} if pattern else {})
+    file = read_image(path, **options)
     name = file.name if series is None else f"{file.name} series {series}"
     if (file.is_labels or file.name.endswith((".labels", ".objects"))) and (file.rgb or "C" not in file.axes):
         letters = file.calibration.axes
@@ -54,13 +99,17 @@ def _layers(path: str, axes: str | None, series: int | None, named: bool) -> lis
         return [(ids, {"name": name} | _placing(file.calibration, letters, named), "labels")]
     levels = [layer_data(file), *(layer_data(_coarser(file, level)) for level in file.levels)]
     letters = file.axes if file.rgb or not file.axes.endswith("C") else "C" + file.axes[:-1]
-    axis = letters.index("C") if "C" in letters and named and not file.rgb else None
+    axis = (
+        letters.index("C")
+        if "C" in letters and (named or bool(pattern and file.channel_names)) and not file.rgb
+        else None
+    )
     is_split = axis is not None and levels[0].shape[axis] <= len(_CHANNEL_COLOURS)
     letters = file.calibration.axes if is_split or file.rgb else letters
 
     def layer(index: tuple, **style: Any) -> LayerData:
         data = [level[index] for level in levels]
-        origin = Origin(str(Path(path).absolute()), {"axes": axes, "series": series}, index, file.calibration, name)
+        origin = Origin(str(Path(path).absolute()), options, index, file.calibration, name)
         style |= {"rgb": file.rgb, "multiscale": len(data) > 1, "metadata": {ORIGIN: origin}, "visible": not series}
         return data if len(data) > 1 else data[0], style | _placing(file.calibration, letters, named), "image"
 

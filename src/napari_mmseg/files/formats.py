@@ -77,11 +77,12 @@ def is_folder(path: Path) -> bool:
 
 def images_in(folder: Path) -> list[Path]:
     """Those directly in it, in the natural order of their names."""
+    return sorted(filter(is_image, _visible(folder)), key=lambda path: natural_key(path.name))
 
-    def in_natural_order(path: Path) -> list[str]:
-        return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", path.name)]
 
-    return sorted(filter(is_image, _visible(folder)), key=in_natural_order)
+def natural_key(name: str) -> list[str]:
+    """A sort key that puts 2 before 10."""
+    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
 
 
 def dicom_files(folder: Path) -> list[Path]:

@@ -1,5 +1,6 @@
 """An image file in, with its axes, pixel size and mask settled."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -9,11 +10,14 @@ import numpy as np
 
 from napari_mmseg.core.image import check_layout
 from napari_mmseg.core.limits import check_size
-from napari_mmseg.files.axes import with_axes
 from napari_mmseg.files.calibration import Calibration
-from napari_mmseg.files.formats import image_name, read_stored
+from napari_mmseg.files.file_sets import FileSet, named_set
+from napari_mmseg.files.formats import read_stored
+from napari_mmseg.files.joining import read_set
 from napari_mmseg.files.samples import channels_of, is_grey
 from napari_mmseg.files.stored import UNKNOWN
+
+ImagePath = str | PathLike[str] | Sequence[str | PathLike[str]] | FileSet
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,20 +104,28 @@ class ImageFile:
 
 
 def read_image(
-    path: str | PathLike[str], axes: str | None = None, series: int | None = None, keep_rgb: bool = False
+    path: ImagePath,
+    axes: str | None = None,
+    series: int | None = None,
+    keep_rgb: bool = False,
+    pattern: str | None = None,
 ) -> ImageFile:
     """Read an image with its axes, pixel size and mask. Axes of length 1 are dropped.
 
     Parameters
     ----------
-    path : str or path-like
-        A file or a folder. A folder is a Zarr, a DICOM series, or numbered slices, which are read as one volume.
+    path : str, path-like, or a list of them
+        A file or a folder. A folder is a Zarr, a DICOM series, the channels of one image, or numbered slices, which
+        are read as one volume. A list holds one file for each channel, in the order that the channels are to have.
     axes : str, optional
         The meaning of the axes in letters of TZCYX, which overrides what the file says.
     series : int, optional
         Which image to read from a file that holds several.
     keep_rgb : bool
         Keep three channels for a grey image that is stored as RGB. By default it becomes one channel.
+    pattern : str, optional
+        Also read the image's other files from the same folder. "auto" knows how microscopes name one file per channel.
+        Any other text describes the names, such as "{well}_{channel}". `axes` and `series` then apply to each file.
 
     Returns
     -------
@@ -129,8 +141,11 @@ def read_image(
     --------
     >>> file = read_image("cells.tif")
     >>> result = segment(file.data, **file.arguments)
+    >>> read_image("A01_dapi.tif", pattern="auto").channel_names
+    ('dapi', 'gfp')
     """
-    stored = with_axes(read_stored(Path(path), series), axes)
+    files = named_set(path, pattern, series)
+    stored = read_set(files, axes, series)
     data, letters, mask = channels_of(stored)
     if isinstance(mask, np.ndarray) and not mask.any():
         raise ValueError("The image has no usable pixel: the file marks every one as transparent or as no data.")
@@ -143,7 +158,7 @@ def read_image(
     is_named = "C" in letters and len(names) == data.shape[letters.index("C")] and all(names)
     calibration = replace(stored.calibration, axes=letters.replace("C", ""))
     names_or_none = names if is_named else ("red", "green", "blue") if rgb else None
-    image = ImageFile(image_name(path), data, letters, calibration, mask, rgb, names_or_none, levels, stored.is_labels)
+    image = ImageFile(files.name, data, letters, calibration, mask, rgb, names_or_none, levels, stored.is_labels)
     check_layout(data.shape, data.dtype, image.channel_axis, image.time_axis)
     check_size(data.shape, image.channel_axis)
     return image

@@ -22,12 +22,14 @@ from napari_mmseg.core.workers import connected
 from napari_mmseg.document.axes import counted
 from napari_mmseg.document.commands.layers import choose_image
 from napari_mmseg.document.layers import Layer, Origin
-from napari_mmseg.document.opening import read_layers
+from napari_mmseg.document.opening import open_layers
 from napari_mmseg.document.recipes import corrected_recipe, recipe_of, recipe_to_fit
 from napari_mmseg.document.source import LayerSource
 from napari_mmseg.document.work import THICKNESS, Work
+from napari_mmseg.files.names import AUTO
 from napari_mmseg.gui.dock import Dock
 from napari_mmseg.gui.file_buttons import model_origin, recipe_origin, start_recipe
+from napari_mmseg.gui.panels.file_names import PATTERN_TIP
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.table import Table
 from napari_mmseg.gui.task import Task
@@ -68,6 +70,7 @@ class BatchPanel(Panel):
         self.classes.addItems([_EACH, _SHARED, _CURRENT, _SAVED])
         self.plan = Note(faint=True)
         self.axes = QLineEdit(placeholderText="As the files say", toolTip=wrapped(_AXES_TIP))
+        self.pattern = QLineEdit(placeholderText="As microscopes write them", toolTip=wrapped(PATTERN_TIP))
         self.series = QSpinBox(minimum=-1, maximum=9999, value=-1, specialValueText="The only one")
         self.series.setToolTip("Which image, from 0, of files that hold several.")
         self.stack = tick("The files are slices of one volume", "Stack the folder's numbered files in their order.")
@@ -95,6 +98,7 @@ class BatchPanel(Panel):
         choices = form(
             ("Images", row(self.images, self.button("Choose…", "The folder of images.", self._choose_images))),
             ("Results", row(self.results, self.button("Choose…", "Where results go.", self._choose_results))),
+            ("File names", self.pattern),
             ("", self.stack),
             ("Classes", self.classes),
             ("", self.plan),
@@ -149,7 +153,7 @@ class BatchPanel(Panel):
         self._show_plan()
 
     def complain(self, message: str) -> None:
-        self.status.say(message, True)
+        self.status.say(message.replace("--pattern", "the file names as"), True)
 
     def _on_classes(self) -> None:
         if self.classes.currentText() == _SAVED:
@@ -189,6 +193,7 @@ class BatchPanel(Panel):
             recipe,
             axes=self.axes.text().strip() or recipe.axes,
             series=recipe.series if self.series.value() < 0 else self.series.value(),
+            pattern=self.pattern.text().strip() or recipe.pattern or AUTO,
             thickness=self.thickness.isChecked(),
             shared=self.classes.currentText() == _SHARED,
             stack=self.stack.isChecked(),
@@ -242,7 +247,7 @@ class BatchPanel(Panel):
         """Failures first, and then the least trustworthy."""
         places = {verdict.name: place for place, verdict in enumerate(verdicts)}
         reasons = {verdict.name: "; ".join(verdict.reasons) for verdict in verdicts}
-        self.outcomes.sort(key=lambda outcome: places.get(outcome.name, -1))
+        self.outcomes.sort(key=lambda outcome: places.get(outcome.name, -1 if outcome.name else len(places)))
         self._remarks = [reasons.get(outcome.name) or outcome.message for outcome in self.outcomes]
         self._marked = {name for name, text in reasons.items() if text}
         self._list()
@@ -293,7 +298,7 @@ class BatchPanel(Panel):
 
         session = self.session
         if not any(map(is_own, self.work.layers.values())):
-            for data, style, kind in read_layers(str(path), job.axes, job.series):
+            for data, style, kind in open_layers(path, job.axes, job.series, job.pattern or AUTO):
                 getattr(session.viewer, f"add_{kind}")(data, **style)
         for record in self.work.layers.values():
             if record.origin is not None and (layer := session.mirror.layer(record.id)) is not None:
@@ -331,7 +336,7 @@ class BatchPanel(Panel):
         self.progress.setValue(len(self.outcomes))
         counts = Counter(outcome.status for outcome in self.outcomes)
         tally = ", ".join(f"{count} {status}" for status, count in sorted(counts.items())) or "None done"
-        is_whole = len(self.outcomes) == total > 0
+        is_whole = sum(bool(outcome.name) for outcome in self.outcomes) == total > 0
         self.report.setEnabled(is_whole and self._last is not None and (self._last[1] / REPORT).exists())
         ending = "The least trustworthy come first. The tables are in the results folder."
         ending = ending if is_whole else "Press Run batch to go on."

@@ -41,7 +41,7 @@ _ITEMS: dict[str, Any] = {
     **dict.fromkeys(("face_color", "edge_color", "border_color"), list[_Numbers]),
     "features": dict[str, list[bool | int | float | str | None]],
 }
-Reader = Callable[[str, str | None, int | None], list[LayerData]]
+Reader = Callable[..., list[LayerData]]
 
 
 class ImageLost(OSError):
@@ -164,6 +164,6 @@ def _from_file(file: dict[str, Any], folder: Path, read: Reader) -> LayerData:
     if (path := next((path for path in paths if Path(path).exists()), None)) is None:
         raise ImageLost(f"The project needs the image {paths[0]}. Put it there, and open the project again.")
     try:
-        return read(path, axes, series)[place]
+        return read(path, axes, series, checked(str | None, file.get("pattern")))[place]
     except (ValueError, IndexError) as error:
         raise ImageLost(f"The project's image {path} cannot be read as it was: {error}") from error
