@@ -3,7 +3,8 @@ import pytest
 from file_samples import stripes
 
 from napari_mmseg import segment
-from napari_mmseg.core.limits import parse_size
+from napari_mmseg.core import limits
+from napari_mmseg.core.limits import memory_limit, parse_size
 from napari_mmseg.scale.state import TiledState
 
 
@@ -48,3 +49,18 @@ def test_the_route_follows_the_memory_limit(monkeypatch):
 
 def test_sizes():
     assert [parse_size(text) for text in ("2GiB", "2g", "1.5 MB")] == [2**31, 2**31, 1_500_000]
+
+
+@pytest.mark.parametrize(
+    ("line", "top", "name", "unlimited"),
+    [("0::", ".", "memory.max", "max"), ("5:cpuset:/\n4:memory:", "memory", "memory.limit_in_bytes", 2**63 - 4096)],
+)
+@pytest.mark.parametrize("limited", [".", "slurm/job_7", "slurm/job_7/step_0"])
+def test_the_limit_of_any_cgroup_above_the_process_counts(tmp_path, monkeypatch, line, top, name, unlimited, limited):
+    (tmp_path / top / "slurm/job_7/step_0").mkdir(parents=True)
+    for group in (".", "slurm", "slurm/job_7", "slurm/job_7/step_0"):
+        (tmp_path / top / group / name).write_text(f"{2**26 if group == limited else unlimited}\n")
+    (tmp_path / "own").write_text(f"{line}/slurm/job_7/step_0\n")
+    monkeypatch.setattr(limits, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(limits, "_CGROUPS", tmp_path)
+    assert memory_limit() == 2**25

@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 import time
@@ -98,3 +99,12 @@ def test_a_batch_that_is_killed_is_finished_by_a_rerun(truth):
     assert main(arguments) == 0
     assert len(list(Path("out").glob("*.labels.tif"))) == 30
     assert not list(Path("out").rglob("*.partial-*"))
+
+
+@pytest.mark.parametrize("command", [[], ["segment"], ["evaluate"], ["view"]])
+def test_help_goes_into_a_pipe_with_a_code_page(monkeypatch, command):
+    pipe = io.TextIOWrapper(io.BytesIO(), "cp1252")
+    monkeypatch.setattr(sys, "stdout", pipe)
+    assert main([*command, "--help"]) == 0
+    pipe.flush()
+    assert b"--help" in pipe.buffer.getvalue()

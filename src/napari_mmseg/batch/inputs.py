@@ -7,11 +7,12 @@ from itertools import takewhile
 from pathlib import Path
 
 from napari_mmseg.batch.job import Job
-from napari_mmseg.batch.ledger import located, read_records
+from napari_mmseg.batch.ledger import read_records
 from napari_mmseg.files.file_sets import FileSet, group_files, is_joined_by_header, named_set
 from napari_mmseg.files.formats import FORMAT_NAMES, dicom_files, files_of, images_in, is_image, is_zarr
 from napari_mmseg.files.joining import may_be_channels
 from napari_mmseg.files.names import AUTO
+from napari_mmseg.files.paths import located
 
 _KEPT_APART = (
     "it was taken as an image by itself, but its name is that of a channel; use a new output folder to join them"

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from napari_mmseg.batch.extras import Extras
-from napari_mmseg.batch.ledger import fingerprint, image_fingerprint
+from napari_mmseg.batch.ledger import fingerprint, image_fingerprint, text_fingerprint
 from napari_mmseg.batch.recipe import Recipe
 from napari_mmseg.batch.recipe_file import plain_recipe
 from napari_mmseg.core.model import Model
@@ -102,7 +102,7 @@ class Job(Recipe, Extras):
         if isinstance(self.model, Model):
             terms["model"] = _digest(plain["model"])
         else:
-            terms |= plain["settings"] if self.model is None else {"model": fingerprint(self.model)}
+            terms |= plain["settings"] if self.model is None else {"model": text_fingerprint(self.model)}
         return {name: value for name, value in terms.items() if value is not None} | self.extra_terms
 
     def terms_for(self, path: Path | None = None) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import math
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -20,11 +21,12 @@ from napari_mmseg.core.limits import memory_limit
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.files.atomic import atomic_path
 from napari_mmseg.files.models import model_from_plain, plain_model
-from napari_mmseg.files.records import to_plain
+from napari_mmseg.files.records import check_keys, parse_json, to_plain
 
 VERSION = 1
 MAX_BYTES = 1 << 28
 _DAMAGE = (KeyError, ValueError, TypeError, AttributeError, IndexError, OverflowError, zlib.error)
+_UNKNOWN_KEY = ("unexpected_keyword_argument", "extra_forbidden")  # pydantic's errors for a dataclass and a model
 _FIELDS: dict[str, Any] = {
     "axes": str | None,
     "series": int | None,
@@ -41,7 +43,7 @@ def save_recipe(recipe: Recipe, path: str | PathLike[str]) -> None:
     """To exactly this path, atomically."""
     text = as_document("recipe", VERSION, plain_recipe(recipe))
     with atomic_path(path) as temporary:
-        temporary.write_text(text, encoding="utf-8")
+        temporary.write_text(text, encoding="utf-8", newline="\n")
 
 
 def load_recipe(path: str | PathLike[str]) -> Recipe:
@@ -70,12 +72,16 @@ def plain_recipe(recipe: Recipe) -> dict[str, Any]:
 
 
 def recipe_from_plain(stored: dict[str, Any]) -> Recipe:
+    check_keys(stored, {"format", "version", *_keys_of(Recipe), *_FIELDS})
+    for name, kind in (("within", MaskStep), ("corrections", Correction)):
+        for number, each in enumerate(stored[name]):
+            check_keys(each, _keys_of(kind), f"{name}.{number}.")
     steps = tuple(
         MaskStep(
             model_from_plain(step["model"], "in a mask step"),
-            checked(Objects, step["of"]),
-            checked(MaskShape, step["shape"]),
-            checked(Channels, step["channels"]),
+            checked(Objects, step["of"], "of"),
+            checked(MaskShape, step["shape"], "shape"),
+            checked(Channels, step["channels"], "channels"),
         )
         for step in stored["within"]
     )
@@ -87,18 +93,37 @@ def recipe_from_plain(stored: dict[str, Any]) -> Recipe:
             for each in stored["corrections"]
         ),
         within=steps,
-        size_unit=checked(str | None, stored.get("size_unit")),
-        pattern=checked(str | None, stored.get("pattern")),
+        size_unit=checked(str | None, stored.get("size_unit"), "size_unit"),
+        pattern=checked(str | None, stored.get("pattern"), "pattern"),
         model=None if stored["model"] is None else model_from_plain(stored["model"], "in it"),
-        **{name: checked(kind, stored[name]) for name, kind in _FIELDS.items()},
+        **{name: checked(kind, stored[name], name) for name, kind in _FIELDS.items()},
     )
 
 
-def checked(kind: Any, value: Any) -> Any:
+def checked(kind: Any, value: Any, name: str = "") -> Any:
+    """Return the value as this type, with no unknown key at any depth. `name` is its own key, for the message."""
     try:
-        return TypeAdapter(kind).validate_python(value)
-    except ValidationError:
-        raise ValueError(f"the value {str(value)[:40]} is not valid") from None
+        return TypeAdapter(kind).validate_python(value, extra="forbid")
+    except ValidationError as error:
+        # A misspelt key explains why the right one is missing, so it is reported first.
+        problem = min(error.errors(), key=lambda each: each["type"] not in _UNKNOWN_KEY)
+    keys = [name] if name else []
+    for key in problem["loc"]:  # pydantic puts the names of a union's types among the keys.
+        if (isinstance(value, dict) and key in value) or (isinstance(value, list) and key in range(len(value))):
+            keys.append(str(key))
+            value = value[key]  # type: ignore[index]
+    place = ".".join(keys)
+    if problem["type"] in _UNKNOWN_KEY:
+        raise ValueError(f"it has the unknown key “{place}”")
+    if problem["type"] == "missing":
+        raise ValueError(f"it lacks “{'.'.join([*keys, str(problem['loc'][-1])])}”")
+    if problem["type"] == "value_error":
+        raise ValueError(f"“{place}” is not valid. {problem['ctx']['error']}")
+    raise ValueError(f"the value {str(value)[:40]}{f' of “{place}”' * bool(place)} is not valid")
+
+
+def _keys_of(kind: Any) -> list[str]:
+    return [each.name for each in fields(kind)]
 
 
 def _plain_objects(objects: Objects) -> dict[str, Any]:
@@ -118,6 +143,7 @@ def _packed(labels: np.ndarray | None) -> dict[str, Any] | None:
 def _unpacked(stored: dict[str, Any] | None) -> np.ndarray | None:
     if stored is None:
         return None
+    check_keys(stored, ("shape", "bytes", "values"))
     shape, dtype = checked(tuple[int, ...], stored["shape"]), np.dtype(f"<u{int(stored['bytes'])}")
     size = math.prod(shape) * dtype.itemsize
     if not 0 < size <= memory_limit():
@@ -135,14 +161,16 @@ def as_document(kind: str, version: int, content: dict[str, Any]) -> str:
 def from_document(text: bytes, kind: str, version: int, path: str | PathLike[str]) -> Iterator[dict[str, Any]]:
     """Yield the JSON values of a file up to this version. What goes wrong while they are read counts as damage."""
     try:
-        stored = json.loads(text)
-    except (ValueError, RecursionError):
-        raise ValueError(f"{path} is not a {kind}, or it is damaged: it is not valid JSON.") from None
+        stored = parse_json(text)
+    except ValueError as error:
+        raise ValueError(f"{path} is not a {kind}, or it is damaged: {error}.") from None
     if not isinstance(stored, dict) or stored.get("format") != f"napari-mmseg {kind}":
         raise ValueError(f"{path} is not a napari-mmseg {kind}.")
-    if stored.get("version") not in range(1, version + 1):
+    if isinstance(stored.get("version"), int) and stored["version"] > version:
         raise ValueError(f"{path} is from a newer napari-mmseg. Upgrade to open it.")
     try:
+        if stored["version"] not in range(1, version + 1):
+            raise ValueError(f"the value {stored['version']!r:.40} of “version” is not valid")
         yield stored
     except _DAMAGE as error:
         problem = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")

@@ -1,5 +1,6 @@
 """The `mmseg` command."""
 
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -34,6 +35,9 @@ def _top(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status. What a user can put right is one line, not a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # On Windows a pipe or a file gets a code page, which lacks π and many letters of file names.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # The decoders' remarks on files that they read correctly are of no use to users.
     for name in ("imagecodecs", "liffile", "nibabel", "pydicom", "tifffile"):
         logging.getLogger(name).setLevel(logging.CRITICAL)

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,7 +20,7 @@ MOST_STAINS = 8  # An image with more channels than this is treated as spectral.
 MEMORY_VARIABLE = "MMSEG_MEMORY"
 
 _PER_FEATURE = 12  # bytes per pixel
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_OWN_CGROUPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 class NeedsTiles(ValueError):
@@ -69,11 +70,24 @@ def check_size(shape: tuple[int, ...], channel_axis: int | None) -> None:
 
 
 def _imposed_limits() -> list[int]:
-    """Return the memory limits that a container or `ulimit -v` imposes."""
+    """Return the memory limits that a container, a scheduler such as Slurm, or `ulimit -v` imposes."""
     limits = []
-    for name in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):
-            limits.append(int(Path(name).read_text()))
+    for path in _cgroup_limit_files():
+        with suppress(OSError, ValueError):  # A cgroup without a limit has no such file, or the word "max" in it.
+            limits.append(int(path.read_bytes()))
     if hasattr(psutil, "RLIMIT_AS"):
         limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
     return [limit for limit in limits if limit > 0]
+
+
+def _cgroup_limit_files() -> Iterator[Path]:
+    """Yield the files of this process's cgroup and of all above it. Slurm limits the job, and runs us in a step."""
+    lines = os.fsdecode(_OWN_CGROUPS.read_bytes()).splitlines() if _OWN_CGROUPS.exists() else []
+    for line in lines:
+        _, controllers, name = line.split(":", 2)
+        own = Path(name.lstrip("/"))
+        for group in (own, *own.parents):
+            if not controllers:  # version 2
+                yield _CGROUPS / group / "memory.max"
+            elif "memory" in controllers.split(","):
+                yield _CGROUPS / "memory" / group / "memory.limit_in_bytes"

@@ -25,7 +25,8 @@ class Pyramid:
 
     def __init__(self, image: Image) -> None:
         plane = measured_axes(image)[-2:]
-        self._lock = threading.Lock()  # neighbouring tiles share chunks
+        # Neighbouring tiles share chunks, and Windows cannot replace a chunk's file while it is read for drawing.
+        self._lock = threading.Lock()
         self._levels: list[tuple[np.ndarray, Any]] = []
         steps = np.ones(len(image.shape), int)
         chunks = tuple(
@@ -50,7 +51,7 @@ class Pyramid:
 
     def levels(self) -> list[Any]:
         """Under new names each time, or napari's cache would go on showing tiles as empty."""
-        return [dask.array.from_array(array, array.chunks, name=False) for _, array in self._levels]
+        return [dask.array.from_array(array, array.chunks, name=False, lock=self._lock) for _, array in self._levels]
 
 
 @dataclass(frozen=True, eq=False)

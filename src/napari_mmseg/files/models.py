@@ -20,7 +20,7 @@ from napari_mmseg.features.registry import BANKS, FEATURE_SETS
 from napari_mmseg.features.values import Values
 from napari_mmseg.files import model_version_1, model_version_2
 from napari_mmseg.files.atomic import atomic_path
-from napari_mmseg.files.records import from_plain, to_plain
+from napari_mmseg.files.records import check_keys_like, from_plain, parse_json, to_plain
 from napari_mmseg.learning.ensemble import Ensemble
 from napari_mmseg.learning.pixel_classifier import PixelClassifier, Votes
 from napari_mmseg.learning.threshold_splits import ThresholdSplit
@@ -32,7 +32,7 @@ _MAX_BYTES = 1 << 27
 def write_model(model: Model, path: str | PathLike[str]) -> None:
     text = json.dumps(plain_model(model), allow_nan=False, indent=1)
     with atomic_path(path) as partial:
-        partial.write_text(text + "\n", encoding="utf-8")
+        partial.write_text(text + "\n", encoding="utf-8", newline="\n")
 
 
 def plain_model(model: Model) -> dict[str, Any]:
@@ -44,9 +44,9 @@ def read_model(path: str | PathLike[str]) -> Model:
     if Path(path).stat().st_size > _MAX_BYTES:
         raise ValueError(f"{path} is not a saved model: it is far too large.")
     try:
-        stored = json.loads(Path(path).read_bytes())
-    except (ValueError, RecursionError):
-        raise ValueError(f"{path} is not a saved model, or it is damaged: it is not valid JSON.") from None
+        stored = parse_json(Path(path).read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path} is not a saved model, or it is damaged: {error}.") from None
     return model_from_plain(stored, path)
 
 
@@ -63,7 +63,10 @@ def model_from_plain(stored: Any, path: str | PathLike[str]) -> Model:
             stored = model_version_1.migrated(stored)
         if version in (1, 2):
             stored = model_version_2.migrated(stored)
-        return _model(stored)
+        model = _model(stored)
+        if version == VERSION:
+            check_keys_like(stored, plain_model(model) | {"settings": None})  # `Settings` checks its own keys.
+        return model
     except KeyError as error:
         raise ValueError(f"The model {path} is damaged: it lacks {error}.") from None
     except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:

@@ -5,7 +5,11 @@ whole numbers. Axes with one name have one length throughout a record, and "D...
 A field is stored under its own name, unless its metadata gives another as "stored_as".
 """
 
+import json
+from collections import Counter
+from collections.abc import Collection
 from dataclasses import MISSING, Field, fields, is_dataclass
+from difflib import get_close_matches
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
@@ -40,6 +44,42 @@ def from_plain(kind: Any, stored: Any, lengths: dict[str, int], name: str = "") 
         return TypeAdapter(kind, config=ConfigDict(allow_inf_nan=False)).validate_python(stored)
     except ValidationError:
         raise ValueError(f"its {name} is not valid") from None
+
+
+def parse_json(text: bytes) -> Any:
+    """Return the values of a file that may have been edited by hand. An error names the line or the key."""
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"it is not valid JSON at line {error.lineno}, column {error.colno}") from None
+    except (UnicodeDecodeError, RecursionError):
+        raise ValueError("it is not valid JSON") from None
+
+
+def check_keys(stored: dict[str, Any], known: Collection[str], place: str = "") -> None:
+    """Refuse a key that would otherwise be ignored. `place` holds the keys that lead to `stored`, as in "objects."."""
+    for key in stored:
+        if key not in known:
+            hint = "".join(f", where “{near}” may be meant" for near in get_close_matches(key, known, 1))
+            raise ValueError(f"it has the unknown key “{place}{key}”{hint}")
+
+
+def check_keys_like(stored: Any, written: Any, place: str = "") -> None:
+    """Refuse a key at any depth that is not there when what was read is written again."""
+    if isinstance(stored, dict) and isinstance(written, dict):
+        check_keys(stored, written, place)
+        for key, value in stored.items():
+            check_keys_like(value, written[key], f"{place}{key}.")
+    elif isinstance(stored, list) and isinstance(written, list) and stored and isinstance(stored[0], dict):
+        for number, pair in enumerate(zip(stored, written, strict=False)):
+            check_keys_like(*pair, f"{place}{number}.")
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    values = dict(pairs)
+    if len(values) < len(pairs):
+        raise ValueError(f"it has the key “{Counter(key for key, _ in pairs).most_common(1)[0][0]}” twice")
+    return values
 
 
 def _key(field: Field) -> str:

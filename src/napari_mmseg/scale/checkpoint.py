@@ -63,7 +63,7 @@ class Checkpoint:
     def _digest(self, model: Model, *terms: object) -> str:
         plain = to_plain(replace(model, settings=model.settings.changed(threads=None)))
         text = json.dumps([self.key, version("napari-mmseg"), plain, *terms], default=repr)
-        return hashlib.sha256(text.encode()).hexdigest()
+        return hashlib.sha256(text.encode()).hexdigest()[:12]  # Windows ends paths at 260 characters.
 
     def _is_whole(self, number: int) -> bool:
         """Tell whether a block was saved and can be read. A power cut or a full disk can leave one damaged."""

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from napari_mmseg.core.regions import Region, cells_in, cover, shape_of
+from napari_mmseg.files.atomic import new_folder
 
 # Chunks are small, so that a block's halo brings in little else. Zarr takes too long over each chunk for that.
 _CHUNK_SIDES = {2: 256, 3: 32}
@@ -39,7 +40,7 @@ def scratch_array(shape: tuple[int, ...], chunks: tuple[int, ...], dtype: DTypeL
     """
     import zarr
 
-    folder = tempfile.mkdtemp(prefix="mmseg-", dir=within)
+    folder = Path(tempfile.mkdtemp(prefix="mmseg-")) if within is None else new_folder(within, "")
     array = zarr.create_array(folder, shape=shape, chunks=tuple(map(min, chunks, shape)), dtype=dtype)
     weakref.finalize(array, shutil.rmtree, folder, ignore_errors=True)
     return array
