@@ -224,7 +224,7 @@ def test_two_batches_at_once_leave_every_result_that_they_report(overwrite):
     second = []
 
     def meanwhile(progress):
-        if progress.activity == "labelling" and not second:
+        if progress.activity == "writing the labels" and not second:
             second.extend(statuses("other"))
 
     first = [outcome.status for outcome in segment_files(["in"], "out", Job(THREE, overwrite=overwrite), meanwhile)]

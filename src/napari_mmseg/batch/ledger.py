@@ -14,7 +14,14 @@ from typing import Any
 
 from filelock import FileLock
 
-from napari_mmseg.files.atomic import atomic_path, check_replaceable, check_writable, clear_abandoned, drafting, replacing
+from napari_mmseg.files.atomic import (
+    atomic_path,
+    check_replaceable,
+    check_writable,
+    clear_abandoned,
+    drafting,
+    replacing,
+)
 from napari_mmseg.files.formats import files_of
 from napari_mmseg.files.paths import located
 from napari_mmseg.scale.checkpoint import Checkpoint
