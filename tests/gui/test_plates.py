@@ -7,6 +7,7 @@ from studies import rows_of, save_channels
 
 from napari_mmseg import load_project
 from napari_mmseg.cli import main
+from napari_mmseg.document.recipes import recipe_of
 
 
 @pytest.fixture
@@ -53,6 +54,20 @@ def test_dropped_channel_files_are_one_image_in_the_window_a_script_a_project_an
     assert (tmp_path / "cli" / "objects.csv").read_bytes() == (out / "objects.csv").read_bytes()
     user.click_cell(batch.table, [each.name for each in batch.outcomes].index("B01"), twice=True)
     assert {"B01 dapi", "B01 signal"} <= set(names(user))
+
+
+def test_a_plate_map_goes_from_the_batch_dock_into_the_tables_and_the_recipe(user, plate, tmp_path):
+    (plate / "layout.csv").write_text(",1,2\nA,control,control\nB,drug,\n")
+    user.open(plate / "A01_dapi.tif")
+    user.press("Channels, axes and mask")
+    find_nuclei(user, "signal")
+    batch = user.run_folder(plate, tmp_path / "out")
+    user.type_into(batch.plate_map, "layout.csv")
+    user.press("Run batch", within=batch)
+    user.wait_until(lambda: not batch.busy)
+    rows = rows_of(tmp_path / "out" / "images.csv")
+    assert [(row["condition"], row["objects"]) for row in rows] == [("control", "7"), ("control", "5"), ("drug", "3")]
+    assert recipe_of(user.work).plate_map == "layout.csv"
 
 
 def test_a_dropped_folder_of_fields_is_not_taken_for_a_volume(user, plate):

@@ -66,6 +66,7 @@ class Recipe:
     corrections: tuple[Correction, ...] = ()
     size_unit: str | None = None  # the unit of length of the objects' size limits; None is each image's own
     pattern: str | None = None  # how the files of one image are named, as for `read_image`
+    plate_map: str | Path | None = None  # a CSV file with the images' conditions, for the tables of a batch
 
     def __post_init__(self) -> None:
         if self.pattern is not None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from os import PathLike
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -59,6 +59,8 @@ def plain_recipe(recipe: Recipe) -> dict[str, Any]:
         "objects": recipe.objects and _plain_objects(recipe.objects),
         "size_unit": recipe.size_unit,
         "pattern": recipe.pattern,
+        # Only the name is kept, so that the next plate never gets the conditions of this one.
+        "plate_map": recipe.plate_map and Path(recipe.plate_map).name,
         "drawn": _packed(recipe.drawn),
         "within": [
             to_plain(step) | {"model": plain_model(step.model), "of": _plain_objects(step.of)} for step in recipe.within
@@ -95,6 +97,7 @@ def recipe_from_plain(stored: dict[str, Any]) -> Recipe:
         within=steps,
         size_unit=checked(str | None, stored.get("size_unit"), "size_unit"),
         pattern=checked(str | None, stored.get("pattern"), "pattern"),
+        plate_map=PureWindowsPath(checked(str | None, stored.get("plate_map"), "plate_map") or "").name or None,
         model=None if stored["model"] is None else model_from_plain(stored["model"], "in it"),
         **{name: checked(kind, stored[name], name) for name, kind in _FIELDS.items()},
     )

@@ -53,7 +53,12 @@ def thickness_counts(table: dict[str, list]) -> dict[str, Any]:
 
 
 def write_report(
-    path: Path, folder: Path, records: dict[str, Record], failures: dict[str, tuple[str, str]], job: Job
+    path: Path,
+    folder: Path,
+    records: dict[str, Record],
+    failures: dict[str, tuple[str, str]],
+    job: Job,
+    by_condition: dict[str, Any] | None,
 ) -> None:
     """The methods are those of `job`, so results of other recipes are marked."""
     import jinja2
@@ -91,6 +96,7 @@ def write_report(
         n_objects=sum(count or 0 for record in records.values() for count in record.table.get("objects", ())),
         failures=sorted(failures.values()),
         cards=cards(),
+        by_condition=by_condition,
         shares=[(name, _classes(record)) for name, record in records.items()],
         is_one_model=model is not None,
         has_objects=job.objects is not None,
@@ -155,6 +161,8 @@ def _methods(job: Job, records: list[Record], version: str) -> str:
         lines.append(f"The unit of length for limits on size was {job.size_unit}.")
     if corrected := sum(record.review.get("is_corrected", False) for record in records):
         lines.append(f"In {corrected} of the images, labels or objects were also corrected by hand.")
+    if job.plate_map is not None:
+        lines.append(f"The images' conditions were taken from {Path(job.plate_map).name}.")
     if job.thickness:
         lines.append("Local thickness was taken as the diameter of the largest inscribed disc or ball at each pixel.")
     return " ".join([*lines, "Intensities were measured on the values as recorded, in every channel."])

@@ -12,6 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from napari_mmseg.analysis.classes import pixel_measure
+from napari_mmseg.batch.conditions import image_columns, plate_map_path
 from napari_mmseg.batch.inputs import Protected, find_images, image_sets, result_names
 from napari_mmseg.batch.job import Job
 from napari_mmseg.batch.ledger import Claim, picture_path
@@ -72,10 +73,13 @@ def segment_files(
         raise ValueError(f"The output {folder} must be a folder, but it is a file.")
     files = [file for each in sets.values() for file in (*each.files, *each.previews)]
     parts = [part for file in (*files, *job.masks) for part in files_of(file, job.series)]
-    protected = Protected(path for path in (*parts, job.model) if isinstance(path, Path))
+    plate_map, names = plate_map_path(job, sets.values()), result_names(sets, folder, job.series)
+    columns, unmapped = image_columns(dict(zip(names, sets.values(), strict=True)), job.pattern, plate_map)
+    protected = Protected(path for path in (*parts, job.model, plate_map) if isinstance(path, Path))
     protected.check([folder])
     summary = Summary(folder, job, is_of_many=len(images) > 1 or (not job.stack and any(map(is_folder, given))))
     summary.check(job.overwrite)
+    protected.check(folder / name for name in summary.claims)
 
     def report(name: str, files_done: int, activity: str, fraction: float | None) -> None:
         on_progress(BatchProgress(name, files_done, len(images), activity, fraction))
@@ -91,7 +95,7 @@ def segment_files(
     converting = _Worker(folder, replace(job, size_unit=size_unit), protected) if units else worker
     failures = {}
     yield from (Outcome(path, "skipped", remark) for path, remark in remarks.items() if path not in sets)
-    for index, (path, name) in enumerate(zip(images, result_names(sets, folder, job.series), strict=True)):
+    for index, (path, name) in enumerate(zip(images, names, strict=True)):
         try:
             outcome = (converting if path in units else worker).process(path, name, partial(report, path.name, index))
         except Exception as error:  # whatever a decoder raises halfway through one file must not end the batch
@@ -99,8 +103,9 @@ def segment_files(
                 raise OSError(f"The disk of {folder} is full. Make room and run again to go on from here.") from error
             outcome = Outcome(path, "failed", describe(error))
             failures[name] = path.name, outcome.message
-        yield replace(outcome, name=name, message="; ".join(filter(None, (outcome.message, remarks.get(path)))))
-    summary.write(failures, converting.job)
+        notes = outcome.message, remarks.get(path), "the plate map has no row for it" * (name in unmapped)
+        yield replace(outcome, name=name, message="; ".join(filter(None, notes)))
+    summary.write(failures, converting.job, columns)
 
 
 def describe(error: BaseException) -> str:
@@ -187,6 +192,7 @@ def _write(paths: dict[str, Path], state: State, image: ImageFile, job: Job, cla
     for kind, table in measured.tables.items():
         write_csv(paths[kind], table)
     claim.new.table, claim.new.review = measured.tables["classes"], evidence(measured, image.outline)
+    claim.new.review["figures"] = {key: None if np.isnan(value) else value for key, value in measured.figures.items()}
     if measured.objects is not None:
         _followed(object_steps(paths["object labels"], measured.objects, image.calibration), report)
         claim.new.review["sizes"] = size_counts(measured.tables["objects"])

@@ -44,6 +44,9 @@ def segment(
         str | None,
         _option('How the files are named, such as "{well}_{channel}". With "*", each file is an image by itself.'),
     ] = None,
+    plate_map: Annotated[
+        Path | None, _option("A CSV file that gives each well or image its conditions, for the tables and the report.")
+    ] = None,
     stack: Annotated[bool, _option("Read each folder of numbered slices as one volume.", "--stack")] = False,
     spacing: Annotated[
         str | None,
@@ -129,7 +132,7 @@ def segment(
     ] = None,
     **settings: Any,
 ) -> None:
-    """Write NAME.labels.tif and NAME.classes.csv for each image, and summary.csv and report.html for several.
+    """Write NAME.labels.tif and NAME.classes.csv for each image, and tables and report.html for several.
 
     Run the same command again to go on after an interruption.
     """
@@ -141,6 +144,7 @@ def segment(
         "axes": axes,
         "series": series,
         "pattern": pattern,
+        "plate_map": plate_map and (plate_map.absolute() if plate_map.exists() else plate_map),
         "spacing": None if spacing is None else _numbers(spacing),
         "unit": unit,
         "channels": None if channels is None else tuple(map(_number_or_name, channels.split(","))),

@@ -14,7 +14,7 @@ from napari_mmseg.document.axes import Role
 from napari_mmseg.document.layers import Origin
 from napari_mmseg.document.result import Result
 from napari_mmseg.document.source import LayerSource
-from napari_mmseg.document.work import NO_IMAGE, THICKNESS, ImageWork, Work
+from napari_mmseg.document.work import NO_IMAGE, PLATE_MAP, THICKNESS, ImageWork, Work
 from napari_mmseg.files.calibration import Calibration
 from napari_mmseg.scale.state import TiledState
 
@@ -26,7 +26,7 @@ def recipe_of(work: Work) -> Recipe:
     model = named_model(result.source, result.state.model)
     model.feature_set()  # refuses a result that has no classes to carry over
     objects = work.own.objects.options_for(result) if _finds_objects(work.own) else None
-    return _recipe_for(result.source, model=model, objects=objects, thickness=THICKNESS.of(work))
+    return _recipe_for(result.source, model=model, objects=objects, **_options_of(work))
 
 
 def corrected_recipe(work: Work) -> Recipe:
@@ -58,7 +58,7 @@ def recipe_to_fit(work: Work) -> Recipe:
         objects = work.own.objects.options_for(result)
         is_dark = work.own.objects.labels_in(result)[0] in replace(objects, label="dark").labels_in(result.state)
         objects = replace(objects, label="dark" if is_dark else "bright")
-    fields: dict[str, Any] = {"settings": work.settings, "objects": objects, "thickness": THICKNESS.of(work)}
+    fields: dict[str, Any] = {"settings": work.settings, "objects": objects} | _options_of(work)
     return Recipe(**fields) if work.chosen == NO_IMAGE else _recipe_for(work.inputs.source(), **fields)
 
 
@@ -71,6 +71,10 @@ def masking_of(source: LayerSource) -> Recipe:
     if source.is_part:
         raise ValueError("This is a masked preview. Run on the whole image first, so that its mask is whole.")
     return Recipe(drawn=np.asarray(source.on_labels(source.chosen_mask())) != 0)
+
+
+def _options_of(work: Work) -> dict[str, Any]:
+    return {"thickness": THICKNESS.of(work), "plate_map": PLATE_MAP.of(work) or None}
 
 
 def _finds_objects(own: ImageWork) -> bool:

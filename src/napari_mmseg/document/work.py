@@ -163,4 +163,5 @@ class Option(Generic[T]):
             return self.default
 
 
+PLATE_MAP = Option("plate map", "", "the plate map")
 THICKNESS = Option("thickness", False, "whether thickness is measured")

@@ -20,12 +20,13 @@ from napari_mmseg.batch.summary import REPORT
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.workers import connected
 from napari_mmseg.document.axes import counted
+from napari_mmseg.document.commands.inputs import set_option
 from napari_mmseg.document.commands.layers import choose_image
 from napari_mmseg.document.layers import Layer, Origin
 from napari_mmseg.document.opening import open_layers
 from napari_mmseg.document.recipes import corrected_recipe, recipe_of, recipe_to_fit
 from napari_mmseg.document.source import LayerSource
-from napari_mmseg.document.work import THICKNESS, Work
+from napari_mmseg.document.work import PLATE_MAP, THICKNESS, Work
 from napari_mmseg.files.names import AUTO
 from napari_mmseg.gui.dock import Dock
 from napari_mmseg.gui.file_buttons import model_origin, recipe_origin, start_recipe
@@ -44,6 +45,9 @@ _AGAIN_TIP = (
 _CLASSES_TIP = (
     "The channels, mask, settings and objects are those of the Segment dock. "
     "With one set, or the current result's, a label means the same in every image."
+)
+_PLATE_MAP_TIP = (
+    "A CSV file that gives each well or image its conditions. They go into the tables, and the report plots by them."
 )
 _AXES_TIP = "Only for files that do not say what their axes are: letters of TZCYX, such as ZYX or CYX."
 
@@ -71,6 +75,8 @@ class BatchPanel(Panel):
         self.plan = Note(faint=True)
         self.axes = QLineEdit(placeholderText="As the files say", toolTip=wrapped(_AXES_TIP))
         self.pattern = QLineEdit(placeholderText="As microscopes write them", toolTip=wrapped(PATTERN_TIP))
+        self.plate_map = QLineEdit(placeholderText="None", toolTip=wrapped(_PLATE_MAP_TIP))
+        self.plate_map.editingFinished.connect(self.guarded(self._take_plate_map))
         self.series = QSpinBox(minimum=-1, maximum=9999, value=-1, specialValueText="The only one")
         self.series.setToolTip("Which image, from 0, of files that hold several.")
         self.stack = tick("The files are slices of one volume", "Stack the folder's numbered files in their order.")
@@ -99,6 +105,7 @@ class BatchPanel(Panel):
             ("Images", row(self.images, self.button("Choose…", "The folder of images.", self._choose_images))),
             ("Results", row(self.results, self.button("Choose…", "Where results go.", self._choose_results))),
             ("File names", self.pattern),
+            ("Plate map", row(self.plate_map, self.button("Choose…", _PLATE_MAP_TIP, self._choose_plate_map))),
             ("", self.stack),
             ("Classes", self.classes),
             ("", self.plan),
@@ -146,14 +153,19 @@ class BatchPanel(Panel):
         """The next image that is opened gets the classes as they have been corrected on this one."""
         if (result := self.session.settled) is not None and result.source is self._opened:
             self._lineage, self._opened = result.lineage, None
+        if self.differs_from_last_call(self.work.options):
+            self.plate_map.setText(PLATE_MAP.of(self.work))
         if self.isVisible():
             self._show_plan()
 
     def showEvent(self, event: object) -> None:
+        self.plate_map.setText(PLATE_MAP.of(self.work))
         self._show_plan()
 
     def complain(self, message: str) -> None:
-        self.status.say(message.replace("--pattern", "the file names as"), True)
+        for option, field in (("--pattern", "the file names as"), ("--plate-map", "another under Plate map")):
+            message = message.replace(option, field)
+        self.status.say(message, True)
 
     def _on_classes(self) -> None:
         if self.classes.currentText() == _SAVED:
@@ -175,6 +187,17 @@ class BatchPanel(Panel):
             self.images.setText(folder)
             self.results.setText(self.results.text() or str(Path(folder) / "segmented"))
 
+    def _choose_plate_map(self) -> None:
+        path, _ = QFileDialog.getOpenFileName(self, "The plate map", self.images.text(), "Table (*.csv *.tsv *.txt)")
+        if path:
+            # One that lies beside the images goes by its name, so that the next folder gets its own.
+            self.plate_map.setText(Path(path).name if Path(path).parent == Path(self.images.text()) else path)
+            self._take_plate_map()
+
+    def _take_plate_map(self) -> None:
+        if (text := self.plate_map.text().strip()) != PLATE_MAP.of(self.work):
+            set_option(self.document, PLATE_MAP, text)
+
     def _choose_results(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "The folder for the results", self.results.text()):
             self.results.setText(folder)
@@ -194,6 +217,7 @@ class BatchPanel(Panel):
             axes=self.axes.text().strip() or recipe.axes,
             series=recipe.series if self.series.value() < 0 else self.series.value(),
             pattern=self.pattern.text().strip() or recipe.pattern or AUTO,
+            plate_map=self.plate_map.text().strip() or recipe.plate_map,
             thickness=self.thickness.isChecked(),
             shared=self.classes.currentText() == _SHARED,
             stack=self.stack.isChecked(),
