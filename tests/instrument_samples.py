@@ -179,6 +179,36 @@ def save_dicom_series(folder, volume, step=(0, 0, 2), prefix="IM", **attributes)
         save_dicom(folder / f"{prefix}{number}", volume[index], position=position, InstanceNumber=number, **attributes)
 
 
+def functional_group(**sequences):
+    """Each sequence has one item, with the attributes that are given for it."""
+    group = Dataset()
+    for name, attributes in sequences.items():
+        setattr(group, name, [Dataset()])
+        group[name][0].update(attributes)
+    return group
+
+
+def save_enhanced_dicom(path, volume, step=(0, 0, 3), orientation=(1, 0, 0, 0, 1, 0), syntax=None):
+    """One CT file with a position for each frame. `syntax` may be a compressed or a deflated one."""
+    dataset = dicom_slice(volume, SOPClassUID=pydicom.uid.EnhancedCTImageStorage)
+    del dataset.PixelSpacing, dataset.ImagePositionPatient, dataset.ImageOrientationPatient
+    dataset.SharedFunctionalGroupsSequence = [
+        functional_group(
+            PixelMeasuresSequence={"PixelSpacing": [0.5, 0.25]},
+            PlaneOrientationSequence={"ImageOrientationPatient": list(orientation)},
+        )
+    ]
+    places = np.outer(np.arange(len(volume)), step) + np.array([10.0, 20, -30])
+    dataset.PerFrameFunctionalGroupsSequence = [
+        functional_group(PlanePositionSequence={"ImagePositionPatient": place}) for place in places.tolist()
+    ]
+    if syntax is not None and syntax.is_compressed:
+        dataset.compress(syntax)
+    elif syntax is not None:
+        dataset.file_meta.TransferSyntaxUID = syntax
+    dataset.save_as(path, enforce_file_format=True)
+
+
 def save_nrrd(path, volume, **fields):
     header = {name.replace("_", " "): value for name, value in fields.items()}
     nrrd.write(str(path), volume, header, index_order="C")

@@ -11,7 +11,6 @@ import pytest
 import tifffile
 from file_samples import save_ome_set
 from PIL import Image
-from pydicom.dataset import Dataset
 
 from napari_mmseg.files.formats import files_of, is_image
 from napari_mmseg.files.masks import read_mask
@@ -98,7 +97,7 @@ UNCALIBRATED = {
     "imod.mrc": lambda path: samples.save_mrc(path, VOLUME, (1, 1, 1)),
     "itk.mha": lambda path: samples.save_metaimage(path, VOLUME, ElementSpacing="1 1 1"),
     "itk.nrrd": lambda path: samples.save_nrrd(path, VOLUME, space="LPS", space_directions=np.eye(3)),
-    "x-ray.dcm": lambda path: samples.save_dicom(path, PLANE, PixelSpacing=None, ImagerPixelSpacing=[0.1, 0.1]),
+    "x-ray.dcm": lambda path: samples.save_dicom(path, PLANE, PixelSpacing=None),
     "a.hdr": lambda path: samples.save_envi(path, VOLUME, map_info="{Arbitrary, 1, 1, 0, 0, 1, 1}"),
 }
 
@@ -326,14 +325,10 @@ def test_a_dicom_series_that_was_taken_twice_is_a_time_lapse(tmp_path):
 
 
 def test_the_frames_of_an_enhanced_dicom_go_by_their_own_positions(tmp_path):
-    def group(sequence, **attributes):
-        item, holder = Dataset(), Dataset()
-        item.update(attributes)
-        setattr(holder, sequence, [item])
-        return holder
-
-    frames = [group("PlanePositionSequence", ImagePositionPatient=[0, 0, -3 * n]) for n in range(5)]
-    shared = [group("PixelValueTransformationSequence", RescaleSlope=2, RescaleIntercept=1)]
+    frames = [
+        samples.functional_group(PlanePositionSequence={"ImagePositionPatient": [0, 0, -3 * n]}) for n in range(5)
+    ]
+    shared = [samples.functional_group(PixelValueTransformationSequence={"RescaleSlope": 2, "RescaleIntercept": 1})]
     samples.save_dicom(
         tmp_path / "a.dcm", VOLUME, PerFrameFunctionalGroupsSequence=frames, SharedFunctionalGroupsSequence=shared
     )

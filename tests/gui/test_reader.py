@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tifffile
 from file_samples import save_ome_zarr
-from instrument_samples import save_dicom_series
+from instrument_samples import save_dicom_series, save_envi
 from napari.layers._source import layer_source
 from npe2 import PluginManifest
 from PIL import Image
@@ -130,7 +130,7 @@ def test_labels_reopen_as_labels_under_any_name(tmp_path, name):
     ((data, style, kind),) = read_layers(str(tmp_path / name))
     assert kind == "labels"
     assert len(style["axis_labels"]) == data.ndim
-    np.testing.assert_array_equal(np.squeeze(data), ids.T if "nii" in name else ids)
+    np.testing.assert_array_equal(np.squeeze(data), ids)
 
 
 def test_a_spectral_cube_opens_as_a_picture_at_one_wavelength(user, image, tmp_path):
@@ -162,3 +162,44 @@ def test_an_ome_zarr_opens_at_its_translation_with_every_level(user, image, tmp_
     save_ome_zarr(tmp_path / "a.zarr", [image, image[::2, ::2]], "yx", [2, 3], translation=[10, 20])
     (layer,) = user.viewer.open(tmp_path / "a.zarr", plugin="napari-mmseg")
     assert (layer.translate.tolist(), layer.multiscale) == ([10, 20], True)
+
+
+def test_a_masks_file_can_be_chosen_as_it_opens(user, image, tmp_path):
+    inside = np.zeros((*image.shape, 3), np.float32)
+    inside[10:60, 20:80], inside[0] = 1, np.nan
+    for name, volume in (("mask", inside), ("head", np.stack([image] * 3, axis=-1))):
+        nibabel.save(nibabel.Nifti1Image(volume, np.diag([2, 2, 3, 1])), tmp_path / f"{name}.nii.gz")
+        user.viewer.open(tmp_path / f"{name}.nii.gz", plugin="napari-mmseg")
+    user.press("Channels, axes and mask")
+    picker = user.panels.inputs.mask
+    assert [picker.itemText(index) for index in range(1, picker.count())] == ["mask"]
+    user.choose(picker, "mask")
+    user.run()
+    np.testing.assert_array_equal(user.state.labels > 0, inside == 1)
+
+
+def test_a_cubes_spectra_are_drawn_over_its_wavelengths(user, image, tmp_path):
+    wavelengths = [400 + band**2 for band in range(8)]
+    stated = {"wavelength": f"{{{str(wavelengths)[1:-1]}}}", "wavelength_units": "nm"}
+    save_envi(tmp_path / "cube.hdr", np.stack([image] * 8).astype(np.uint16), **stated)
+    user.viewer.open(tmp_path / "cube.hdr", plugin="napari-mmseg")
+    user.run()
+    user.open_tab("Explore")
+    user.choose(user.panels.profiles.which, "Spectrum")
+    plot = user.panels.profiles.plot
+    user.wait_until(lambda: plot.plotItem.listDataItems())
+    assert plot.plotItem.getAxis("bottom").labelText == "wavelength (nm)"
+    assert plot.plotItem.listDataItems()[0].xData.tolist() == wavelengths
+
+
+def test_labels_keep_their_files_place_when_the_pixel_size_is_changed(user, image, tmp_path):
+    affine = np.array([[0, -2, 0, 10], [1.5, 0, 0, -20], [0, 0, 3, 5], [0, 0, 0, 1]])
+    nibabel.save(nibabel.Nifti1Image(np.stack([image] * 3, axis=-1), affine), tmp_path / "head.nii")
+    (layer,) = user.viewer.open(tmp_path / "head.nii", plugin="napari-mmseg")
+    layer.scale = (1, 1, 2)
+    user.run()
+    user.open_tab("Save")
+    user.press_and_name_file("Labels…", tmp_path / "out.nii.gz")
+    saved = nibabel.load(tmp_path / "out.nii.gz")
+    np.testing.assert_allclose(saved.affine, affine)
+    np.testing.assert_array_equal(saved.dataobj, user.state.labels)

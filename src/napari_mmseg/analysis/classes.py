@@ -85,8 +85,13 @@ def table_of_moments(
     } | moments.columns(channel_names)
 
 
-def spectrum_table(state: State, channel_names: Sequence[str] | None = None) -> dict[str, list]:
-    """A row per class and channel. Channels count from 1."""
+def spectrum_table(
+    state: State,
+    channel_names: Sequence[str] | None = None,
+    wavelengths: Sequence[float] | None = None,
+    wavelength_unit: str | None = None,
+) -> dict[str, list]:
+    """A row per class and channel. Channels count from 1. `wavelengths`, one for each channel, add a column."""
     columns = list(reduce(add, state.frame_moments).columns().values())
     means, spreads = columns[::2], columns[1::2]
     names = channel_names if channel_names and len(channel_names) == len(means) else [""] * len(means)
@@ -96,7 +101,11 @@ def spectrum_table(state: State, channel_names: Sequence[str] | None = None) -> 
         for number, (channel, mean, spread) in enumerate(zip(names, means, spreads, strict=True), 1)
     ]
     headings = "label", "name", "channel", "channel name", "mean", "sd"
-    return {heading: list(column) for heading, column in zip(headings, zip(*rows, strict=True), strict=True)}
+    table = {heading: list(column) for heading, column in zip(headings, zip(*rows, strict=True), strict=True)}
+    if wavelengths and len(wavelengths) == len(means):
+        heading = f"wavelength ({wavelength_unit})" if wavelength_unit else "wavelength"
+        table[heading] = list(wavelengths) * state.n_classes
+    return table
 
 
 def specimen_labels(model: Model) -> list[int]:

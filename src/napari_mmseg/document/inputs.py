@@ -45,6 +45,12 @@ class Inputs:
     def mask(self) -> Layer | None:
         return self.layers.get(self.choices.mask or "")
 
+    def can_mask(self, layer: Layer) -> bool:
+        """A mask's file opens as an image, so an image of another file counts too, if it has these pixels."""
+        if layer.kind != "image":
+            return layer.kind in ("labels", "shapes")
+        return not layer.rgb and not self.layer.belongs_with(layer) and layer.shape == self.layer.shape[-layer.ndim :]
+
     @cached_property
     def offered(self) -> list[Channel]:
         """The image's channels or, if it has no channel axis, those of every layer that lies on the same pixels."""

@@ -1,4 +1,4 @@
-"""A Labels or Shapes layer on the pixels of an image, as the user sees the two overlap."""
+"""A Labels, Image or Shapes layer on the pixels of an image, as the user sees the two overlap."""
 
 from collections.abc import Callable
 from typing import Any

@@ -133,6 +133,17 @@ class LayerSource:
             return state, self.channel_names
         return state.with_recorded(self.whole._planes), self.whole.channel_names
 
+    def wavelengths(self, state: State) -> tuple[list[float], str | None]:
+        """Return those of the channels that `measured` gives, where their file states them, and their unit."""
+        source = self if self.whole is None or not isinstance(state.image.inside, np.ndarray) else self.whole
+        found, unit = [], None
+        for piece in source.pieces:
+            if isinstance(origin := piece.layer.origin, Origin) and origin.calibration.wavelengths:
+                bands = (origin.index or piece.index)[0]  # The bands are the first axis of a cube.
+                found += np.ravel(np.array(origin.calibration.wavelengths)[bands]).tolist()
+                unit = origin.calibration.wavelength_unit
+        return found, unit
+
     @cached_property
     def _planes(self) -> np.ndarray:
         return np.moveaxis(np.asarray(self.image()), self.axes["channel_axis"], 0)
@@ -186,7 +197,8 @@ class LayerSource:
     def mask(self) -> Any:
         combined = None
         for read in filter(None, (self.chosen_mask, self.transparency)):
-            inside = self.on_labels(read()) != 0
+            values = self.on_labels(read())
+            inside = (values != 0) & (values == values) if values.dtype.kind == "f" else values != 0
             combined = inside if combined is None else combined & inside
         return None if combined is None else np.broadcast_to(combined, self.shape)
 

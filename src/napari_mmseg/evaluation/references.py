@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_mmseg.files.read import read_labels
+from napari_mmseg.files.text import decoded
 
 BERKELEY_SUFFIXES = (".mat", ".seg")
 AXES = "TZCYX"  # all labels are compared in this order, whichever their file stores them in
@@ -49,7 +50,7 @@ def _read_mat(path: Path) -> np.ndarray:
 
 def _read_seg(path: Path, shape: tuple[int, ...]) -> np.ndarray:
     """BSDS300: a header, the line `data`, then runs as: segment, row, first column, last column, all from 0."""
-    lines = [line.partition("#")[0].split() for line in path.read_text(errors="replace").splitlines()]
+    lines = [line.partition("#")[0].split() for line in decoded(path.read_bytes()).splitlines()]
     try:
         start = lines.index(["data"])
         header = {words[0]: words[1] for words in lines[:start] if len(words) > 1}

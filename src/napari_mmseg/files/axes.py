@@ -83,12 +83,18 @@ def _moved(stored: Stored, axes: str) -> Calibration:
     scales |= {now: old.scales[was] for was, now in moves.items() if was in old.scales}
     scales |= {now: scale for now, scale in zip(axes, stored.unnamed, strict=False) if scale}
     is_placed = all(was == now for was, now in zip(stored.axes, axes, strict=True) if was in _SPACE or now in _SPACE)
+    is_transposed = any(was != now for was, now in moves.items())
+    keeps_channels = stored.axes.find("C") == axes.find("C")
     return Calibration.stated(
         scales,
         affine=old.affine if is_placed else None,
         nifti_header=old.nifti_header,
         tiff_orientation=old.tiff_orientation,
         geotiff_tags=old.geotiff_tags,
+        itk_grid=None if is_transposed else old.itk_grid,
+        is_bottom_up=old.is_bottom_up and not is_transposed,
+        wavelengths=old.wavelengths if keeps_channels else (),
+        wavelength_unit=old.wavelength_unit,
     )
 
 

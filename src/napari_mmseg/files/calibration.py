@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from napari_mmseg.core.state import State
+from napari_mmseg.files.place import ItkGrid, affine_of, in_other_unit, steps_of
 
 # Each unit's symbol, then its size in metres and its other spellings. The first of those is OME-Zarr's.
 LENGTHS: dict[str, tuple[float, tuple[str, ...]]] = {
@@ -59,6 +60,10 @@ class Calibration:
     tiff_orientation: int = 1
     geotiff_tags: tuple[tuple[Any, ...], ...] = ()
     zarr_layout: Any = None
+    itk_grid: ItkGrid | None = None  # if ITK reads the format
+    is_bottom_up: bool = False  # Fiji shows the first row at the bottom, as it does for an MRC.
+    wavelengths: tuple[float, ...] = ()  # of the channels
+    wavelength_unit: str | None = None
 
     @classmethod
     def stated(cls, scales: Mapping[str, Scale], **more: Any) -> "Calibration":
@@ -109,6 +114,14 @@ class Calibration:
             return None
         return tuple(self.steps[letter] for letter in self.spatial_axes)
 
+    @property
+    def to_world(self) -> np.ndarray:
+        """The image's place, which every writer uses. A file that states no directions lies along ITK's axes."""
+        if self.affine is not None:
+            return self.affine
+        steps = [self.steps.get(letter, 1.0) for letter in "XYZ"]
+        return affine_of(np.diag(steps), [self.origin.get(letter, 0.0) for letter in "XYZ"])
+
     def with_spacing(self, spacing: Sequence[float] | None, unit: str | None) -> "Calibration":
         """With the user's pixel size, of which one number serves every axis. A unit alone converts the file's."""
         symbol = unit_symbol(unit) or self.unit
@@ -118,15 +131,22 @@ class Calibration:
             if not factor:
                 raise ValueError(f"The file's pixel size is in {self.unit}, not in {symbol}. Give --spacing as well.")
             steps = {letter: step * (1 if letter == "T" else factor) for letter, step in self.steps.items()}
-            affine = None if self.affine is None else np.diag([factor, factor, factor, 1]) @ self.affine
+            affine = None if self.affine is None else in_other_unit(self.affine, factor)
             return replace(self, steps=steps, unit=symbol, origin=origin, affine=affine)
         letters = self.spatial_axes
         if len(spacing) not in (1, len(letters)):
             raise ValueError(f"--spacing needs one number, or {len(letters)} for the axes {letters}.")
         steps = {letter: step for letter, step in self.steps.items() if letter == "T"}
         steps |= dict(zip(letters, np.resize(spacing, len(letters)).tolist(), strict=True))
-        # A NIfTI file's labels keep its header, or they would no longer lie on it.
-        return replace(self, steps=steps, unit=symbol, origin=origin, affine=None, geotiff_tags=(), zarr_layout=None)
+        affine = None if self.affine is None else self._stretched(self.affine, steps, factor or 1)
+        # The NIfTI header and ITK's grid stay as they are, or the labels would no longer lie on the file.
+        return replace(self, steps=steps, unit=symbol, origin=origin, affine=affine, geotiff_tags=(), zarr_layout=None)
+
+    def _stretched(self, affine: np.ndarray, steps: Mapping[str, float], factor: float) -> np.ndarray:
+        """Return the affine with other steps, and with its own directions and origin. `factor` converts its unit."""
+        before = dict(zip("XYZ", steps_of(affine), strict=True)) | dict(self.steps)
+        ratios = [steps[letter] / before[letter] if letter in steps and before[letter] else factor for letter in "XYZ"]
+        return np.vstack([affine[:3] * [*ratios, factor], affine[3]])
 
     def with_channels_first(self) -> "Calibration":
         """Return the calibration of a stack of maps, whose first axis is C."""
@@ -156,18 +176,3 @@ def conversion(unit: Any, to: Any) -> float | None:
     if unit == to:
         return 1.0
     return float(f"{LENGTHS[unit][0] / LENGTHS[to][0]:.12g}") if unit in LENGTHS and to in LENGTHS else None
-
-
-def affine_of(directions: Any, origin: Any, signs: Sequence[int] = (-1, -1, 1)) -> np.ndarray:
-    """From a step along each of X, Y and Z as (3, 3) rows, and the first voxel's place.
-
-    `signs` turn the file's world into NIfTI's. The default is for DICOM's, which runs to the left and the back.
-    """
-    affine = np.eye(4)
-    affine[:3] = np.column_stack([*directions, origin]) * np.array(signs)[:, None]
-    return affine
-
-
-def is_default_grid(directions: np.ndarray, origin: np.ndarray) -> bool:
-    """Steps of 1 along the world's axes from its origin, which ITK writes for an image that was given no place."""
-    return np.array_equal(directions, np.eye(len(origin))) and not origin.any()

@@ -10,6 +10,7 @@ from types import ModuleType
 
 from napari_mmseg.files.slices import numbered, stacked
 from napari_mmseg.files.stored import Refusal, Stored, decoding
+from napari_mmseg.files.text import decoded
 
 _READERS = {
     "tiff": (".tif", ".tiff", ".btf", ".tf8", ".lsm", ".stk", ".svs", ".qptiff"),
@@ -29,7 +30,7 @@ SUFFIXES = tuple(suffix for suffixes in _READERS.values() for suffix in suffixes
 FORMAT_NAMES = "TIFF, PNG, JPEG, NIfTI, Zarr, CZI, ND2, LIF, DM3, DM4, MRC, DICOM, NRRD, MetaImage, HDF5 or ENVI"
 _ENDING = re.compile(rf"(?<=.)(\.ome)?({'|'.join(map(re.escape, SUFFIXES))})$", re.IGNORECASE)
 # Where a format has its mark. Other kinds of file have these endings too, and DICOM files often have none.
-_MARKS = {".hdr": (0, b"ENVI")} | dict.fromkeys((".map", ".rec", ".st", ".ali"), (208, b"MAP"))
+_MARKS = dict.fromkeys((".map", ".rec", ".st", ".ali"), (208, b"MAP"))
 _DICOM_MARK = (128, b"DICM")
 
 
@@ -65,6 +66,8 @@ def is_image(path: Path) -> bool:
     """Whether this file or folder is one image by itself."""
     if path.is_dir():
         return is_zarr(path) or _is_dicom_series(path)
+    if path.suffix.lower() == ".hdr":
+        return decoded(_first_bytes(path, 16)).startswith("ENVI")
     if mark := _MARKS.get(path.suffix.lower()):
         return _has_mark(path, *mark)
     return path.name.lower().endswith(SUFFIXES) or _is_dicom(path)
@@ -108,11 +111,15 @@ def _is_dicom(path: Path) -> bool:
 
 
 def _has_mark(path: Path, offset: int, mark: bytes) -> bool:
+    return _first_bytes(path, offset + len(mark))[offset:] == mark
+
+
+def _first_bytes(path: Path, count: int) -> bytes:
     with suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
-                return file.read(offset + len(mark))[offset:] == mark
-    return False
+                return file.read(count)
+    return b""
 
 
 def _visible(folder: Path) -> list[Path]:

@@ -8,6 +8,7 @@ import numpy as np
 from napari_mmseg.core.image import unrepeated
 from napari_mmseg.files.calibration import Calibration, conversion
 from napari_mmseg.files.formats import read_stored
+from napari_mmseg.files.place import in_other_unit, steps_of
 from napari_mmseg.files.read import ImageFile, in_order
 from napari_mmseg.files.samples import channels_of
 from napari_mmseg.files.stored import Stored
@@ -38,7 +39,8 @@ def read_mask(path: Path, image: ImageFile) -> Any:
 def _read(path: Path, image: Calibration) -> Any:
     """False where the file is 0, black, transparent or without data."""
     stored = read_stored(path, None)
-    _check_same_grid(stored.calibration, image)
+    if "Z" in stored.axes or "Z" not in image.axes:  # One plane serves every slice, wherever it lies.
+        _check_same_grid(stored.calibration, image)
     values, letters, valid = channels_of(stored)
     if stored.palette is not None:
         inside, letters = _by_palette(stored, stored.palette), stored.axes
@@ -64,11 +66,18 @@ def _by_palette(stored: Stored, palette: np.ndarray) -> Any:
     return ~np.isin(stored.data, black)
 
 
-def _check_same_grid(ours: Calibration, theirs: Calibration) -> None:
+def _check_same_grid(mask: Calibration, image: Calibration) -> None:
     """Volumes of one shape may still be mirror images. A file without a place in the world is taken on trust."""
-    if ours.affine is None or theirs.affine is None:
+    if mask.affine is None or image.affine is None:
         return
-    columns = [*("XYZ".index(letter) for letter in theirs.spatial_axes), 3]
-    mine, other = ours.affine[:3, columns] * (conversion(ours.unit, theirs.unit) or 1), theirs.affine[:3, columns]
-    if not np.allclose(mine, other, atol=np.linalg.norm(other[:, :-1], axis=0).min() / 100):
+    pairs = [(in_other_unit(mask.affine, conversion(mask.unit, image.unit) or 1), image.affine)]
+    if (
+        mask.itk_grid and image.itk_grid
+    ):  # A mask from Slicer lies there, also if the scan is tilted or given a spacing.
+        pairs.append((mask.itk_grid.affine, image.itk_grid.affine))
+    axes = ["XYZ".index(letter) for letter in image.spatial_axes]
+    if not any(
+        np.allclose(own[:, [*axes, 3]], other[:, [*axes, 3]], atol=steps_of(other)[axes].min() / 100)
+        for own, other in pairs
+    ):
         raise ValueError("Its affine is not the image's. Resample it onto the image's grid.")

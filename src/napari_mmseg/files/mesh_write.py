@@ -8,6 +8,7 @@ import numpy as np
 from napari_mmseg.core.mesh import Mesh, triangles
 from napari_mmseg.files.atomic import atomic_path
 from napari_mmseg.files.calibration import LENGTHS, Calibration
+from napari_mmseg.files.place import LPS
 from napari_mmseg.files.write import ending_of
 
 _STL_TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attributes", "<u2")])
@@ -56,11 +57,11 @@ def _to_world(mesh: Mesh, calibration: Calibration) -> np.ndarray:
     order = [letters.index(letter) for letter in "XYZ"]
     to_indices = np.diag([*(1 / np.array(mesh.spacing)), 1])[[*order, 3]]
     if calibration.affine is not None:
-        return calibration.affine[:3] @ to_indices
+        return calibration.to_world[:3] @ to_indices
     if calibration.spacing is None:
         return np.eye(4)[order]
-    steps, origin = ([known.get(letter, 0.0) for letter in "XYZ"] for known in (calibration.steps, calibration.origin))
-    return np.column_stack([np.diag(steps), origin]) @ to_indices
+    # The image's own x, y and z are ITK's LPS, which Slicer assumes for a mesh that names no space.
+    return np.diag(LPS) @ calibration.to_world[:3] @ to_indices
 
 
 def _remark(mesh: Mesh, calibration: Calibration) -> str:

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from napari_mmseg.files.calibration import LENGTHS, TIMES, Calibration
+from napari_mmseg.files.calibration import LENGTHS, TIMES, Calibration, conversion
+from napari_mmseg.files.nifti_note import Note
 from napari_mmseg.files.pieces import Report, planes, slab_bytes
+from napari_mmseg.files.place import ItkGrid, in_other_unit, steps_of
 
 _SECONDS = {"min": 60, "h": 3600}  # NIfTI has no longer unit than the second
 _UNITS = {"m": "meter", "mm": "mm", "µm": "micron"}
@@ -32,7 +34,9 @@ def write_channels(path: Path, maps: Any, calibration: Calibration, report: Repo
 
 def _order(calibration: Calibration, further: str) -> str:
     """Return the axes of the file. Any further ones come after all three of space."""
-    order = "XYZ" if calibration.nifti_header is None else calibration.spatial_axes
+    grid = calibration.itk_grid
+    is_flat = grid is not None and len(grid.shape) == 2 and "Z" not in calibration.axes
+    order = calibration.spatial_axes if calibration.nifti_header is not None else "XY" if is_flat else "XYZ"
     return order + "".join(letter for letter in "XYZ" if further and letter not in order) + further
 
 
@@ -62,17 +66,35 @@ def _header(volume: Any, order: str, calibration: Calibration) -> Any:
             header[name] = source[name]
         header["xyzt_units"] &= 0x3F  # other programs trip over the spare bits
         return header
-    unit, factor = calibration.unit, 1.0
-    if unit in LENGTHS and unit not in _UNITS:
-        unit, factor = "mm", LENGTHS[unit][0] / LENGTHS["mm"][0]
-    affine = np.diag([*(calibration.steps.get(letter, 1.0) for letter in "XYZ"), 1.0])
-    affine[:3, 3] = [calibration.origin.get(letter, 0.0) for letter in "XYZ"]
-    affine = np.diag([factor, factor, factor, 1]) @ (affine if calibration.affine is None else calibration.affine)
-    header.set_sform(affine, "aligned")
-    header.set_qform(affine, "aligned")
+    header["descrip"] = bytes(Note.of(calibration))
+    unit = _place(header, calibration, _grid_for(volume.shape, calibration))
     time, interval = calibration.time_unit if "T" in order else None, calibration.steps.get("T", 1.0)
     if time in _SECONDS:
         time, interval = "s", interval * _SECONDS[time]
     header["pixdim"][4] = interval
     header.set_xyzt_units(_UNITS.get(unit or ""), TIMES[time][1] if time in TIMES else None)
     return header
+
+
+def _grid_for(shape: tuple[int, ...], calibration: Calibration) -> ItkGrid | None:
+    """Return ITK's grid if it has these pixels. ITK takes the pages of a TIFF for slices, also if they are frames."""
+    grid = calibration.itk_grid
+    return grid if grid is not None and (*grid.shape, 1)[:3] == (*shape, 1)[:3] else None
+
+
+def _place(header: Any, calibration: Calibration, grid: ItkGrid | None) -> str | None:
+    """Set both forms of the affine, and return their unit if the header can state one for both.
+
+    The sform is the image's true place, and is what nibabel, FSL and this package read. The qform and pixdim are where
+    ITK puts the image's file. ITK reads those unless the sform is marked as a scanner's.
+    """
+    world, own = calibration.to_world, calibration.unit if calibration.spacing else None
+    unit = own if own in _UNITS else "mm" if own in LENGTHS else None
+    if grid is not None and unit is not None:
+        axes = ["XYZ".index(letter) for letter in calibration.spatial_axes]
+        true_steps = steps_of(in_other_unit(world, conversion(own, "mm") or 1))
+        unit = unit if np.allclose(true_steps[axes], steps_of(grid.affine)[axes], 1e-4, 0) else None
+    world = in_other_unit(world, conversion(own, unit) or 1)
+    header.set_sform(world, "aligned")
+    header.set_qform(world if grid is None else in_other_unit(grid.affine, conversion("mm", unit) or 1), "aligned")
+    return unit

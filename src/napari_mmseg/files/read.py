@@ -76,9 +76,16 @@ class ImageFile:
 
     @property
     def affine(self) -> np.ndarray | None:
-        """A NIfTI file's own, from its first three indices to the world."""
-        header = self.calibration.nifti_header
-        return None if header is None else header.get_best_affine()
+        """From the indices along the spatial axes to NIfTI's RAS space, if the file has a place in the world."""
+        if (header := self.calibration.nifti_header) is not None:
+            return header.get_best_affine()
+        order = ["XYZ".index(letter) for letter in (self.calibration.spatial_axes + "Z")[:3]]
+        return None if self.calibration.affine is None else self.calibration.affine[:, [*order, 3]]
+
+    @property
+    def wavelengths(self) -> tuple[float, ...] | None:
+        """The wavelength of each channel, in `calibration.wavelength_unit`, if an ENVI header states them."""
+        return self.calibration.wavelengths or None
 
     @property
     def sample_type(self) -> str:

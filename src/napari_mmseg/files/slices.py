@@ -82,7 +82,13 @@ def stacked(files: Sequence[Path], series: int | None, read: Reader) -> Stored:
         mask = array_of(PlaneArray(planes, partial(_mask, read, mask.shape), mask.shape, mask.dtype), "ZYX")
         mask = np.expand_dims(mask, letters.index("C")) if "C" in letters else mask
     scales = {letter: scale for letter, scale in first.calibration.scales.items() if letter in "YX"}
-    calibration = Calibration.stated(scales, tiff_orientation=first.calibration.tiff_orientation)
+    own, grid = first.calibration, first.calibration.itk_grid
+    calibration = Calibration.stated(
+        scales,
+        tiff_orientation=own.tiff_orientation,
+        itk_grid=grid and grid._replace(shape=(*grid.shape[:2], len(files))),
+        is_bottom_up=own.is_bottom_up,
+    )
     return Stored(data, letters, calibration, first.colour, valid=mask, channel_names=first.channel_names)
 
 

@@ -18,6 +18,7 @@ _MAX_STRIPPED_PLANE = 2**28
 _TILE_SIDE = 512
 _MAX_CLASSIC_BYTES = 2**32 - 2**25
 _ORIENTATION_TAG, _COLOUR_MAP_TAG = 274, 320
+_BOTTOM_LEFT = 4  # the orientation in which the first row is the lowest
 _NO_DATA_IS_ZERO = (42113, "s", 0, "0", True)
 
 
@@ -88,6 +89,10 @@ def _write(
     **options: Any,
 ) -> None:
     steps, plane_ndim = calibration.steps, len(axes) - axes.index("Y")
+    orientation = calibration.tiff_orientation
+    if calibration.is_bottom_up:
+        # Fiji ignores the orientation tag, and so shows these rows as it shows the image's.
+        stack, orientation, metadata["rows"] = np.flip(stack, axes.index("Y")), _BOTTOM_LEFT, "reversed"
     if is_tiled:
         pieces, options["tile"] = squares(stack, _TILE_SIDE, report, plane_ndim), (_TILE_SIDE, _TILE_SIDE)
     else:
@@ -102,8 +107,8 @@ def _write(
     if "T" in steps and "T" in calibration.axes:
         unit = calibration.time_unit or "frame"
         metadata |= {"finterval": steps["T"], "tunit": _escaped(TIMES[unit][1] if unit in TIMES else unit)}
-    if calibration.tiff_orientation != 1:
-        options["extratags"] = [*options["extratags"], (_ORIENTATION_TAG, "H", 1, calibration.tiff_orientation, False)]
+    if orientation != 1:
+        options["extratags"] = [*options["extratags"], (_ORIENTATION_TAG, "H", 1, orientation, False)]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*nonconformant BigTIFF ImageJ")
         tifffile.imwrite(

@@ -72,7 +72,7 @@ def folder_of(work: Work) -> Path:
 
 
 def calibration_of(result: Result) -> Calibration:
-    """The file's own, with its place in the world, as long as the labels still cover its pixels at its pixel size."""
+    """The file's own, with its place in the world, as long as the labels still cover its pixels."""
     source, ours = result.source, Calibration.of_state(result.state, result.source.unit)
     origin = source.layer.origin
     if not isinstance(origin, Origin) or source.is_part:
@@ -80,6 +80,8 @@ def calibration_of(result: Result) -> Calibration:
     stated = origin.calibration
     is_alike = len(stated.axes) == len(ours.axes) and stated.axes.find("T") == ours.axes.find("T")
     steps = zip(stated.spacing or [1.0] * len(stated.spatial_axes), ours.spacing or (), strict=False)
-    if is_alike and all(abs(theirs / mine - 1) < 1e-6 for theirs, mine in steps):
+    if not is_alike:
+        return ours
+    if all(abs(theirs / mine - 1) < 1e-6 for theirs, mine in steps):
         return stated if source.unit is None else replace(stated, unit=ours.unit)
-    return ours
+    return replace(stated.with_spacing(ours.spacing, ours.unit), unit=ours.unit)

@@ -21,7 +21,7 @@ from qtpy.QtWidgets import (
 )
 
 from napari_mmseg.document.document import Document
-from napari_mmseg.document.layers import LayerKind
+from napari_mmseg.document.layers import Layer, LayerKind
 from napari_mmseg.document.work import Work
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.task import are_same
@@ -130,9 +130,10 @@ class LayerPicker(QComboBox):
     def layer_id(self) -> str | None:
         return self.currentData()
 
-    def offer(self, work: Work, chosen: str | None) -> None:
+    def offer(self, work: Work, chosen: str | None, fits: Callable[[Layer], bool] = lambda _: True) -> None:
         entries: list[tuple[str, str | None]] = [] if self._none is None else [(self._none, None)]
-        entries += [(layer.name, key) for key, layer in reversed([*work.layers.items()]) if layer.kind in self._kinds]
+        layers = [layer for layer in work.layers.values() if layer.kind in self._kinds and fits(layer)]
+        entries += [(layer.name, layer.id) for layer in reversed(layers)]
         if entries != [(self.itemText(index), self.itemData(index)) for index in range(self.count())]:
             self.clear()
             for entry in entries:

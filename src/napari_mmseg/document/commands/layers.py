@@ -163,7 +163,11 @@ def _lies_on(layer: Layer, inputs: Inputs) -> bool:
     """Tell whether a layer is a channel of an image, or marks something on it."""
     image, shared = inputs.layer, min(layer.ndim, inputs.layer.ndim)
     if layer.kind == "image":
-        return layer.id == image.id or any(channel.layer.id == layer.id for channel in inputs.recorded)
+        return (
+            layer.id == image.id
+            or layer is inputs.mask
+            or any(channel.layer.id == layer.id for channel in inputs.recorded)
+        )
     is_alike = layer.kind != "labels" or layer.shape[-shared:] == image.shape[-shared:] or layer is inputs.mask
     return is_alike and not _has_own_size(layer, image)
 

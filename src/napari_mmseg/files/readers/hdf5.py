@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from napari_mmseg.files.axes import letter_of
 from napari_mmseg.files.calibration import Calibration, Scale
+from napari_mmseg.files.place import ItkGrid, affine_of
 from napari_mmseg.files.stored import (
     Refusal,
     Stored,
@@ -38,7 +39,8 @@ def read_stored(path: Path, series: int | None) -> Stored:
             np.ravel(dataset.attrs.get(name, absent))[0]
             for name, absent in (("_FillValue", None), ("scale_factor", 1), ("add_offset", 0))
         )
-        stored = Stored(array_of(source, axes, pieces), axes, _calibration(dataset.attrs, tags), no_data=no_data)
+        calibration = replace(_calibration(dataset.attrs, tags), itk_grid=_itk_grid(dataset))
+        stored = Stored(array_of(source, axes, pieces), axes, calibration, no_data=no_data)
     return upright(rescaled(stored, slope, intercept))
 
 
@@ -70,6 +72,16 @@ def _calibration(attributes: Any, tags: list[dict[str, Any]]) -> Calibration:
     if "X" not in scales:
         scales |= {letter: Scale(size, "µm") for letter, size in zip("XYZ", sizes[::-1], strict=False)}
     return Calibration.stated(scales)
+
+
+def _itk_grid(dataset: Any) -> ItkGrid | None:
+    """ITK reads only the HDF5 files that it has written."""
+    if dataset.name != "/ITKImage/0/VoxelData":
+        return None
+    shape, directions, steps, origin = (
+        dataset.parent[name][()] for name in ("Dimension", "Directions", "Spacing", "Origin")
+    )
+    return ItkGrid(tuple(shape[:3].tolist()), affine_of(directions * steps[:, None], origin))
 
 
 @dataclass(frozen=True)

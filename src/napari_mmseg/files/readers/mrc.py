@@ -11,6 +11,7 @@ import numpy as np
 from mrcfile.utils import data_dtype_from_header
 
 from napari_mmseg.files.calibration import Calibration, Scale
+from napari_mmseg.files.place import ItkGrid
 from napari_mmseg.files.stored import (
     MAX_DEFLATE_RATIO,
     Refusal,
@@ -80,4 +81,10 @@ def _calibration(header: Any, axes: str) -> Calibration:
         name = letter.lower()
         step = float(str(header.cella[name])) / (int(header[f"m{name}"]) or math.inf)
         scales[letter] = Scale(step, "Å", float(header.origin[name]) or int(starts[letter]) * step)
-    return Calibration("") if scales["X"].step == scales["Y"].step == 1 else Calibration.stated(scales)
+    # ITK and Fiji take the columns, rows and sections for X, Y and Z, whatever the header says.
+    stored = [int(header.nx), int(header.ny), int(header.nz)]
+    grid = ItkGrid.along_axes(stored, [scales[letter].step or 1 for letter in "XYZ"], header.origin.item())
+    order = [axes[::-1].index(letter) for letter in "XYZ"]
+    grid = ItkGrid(tuple(stored[axis] for axis in order), grid.affine[:, [*order, 3]])
+    has_size = not scales["X"].step == scales["Y"].step == 1
+    return Calibration.stated(scales if has_size else {}, itk_grid=grid, is_bottom_up=axes == "ZYX")

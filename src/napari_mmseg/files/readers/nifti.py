@@ -1,6 +1,7 @@
-"""NIfTI. Arrays keep the file's axis order, X first, so that its affine applies to them."""
+"""NIfTI. Arrays keep the file's axis order, X first, unless the file is our result of an image in another order."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -8,7 +9,9 @@ import nibabel
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
-from napari_mmseg.files.calibration import Calibration, Scale
+from napari_mmseg.files.calibration import Calibration, Scale, conversion
+from napari_mmseg.files.nifti_note import Note
+from napari_mmseg.files.place import LPS, ItkGrid, in_other_unit, steps_of
 from napari_mmseg.files.stored import (
     MAX_DEFLATE_RATIO,
     UNKNOWN,
@@ -47,20 +50,48 @@ def read_stored(path: Path, series: int | None) -> Stored:
         check_piece(math.prod(shape) * scaled.dtype.itemsize, "Unpack it to .nii with gunzip")
     pieces = [*shape[:2], *(1 for _ in shape[2:])]
     data = scaled[...] if is_packed or is_small(shape, scaled.dtype) else lazy_array(scaled, axes, pieces)
-    return Stored(data, axes, calibration, is_labels=header.get_intent()[0] == "label")
+    stored = Stored(data, axes, calibration, is_labels=header.get_intent()[0] == "label")
+    note = Note.parsed(header["descrip"].item()) if header["sform_code"] and len(shape) <= 5 else None
+    return stored if note is None else _as_its_image(stored, note)
+
+
+def _as_its_image(stored: Stored, note: Note) -> Stored:
+    """Return a result with the axes and the calibration of the image that it was made from."""
+    axes = stored.axes.replace("T", "C") if "T" not in note.order and stored.data.ndim == 4 else stored.axes
+    further = [letter for letter in "TZ" if letter not in note.order]
+    order = [
+        letter for letter in dict.fromkeys([*further, *note.order[:-2], "C", *note.order, *axes]) if letter in axes
+    ]
+    stated = stored.calibration
+    world = in_other_unit(stated.to_world, conversion(stated.unit, note.unit) or 1)
+    # The slices of a tilted scan are as far apart as they are along their normal, which is the diagonal of R.
+    steps = np.abs(np.linalg.qr(world[:3, :3]).R.diagonal())
+    origin = np.zeros(3) if note.has_world else world[:3, 3] * LPS
+    scales = {
+        letter: Scale(float(f"{step:.7g}"), note.unit, float(f"{at:.7g}"))
+        for letter, step, at in zip("XYZ", steps, origin, strict=True)
+        if note.has_size and letter in note.order
+    }
+    scales |= {letter: scale for letter, scale in stated.scales.items() if letter == "T"}
+    calibration = Calibration.stated(scales, affine=world if note.has_world else None, itk_grid=stated.itk_grid)
+    data = stored.data.transpose([axes.index(letter) for letter in order])
+    return replace(stored, data=data, axes="".join(order), calibration=calibration)
 
 
 def _calibration(header: Any) -> Calibration:
     """Where there is an sform, it places the voxels, whatever pixdim says."""
     steps = header["pixdim"][1:5].copy()
     if header["sform_code"]:
-        steps[:3] = np.linalg.norm(header.get_sform()[:3, :3], axis=0)
+        steps[:3] = steps_of(header.get_sform())
     code = int(header["xyzt_units"])
     units = [_SPACE_UNITS.get(code & _SPACE_BITS)] * 3 + [_TIME_UNITS.get(code & _TIME_BITS)]
     # Through text, so that a float32 0.1 stays 0.1.
     scales = {letter: Scale(float(str(step)), unit) for letter, step, unit in zip("XYZT", steps, units, strict=True)}
     affine = header.get_best_affine() if header["sform_code"] or header["qform_code"] else None
-    return Calibration.stated(scales, affine=affine, nifti_header=header)
+    in_itk = header.get_qform() if header["qform_code"] and Note.parsed(header["descrip"].item()) else affine
+    shape, to_mm = header.get_data_shape()[:3], conversion(units[0], "mm") or 1
+    grid = None if in_itk is None else ItkGrid(shape, in_other_unit(in_itk, to_mm))
+    return Calibration.stated(scales, affine=affine, nifti_header=header, itk_grid=grid)
 
 
 class _ScaledVolume:

@@ -7,7 +7,8 @@ from typing import Any
 import nrrd
 import numpy as np
 
-from napari_mmseg.files.calibration import Calibration, Scale, affine_of, is_default_grid
+from napari_mmseg.files.calibration import Calibration, Scale
+from napari_mmseg.files.place import LPS, ItkGrid, affine_of, is_default_grid
 from napari_mmseg.files.stored import MAX_DEFLATE_RATIO, UNKNOWN, Stored, check_claim, check_piece, pick_series, upright
 
 _SPATIAL = ("domain", "space", "???", "none")
@@ -69,9 +70,11 @@ def _calibration(header: dict[str, Any], letters: str) -> Calibration:
     n_axes = len(letters)
     spacings, units = header.get("spacings", [None] * n_axes), header.get("units", [None] * n_axes)
     scales = {letter: Scale(step, unit) for letter, step, unit in zip(letters, spacings, units, strict=True)}
+    spatial = [letters.index(letter) for letter in "XYZ" if letter in letters]
+    shape = tuple(int(header["sizes"][axis]) for axis in spatial)
     if "space directions" not in header:
-        return Calibration.stated(scales)
-    directions = np.array([header["space directions"][letters.index(letter)] for letter in "XYZ" if letter in letters])
+        return Calibration.stated(scales, itk_grid=_grid_without_space(header, spatial, shape))
+    directions = np.array([header["space directions"][axis] for axis in spatial])
     origin = np.nan_to_num(header.get("space origin", np.zeros(directions.shape[1])))
     signs = _SPACES.get(header.get("space", "").lower())
     # 3D Slicer and ITK name no unit, since theirs is always the millimetre.
@@ -79,5 +82,15 @@ def _calibration(header: dict[str, Any], letters: str) -> Calibration:
     space_units = header.get("space units", [usual] * len(origin))
     for letter, direction in zip("XYZ", directions, strict=False):
         scales[letter] = Scale(np.linalg.norm(direction), space_units[np.abs(direction).argmax()])
-    is_placed = directions.shape == (3, 3) and len(set(space_units)) == 1 and not is_default_grid(directions, origin)
-    return Calibration.stated(scales, affine=affine_of(directions, origin, signs or (-1, -1, 1)) if is_placed else None)
+    affine = affine_of(directions, origin, signs or LPS)
+    is_placed = len(set(space_units[:3])) == 1 and not np.array_equal(affine, affine_of(np.eye(3), ()))
+    return Calibration.stated(scales, affine=affine if is_placed else None, itk_grid=ItkGrid(shape, affine))
+
+
+def _grid_without_space(header: dict[str, Any], spatial: list[int], shape: tuple[int, ...]) -> ItkGrid:
+    """An axis's minimum is the edge of its first pixel, unless the samples are nodes."""
+    unknown = np.full(header["dimension"], np.nan)
+    steps, mins = (np.array(header.get(name, unknown))[spatial] for name in ("spacings", "axis mins"))
+    is_cell = np.array(header.get("centerings", header.get("centers", unknown)), str)[spatial] != "node"
+    origin = mins + is_cell * steps / 2
+    return ItkGrid.along_axes(shape, np.nan_to_num(steps, nan=1).tolist(), [] if np.isnan(origin).any() else origin)

@@ -1,5 +1,6 @@
 """PNG, JPEG, GIF, BMP and WebP."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,6 +11,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageSequence
 
 from napari_mmseg.files.calibration import Calibration
+from napari_mmseg.files.place import ItkGrid
 from napari_mmseg.files.readers.electron import from_jeol_notes, jeol_notes
 from napari_mmseg.files.stored import MAX_DEFLATE_RATIO, Stored, check_claim, check_piece, pick_series
 
@@ -34,7 +36,12 @@ def read_stored(path: Path, series: int | None) -> Stored:
         palette = _palette(picture) if picture.mode == "P" else None
         data = _samples(picture, path) if palette is None else np.array(picture)
         mirror, turns = _UPRIGHT.get(picture.getexif().get(ExifTags.Base.Orientation, 1), (False, 0))
-    data = np.rot90(data[:, ::-1] if mirror else data, turns)
+        grid = ItkGrid.along_axes(picture.size, _itk_steps(picture, path))
+
+    def upright(plane: np.ndarray) -> np.ndarray:
+        return np.rot90(plane[:, ::-1] if mirror else plane, turns)
+
+    data = upright(data)
     n_samples = data.shape[2] if data.ndim > 2 else 1
     stored = Stored(
         data,
@@ -46,11 +53,23 @@ def read_stored(path: Path, series: int | None) -> Stored:
     if palette is not None:
         stored = replace(stored, palette=palette[:, :3], valid=(palette[:, 3] != 0)[data])
     scan = from_jeol_notes(path, data.shape[1])
-    return stored if scan is None else scan.applied_to(stored)
+    stored = stored if scan is None else scan.applied_to(stored)
+    return replace(stored, calibration=replace(stored.calibration, itk_grid=grid.turned(upright)))
 
 
 def files_of(path: Path, series: int | None) -> list[Path]:
     return [path, *jeol_notes(path)]
+
+
+def _itk_steps(picture: Image.Image, path: Path) -> list[float]:
+    """ITK takes a JPEG's size in print for its pixel size, and a PNG's from the chunk sCAL, which Pillow skips."""
+    if picture.format == "PNG":
+        with path.open("rb") as file:
+            before, mark, after = file.read(2**12).partition(b"IDAT")[0].partition(b"sCAL")
+        stated = re.fullmatch(rb"(\.?\d[\d.eE+-]*)\0(\.?\d[\d.eE+-]*)", after[1 : int.from_bytes(before[-4:])])
+        return list(map(float, stated.groups())) if mark and stated else []
+    to_mm, density = {1: 25.4, 2: 10}.get(picture.info.get("jfif_unit", 0)), picture.info.get("jfif_density", (0, 0))
+    return [to_mm / dots for dots in density] if to_mm and all(density) else []
 
 
 def _palette(picture: Image.Image) -> np.ndarray:

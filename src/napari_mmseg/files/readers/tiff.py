@@ -2,7 +2,7 @@
 
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,9 +13,10 @@ from tifffile import TiffFile, TiffPage, TiffPageSeries
 from napari_mmseg.files.readers import ome_tiff
 from napari_mmseg.files.readers.electron import from_tiff, jeol_notes
 from napari_mmseg.files.readers.tiff_damage import check_pages, check_planes
-from napari_mmseg.files.readers.tiff_sizes import read_calibration, read_channel_names
+from napari_mmseg.files.readers.tiff_sizes import itk_grid, read_calibration, read_channel_names
 from napari_mmseg.files.readers.tiff_values import with_meaning
 from napari_mmseg.files.stored import UNKNOWN, RawArray, Stored, decoding, is_small, lazy_array, pick_series
+from napari_mmseg.files.text import decoded
 
 _LETTERS = dict(zip("TZCYXS", "TZCYXS", strict=True)) | {"E": "C"}  # E is wavelength
 _SIDE_PICTURES = ("thumbnail", "label", "macro", "overview", "map")
@@ -64,7 +65,15 @@ def read_stored(path: Path, series: int | None) -> Stored:
         )
         scan = from_tiff(path, file, page)
         stored = with_meaning(stored, file, page, is_scan=scan is not None)
-        return stored if scan is None else scan.applied_to(stored)
+        stored = stored if scan is None else scan.applied_to(stored)
+        stored = replace(stored, calibration=replace(stored.calibration, itk_grid=itk_grid(file, image)))
+        return _top_down(stored) if (file.imagej_metadata or {}).get("rows") == "reversed" else stored
+
+
+def _top_down(stored: Stored) -> Stored:
+    """Undo the reversal of the rows that makes our result of an MRC lie on that file in Fiji."""
+    calibration = replace(stored.calibration, tiff_orientation=1, is_bottom_up=True, itk_grid=None)
+    return replace(stored, data=np.flip(stored.data, stored.axes.index("Y")), calibration=calibration)
 
 
 def files_of(path: Path, series: int | None) -> list[Path]:
@@ -87,7 +96,7 @@ def _open(path: Path) -> TiffFile:
         is_appended = len(images) > 1 and len(forms) == 1 and len(images[0]) == 1
         return TiffFile(path, is_shaped=False if is_appended else None)
     is_tiff = header.suffix.lower() not in (".ome", ".xml")
-    return TiffFile(header) if is_tiff else TiffFile(path, omexml=header.read_text("utf-8"))
+    return TiffFile(header) if is_tiff else TiffFile(path, omexml=decoded(header.read_bytes()))
 
 
 def _pick(file: TiffFile, path: Path, series: int | None) -> _Field:

@@ -8,11 +8,13 @@ from xml.etree import ElementTree
 from tifffile import RESUNIT, TiffFile, TiffPage, TiffPageSeries
 
 from napari_mmseg.files.calibration import Calibration, Scale, unit_symbol
+from napari_mmseg.files.place import ItkGrid
 from napari_mmseg.files.readers.ome_tiff import pixels_of
 
 _GEOTIFF_TAGS = (33550, 33922, 34264, 34735, 34736, 34737)
 _GEOTIFF_UNITS = {9001: "m", 9002: "ft", 9003: "ft", 9102: "degree"}
 _MICRONS: dict[int, int] = {RESUNIT.CENTIMETER: 10000, RESUNIT.MILLIMETER: 1000, RESUNIT.MICROMETER: 1}
+_MILLIMETRES: dict[int, float] = {RESUNIT.INCH: 25.4, RESUNIT.CENTIMETER: 10}
 _FINEST_PRINT = 2  # µm; no screen, printer or flatbed scanner has dots this small
 _PLACEHOLDER = 1e-15  # metres; an LSM has less than this along an axis that was not scanned
 _TIA_TAGS = {"X": 65450, "Y": 65451, "unit": 65452}  # FEI's TEM software has its own resolution tags
@@ -41,6 +43,18 @@ def read_calibration(file: TiffFile, image: TiffPageSeries) -> Calibration:
     orientation = page.tags.valueof("Orientation")
     orientation = int(orientation) if orientation in range(1, 9) else 1
     return Calibration.stated(space | {"T": time}, geotiff_tags=geotiff_tags, tiff_orientation=orientation)
+
+
+def itk_grid(file: TiffFile, image: TiffPageSeries) -> ItkGrid:
+    """ITK takes every page for a slice, 1 mm apart. It knows no dialect, but follows dpi and the orientation."""
+    page = image.keyframe
+    n_pages = image.size // max(page.size, 1)
+    shape = (page.imagewidth, page.imagelength, n_pages)[: 2 + (n_pages > 1)]
+    sizes, to_mm = resolution(page), _MILLIMETRES.get(page.tags.valueof("ResolutionUnit"))
+    grid = ItkGrid.along_axes(shape, [sizes[axis] * to_mm for axis in "XY"] if to_mm and len(sizes) == 2 else ())
+    orientation = page.tags.valueof("Orientation")
+    down, across = (-1 if orientation in flipping else 1 for flipping in ((3, 4, 7, 8), (2, 3, 6, 7)))
+    return grid.turned(lambda plane: plane[::down, ::across])
 
 
 def read_channel_names(file: TiffFile, image: TiffPageSeries) -> tuple[str, ...]:

@@ -18,7 +18,7 @@ _AXIS_TIP = (
 )
 _CHANNELS_TIP = "The channels to use. Other images of the same size can join. Select several to tick them at once."
 _MASK_TIP = (
-    "Segment only where this Labels layer is painted, or inside these shapes. "
+    "Segment only where this Labels layer is painted, where this image is not 0, or inside these shapes. "
     "Shapes that all lie on one slice reach through the stack."
 )
 
@@ -26,7 +26,7 @@ _MASK_TIP = (
 class InputsPanel(Panel):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self.mask = LayerPicker(["labels", "shapes"], "None: the whole image", _MASK_TIP)
+        self.mask = LayerPicker(["labels", "shapes", "image"], "None: the whole image", _MASK_TIP)
         self.channel_list = QListWidget(toolTip=wrapped(_CHANNELS_TIP))
         self.channel_list.setSelectionMode(QListWidget.SelectionMode.ExtendedSelection)
         self.role_boxes: list[QComboBox] = []
@@ -42,7 +42,7 @@ class InputsPanel(Panel):
         work, choices = self.work, self.work.of(self.work.chosen).choices
         if self.differs_from_last_call(work.layers, work.chosen, choices):
             inputs = None if work.chosen == NO_IMAGE else work.inputs
-            self.mask.offer(work, choices.mask)
+            self.mask.offer(work, choices.mask, lambda layer: inputs is None or inputs.can_mask(layer))
             self._show_axes(inputs)
             self._show_channels(inputs)
 

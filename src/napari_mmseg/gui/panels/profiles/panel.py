@@ -38,8 +38,8 @@ class _Curves(Plot):
         self.plotItem.clear()
         if (table := self.table) is None:
             return
-        heading = next((name for name in table if name.startswith("thickness from")), "channel")
-        is_spectrum = heading == "channel"
+        heading = next((name for name in table if name.startswith(("thickness from", "wavelength"))), "channel")
+        is_spectrum = not heading.startswith("thickness")
         labels, along, values = (
             np.array(table[name]) for name in ("label", heading, "mean" if is_spectrum else "pixels")
         )
@@ -103,7 +103,7 @@ class ProfilesPanel(Panel):
                 yield from state.keep_labels()
             if kind == _THICKNESS:
                 return (yield from measuring_thickness(state, source.table_unit)), state.model.colours
-            return spectrum_table(*source.measured(state)), state.model.colours
+            return spectrum_table(*source.measured(state), *source.wavelengths(state)), state.model.colours
 
         if result.is_tiled:
             self._chore = self.session.chores.start(self, "measuring", work, self._finish)
