@@ -11,6 +11,7 @@ from napari_mmseg.core.state import State
 
 # The modules of these functions are slow to import, so each is imported when its function is first used.
 _LAZY_MODULES = {
+    "Display": "exports.figure",
     "Mesh": "core.mesh",
     "Outliner": "outlining",
     "SpotCheck": "spot_check",
@@ -28,18 +29,25 @@ _LAZY_MODULES = {
     "remove_shading": "volumes.lighting",
     "result_of_objects": "analysis.imported",
     "slice_table": "volumes.slices",
+    "track_objects": "analysis.tracks",
+    "write_figure": "exports.figure",
+    "write_geojson": "exports.shapes",
     "write_labels": "files.write",
     "write_maps": "volumes.export",
     "write_mesh": "files.mesh_write",
     "write_overlay": "volumes.export",
+    "write_rois": "exports.shapes",
 }
 
 if TYPE_CHECKING:
     from napari_mmseg.analysis.classes import class_table
     from napari_mmseg.analysis.imported import result_of_objects
     from napari_mmseg.analysis.objects import find_objects, object_table
+    from napari_mmseg.analysis.tracks import track_objects
     from napari_mmseg.core.mesh import Mesh
     from napari_mmseg.document.project.api import load_project
+    from napari_mmseg.exports.figure import Display, write_figure
+    from napari_mmseg.exports.shapes import write_geojson, write_rois
     from napari_mmseg.files.mesh_write import write_mesh
     from napari_mmseg.files.read import read_image
     from napari_mmseg.files.write import write_labels
@@ -64,6 +72,7 @@ else:
 
 
 __all__ = [
+    "Display",
     "Mesh",
     "Model",
     "Outliner",
@@ -89,8 +98,12 @@ __all__ = [
     "segment",
     "slice_table",
     "suggest",
+    "track_objects",
+    "write_figure",
+    "write_geojson",
     "write_labels",
     "write_maps",
     "write_mesh",
     "write_overlay",
+    "write_rois",
 ]

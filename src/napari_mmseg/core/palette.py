@@ -1,4 +1,4 @@
-"""The colour that a class starts with."""
+"""The colours that classes and channels start with."""
 
 import colorsys
 
@@ -8,6 +8,11 @@ _DISTINCT = (
     "#22d3e0", "#ff6ec7", "#9c6230", "#b4f05a", "#0f8578", "#c9c2ff",
 )  # fmt: skip
 _GOLDEN_TURN = 0.381966
+# The channels of an image start with these, by napari's names. An image with more channels is shown in grey.
+CHANNEL_COLOURS = {
+    "magenta": "#ff00ff", "green": "#00ff00", "cyan": "#00ffff",
+    "yellow": "#ffff00", "red": "#ff0000", "blue": "#0000ff",
+}  # fmt: skip
 
 
 def class_colour(class_id: int) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_mmseg.core.palette import CHANNEL_COLOURS
 from napari_mmseg.document.layers import ORIGIN, LayerData, Origin
 from napari_mmseg.files.calibration import LENGTHS, Calibration
 from napari_mmseg.files.file_sets import group_files, set_of
@@ -18,7 +19,6 @@ from napari_mmseg.files.read import ImageFile, read_image, read_labels
 from napari_mmseg.files.stored import SeveralSeries, UnknownAxes
 from napari_mmseg.samples import SAMPLES, load_sample
 
-_CHANNEL_COLOURS = ("magenta", "green", "cyan", "yellow", "red", "blue")  # more channels stay in one layer
 _MOST_SERIES = 12
 _SLICE_NUMBER = re.compile(r"(?<![a-z])z ?\d+", re.IGNORECASE)
 _WHERE_TO_TYPE = "type {} as the file names under “Channels, axes and mask”."
@@ -104,7 +104,7 @@ def _layers(path: str, axes: str | None, series: int | None, pattern: str | None
         if "C" in letters and (named or bool(pattern and file.channel_names)) and not file.rgb
         else None
     )
-    is_split = axis is not None and levels[0].shape[axis] <= len(_CHANNEL_COLOURS)
+    is_split = axis is not None and levels[0].shape[axis] <= len(CHANNEL_COLOURS)
     letters = file.calibration.axes if is_split or file.rgb else letters
 
     def layer(index: tuple, **style: Any) -> LayerData:
@@ -118,7 +118,7 @@ def _layers(path: str, axes: str | None, series: int | None, pattern: str | None
     names = file.channel_names or [f"channel {number + 1}" for number in range(levels[0].shape[axis])]
     return [
         layer((*[slice(None)] * axis, number), name=f"{name} {channel}", colormap=colour, blending="additive")
-        for number, (channel, colour) in enumerate(zip(names, _CHANNEL_COLOURS, strict=False))
+        for number, (channel, colour) in enumerate(zip(names, CHANNEL_COLOURS, strict=False))
     ]
 
 
