@@ -24,7 +24,7 @@ from napari_mmseg.samples import SAMPLES
 
 
 def test_every_sample_opens_from_the_menu(user):
-    offered = PluginManifest.from_file(Path(__file__).parents[2] / "napari.yaml").contributions
+    offered = PluginManifest.from_file(Path(__file__).parents[2] / "src/napari_mmseg/napari.yaml").contributions
     assert [sample.key for sample in offered.sample_data] == list(SAMPLES)
     assert sorted(offered.readers[0].filename_patterns) == sorted(f"*{suffix}" for suffix in SUFFIXES)
     for name, sample in SAMPLES.items():
