@@ -54,7 +54,7 @@ def measure_soft_edges(planes: Planes, labels: np.ndarray, means: np.ndarray) ->
 
     heights, slopes = gaps[first, second][is_direct], grid.slopes(planes.values, sites[is_direct])
     # The false lines along skipping edges have borders too, which seem narrow. A high quantile passes over them.
-    width = float(np.quantile(heights / np.maximum(slopes, 1e-12), 1 - 1 / max(has_sites.sum(), 2)))
+    width = float(np.quantile(heights / np.maximum(slopes, 1e-12), 1 - 1 / max(int(has_sites.sum()), 2)))
     slope = _STEEPER * np.quantile(heights, 0.95) / width
     noise_slope = np.median(grid.slopes(planes.values, grid.subsample(labels, _BORDERS)))
     if slope < _CLEAR * noise_slope or slope * width > gaps[skips].max():

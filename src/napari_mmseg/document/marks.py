@@ -56,7 +56,7 @@ class Marks:
         corner = indices.min(axis=1)
         labels = np.zeros(indices.max(axis=1) - corner + 1, self.values.dtype)
         labels[*(indices - corner[:, None])] = self.values
-        return Layer("labels", name, labels, image.transform.starting_at(corner), style={"visible": False})
+        return Layer("labels", name, labels, image.transform.starting_at(corner.tolist()), style={"visible": False})
 
     def subset(self, is_kept: np.ndarray) -> Self:
         return replace(self, pixels=self.pixels[is_kept], values=self.values[is_kept])

@@ -42,7 +42,7 @@ class GridField:
             self.local, self._spare = self._spare, self.local
         n_edges = self.grid.n_edges * self.moves
         return Totals(
-            log_likelihood,
+            float(log_likelihood),
             Moments.of_packed(moments, len(self.sites.features)),
             weight_denominators,
             shares.reshape(nu.shape),
