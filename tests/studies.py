@@ -46,3 +46,14 @@ def save_channels(folder, name, count, seed=0, channels=("dapi", "signal")):
     folder.mkdir(exist_ok=True)
     for channel, plane in zip(channels, stained(count, seed), strict=False):
         tifffile.imwrite(folder / f"{name.format(channel)}.tif", plane)
+
+
+def save_film(path, axes="TYX"):
+    """Four frames at 0.5 µm. One cell moves past another, which divides after the second frame."""
+    frames = [[(30, 30, 9), (60, 40, 9)], [(32, 31, 9), (50, 52, 9)]]
+    frames += [[(20, 30, 7), (44, 30, 7), (40, 64, 9)], [(18, 29, 7), (46, 31, 7), (30, 76, 9)]]
+    cells = np.array([sum(disc((80, 100), (y, x), radius) for y, x, radius in frame) for frame in frames])
+    light = np.random.default_rng(0).poisson(ndimage.gaussian_filter(40.0 + 300 * cells, (0, 0.7, 0.7)))
+    path.parent.mkdir(exist_ok=True)
+    metadata = {"axes": axes, "unit": "um", "spacing": 0.5}
+    tifffile.imwrite(path, light.astype(np.uint16), imagej=True, resolution=(2, 2), metadata=metadata)

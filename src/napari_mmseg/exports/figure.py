@@ -150,7 +150,7 @@ def draw_figure(
     pixels = colours[nearest]
     # Each label image is read once, since that of a result in tiles is computed as it is read.
     planes = {key: read(objects) for key, objects in {id(group.objects): group.objects for group in groups}.items()}
-    edges = {key: _edges(labels[nearest], max(round(sizes.max() / 1000), 1)) for key, labels in planes.items()}
+    edges = {key: _edges(labels[nearest], round(sizes.max() / 600)) for key, labels in planes.items()}
     for group in reversed(groups):
         is_edge = edges[id(group.objects)]
         is_own = group.own(planes[id(group.objects)][nearest][is_edge], plane.t) != 0
@@ -189,7 +189,7 @@ def _coloured(picture: Picture, read: Any, display: Sequence[Display]) -> tuple[
     light = sum(each.of(values) for each, values in zip(display, planes, strict=True))
     entries: list[Entry] = [
         (
-            f"{name} {each.low:.5g} to {each.high:.5g}" + f", gamma {each.gamma:g}" * (each.gamma != 1),
+            f"{name}: {each.low:.5g} to {each.high:.5g}" + f", gamma {each.gamma:g}" * (each.gamma != 1),
             each.colours[-1],
             True,
         )
