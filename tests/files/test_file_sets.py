@@ -34,6 +34,8 @@ def grouped(names, pattern=None):
         ("Project_Series00{n}_{c}", ["ch00", "ch01", "ch02"], None, {}),
         ("Series001_z0{n}_{c}_SV", ["ch00", "ch01"], None, {}),
         ("Snap-{n}_{c}_ORG", ["c1", "c2"], None, {}),
+        ("scan_xy0{n}{c}", ["c1", "c2"], None, {}),
+        ("img{n}_{c}", ["w1_DAPI", "w2_GFP"], None, {}),
         ("scan_s{n}z01{c}", ["c1", "c2"], None, {}),
         ("Snap-{n}_{c}_ORG", ["DAPI", "Alexa Fluor 488"], None, {}),
         ("scan_Plate_R_p00_0_B03f0{n}{c}", ["d0", "d1"], None, {"well": "B03", "field": "01"}),
@@ -63,6 +65,9 @@ def test_channels_are_joined_and_fields_and_slices_are_not(form, tokens, channel
         ["a_dapi", "a_mask", "a_dapi_2"],
         ["patch1", "patch2", "z1_ch00", "z2_ch00"],
         ["nuclei", "rock"],
+        ["tile_r1c1", "tile_r1c2"],
+        ["mouse_w1ctrl", "mouse_w1drug"],
+        ["mouse_w1ctrl", "mouse_w2ctrl"],
         ["GFP_1", "control_1"],
     ],
 )
@@ -75,6 +80,7 @@ def test_separate_images_stay_so(names):
     [
         (["a_c1", "a_c2"], "*_{channel}"),
         (["mouse_w1_s1", "mouse_w2_s1"], "*_{channel}_*"),
+        (["a_s1c1", "a_s1c2"], "*c{channel}"),
         (["C1-cells", "C2-cells"], "{channel}-*"),
         (["GFP_1", "mCherry_1"], "{channel}_*"),
         (["line_GFP", "line_control"], "*_{channel}"),
@@ -84,6 +90,19 @@ def test_separate_images_stay_so(names):
 def test_unclear_names_stay_apart_with_a_pattern_that_would_join_them(names, pattern):
     assert grouped(names) == (dict.fromkeys(names, ()), [pattern])
     assert [len(channels) for channels in grouped(names, pattern)[0].values()] == [2]
+
+
+def test_wells_of_row_c_are_no_channel_numbers():
+    names = [f"{well}_{stain}" for well in ("B1", "C1", "C2") for stain in ("dapi", "gfp")]
+    assert grouped(names) == (dict.fromkeys(("B1", "C1", "C2"), ("dapi", "gfp")), [])
+    assert grouped(["C1_dapi", "C1_gfp", "C2_dapi", "C2_gfp", "C3_dapi", "C3_gfp"])[0].keys() == {"C1", "C2", "C3"}
+    assert grouped(["C01_dapi", "C01_signal", "C02_dapi", "C02_signal"])[0].keys() == {"C01", "C02"}
+
+
+def test_stains_whose_names_also_differ_in_a_number_are_asked_about():
+    names = ["A01_DAPI_20ms", "A01_GFP_300ms", "A02_DAPI_20ms", "A02_GFP_250ms"]
+    assert grouped(names) == (dict.fromkeys(names, ()), [""])
+    assert grouped(names, "*_{channel}_{ignore}")[0] == dict.fromkeys(("A01", "A02"), ("DAPI", "GFP"))
 
 
 def test_thumbnails_and_overlays_are_no_images():

@@ -70,7 +70,7 @@ def image_sets(files: list[Path], folder: Path, job: Job) -> tuple[dict[Path, Fi
     for doubt in {each.pattern: each for each in doubts}.values():
         if may_be_channels(doubt, job.axes, job.series):
             raise ValueError(
-                f'{doubt.question} Give --pattern "{doubt.pattern}" to join them, or --pattern "*" to keep them apart.'
+                f'{doubt.question} Give --pattern {doubt.remedy} to join them, or --pattern "*" to keep them apart.'
             )
     given, used = set(files), {file for each in sets for file in (*each.files, *each.previews)}
     unfit = {file: f"its name does not fit the pattern {job.pattern}" for file in files if file not in used}

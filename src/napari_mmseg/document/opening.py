@@ -21,7 +21,6 @@ from napari_mmseg.samples import SAMPLES, load_sample
 
 _MOST_SERIES = 12
 _SLICE_NUMBER = re.compile(r"(?<![a-z])z ?\d+", re.IGNORECASE)
-_WHERE_TO_TYPE = "type {} as the file names under “Channels, axes and mask”."
 
 Notify = Callable[[str], object]
 
@@ -53,7 +52,7 @@ def open_layers(
         return hidden + opened[0]
     files, doubts = set_of(path, pattern, series)
     if doubt := next((each for each in doubts if may_be_channels(each, axes, series)), None):
-        notify(f"{doubt.question} To join them, {_WHERE_TO_TYPE.format(doubt.pattern)}")
+        notify(f"{doubt.question} Under “Channels, axes and mask”, give the file names {doubt.remedy} to join them.")
     if pattern == AUTO and len(files.files) == 1 and not files.problem:
         return read_layers(str(path), axes, series, None, notify)
     try:

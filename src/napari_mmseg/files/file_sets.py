@@ -21,7 +21,7 @@ _DERIVED = re.compile(r"masks?|labels?|seg\w*|truth|gt|objects|rois?|copy", re.I
 _PREVIEW = re.compile(r"(?<![a-z])(?:overlay|merged?|composite|rgb|c\d(?:[+-]\d)+)(?![a-z0-9])", re.IGNORECASE)
 _THUMBNAIL = re.compile(r"_thumb(?:_\d+$|[0-9a-f-]{36}$)?", re.IGNORECASE)
 # Such a letter may also stand for a cell, a condition, a well or a week.
-_LETTER = re.compile(r"(?<![^\W_])([a-z])(\d{1,3})(?![^\W_])", re.IGNORECASE)
+_LETTER = re.compile(r"(?<![a-z])(?<!r\d)(?<!r\d\d)([a-z])(\d{1,3})(?![^\W_])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,11 @@ class Doubt:
     """Files whose names leave it open whether they are the channels of one image."""
 
     files: FileSet
-    pattern: str  # that would join them
+    pattern: str  # that would join them, or nothing if the names differ in more than the channel
+
+    @property
+    def remedy(self) -> str:
+        return f'"{self.pattern}"' if self.pattern else "with {channel}, and {ignore} for the number that differs,"
 
     @property
     def question(self) -> str:
@@ -76,12 +80,14 @@ def group_files(files: Sequence[Path], pattern: str | None) -> tuple[list[FileSe
         if pattern not in (None, AUTO):
             sets += _joined(parsed)
             continue
-        joined = [each for each in _joined({f: n for f, n in parsed.items() if not _is_thumbnail(f)}) if each.channels]
+        numbered_sets = _joined({file: name for file, name in parsed.items() if not _is_thumbnail(file)})
+        joined = [each for each in numbered_sets if each.channels and _are_distinct(each.channels)]
         by_stain, unsure = _by_stain(_left(names, joined))
         joined = _with_previews([*joined, *_joined(by_stain)], names)
         left = _left(names, joined)
         sets += [*joined, *map(FileSet.single, left)]
-        doubts += [each for each in (*unsure, *_by_letter(left)) if all(file in left for file in each.files.files)]
+        unsure = [*unsure, *_by_letter(left)] or list(_by_form(left))
+        doubts += [each for each in unsure if all(file in left for file in each.files.files)]
     places = {file: place for place, file in enumerate(files)}
     return sorted(sets, key=lambda each: places[each.files[0]]), doubts
 
@@ -179,6 +185,14 @@ def _set(names: dict[Path, Name]) -> FileSet:
     return FileSet(title, files, tuple(filter(None, channels)), len(frames), len(depths), problem=problem)
 
 
+def _are_distinct(channels: Sequence[str]) -> bool:
+    """Channels that have a number and a name differ in both. C1_dapi and C2_dapi are two wells."""
+    pairs = [
+        match.groups() for each in channels if (match := re.fullmatch(r"([a-z]+\d+)[ _-]?([a-z].*)", each.lower()))
+    ]
+    return all(len(set(column)) == len(pairs) for column in zip(*pairs, strict=True))
+
+
 def _by_stain(names: dict[Path, str]) -> tuple[dict[Path, Name], list[Doubt]]:
     """Find the files whose names differ in one word alone, where at least one of those words is a stain."""
     slots: dict[tuple[str, str], dict[Path, str]] = defaultdict(dict)
@@ -235,7 +249,20 @@ def _by_letter(names: dict[Path, str]) -> Iterator[Doubt]:
         letters, numbers = {match[1].lower() for match in matches.values()}, [int(m[2]) for m in matches.values()]
         if letters in ({"c"}, {"w"}) and any(rest) and len(numbers) > 1 and min(numbers) <= 1 <= max(numbers) <= 8:
             own = {file: Name(rest, {"channel": match[0]}) for file, match in matches.items()}
-            yield Doubt(_set(own), _pattern_for(*rest))
+            before = letters.pop() if rest[0][-1:].isdecimal() else rest[0]
+            yield Doubt(_set(own), _pattern_for(before, rest[1]))
+
+
+def _by_form(names: dict[Path, str]) -> Iterator[Doubt]:
+    """Find a counterstain and another stain in names that also differ in a number, such as an exposure or a count."""
+    forms: dict[str, dict[str, Path]] = defaultdict(dict)
+    for file, name in sorted(names.items()):
+        if match := COUNTERSTAIN.search(name) or STAIN.search(name):
+            form = re.sub(r"\d+", "#", f"{name[: match.start()]}/{name[match.end() :]}")
+            forms[form].setdefault(match[0].lower(), file)
+    for stains in forms.values():
+        if len(stains) > 1 and any(map(COUNTERSTAIN.fullmatch, stains)):
+            yield Doubt(FileSet("", tuple(stains.values()), tuple(stains)), "")
 
 
 def _with_previews(sets: list[FileSet], names: dict[Path, str]) -> list[FileSet]:

@@ -93,6 +93,8 @@ def _one_channel(file: Path, axes: str | None, series: int | None) -> Stored:
         raise
     except Refusal as error:
         raise Refusal(f"{file.name}: {error}") from error
+    if stored.is_labels:
+        raise NotOneImage(f"{file.name} is named as one channel of an image, but it holds labels.")
     values, letters, mask = channels_of(stored)
     if "C" not in letters:
         levels = tuple(channels_of(replace(stored, data=level, valid=None))[0] for level in stored.levels)

@@ -35,8 +35,9 @@ _MAKERS = [
         r"^(?P<well>[a-p]\d\d?)_-?\d+_(?P<ignore>\d+)_(?P<field>\d+)(?:z\d+)?_(?P<channel>[^_]+)_\d{3}$",  # Cytation
         r"--Z\d+--(?P<channel>C\d+)",  # Leica's Matrix Screener
         rf"(?<![a-z])(?P<channel>ch(?:an(?:nel)?)?[ _-]?\d+(?:[ _-](?:{_STAIN}))?)(?![a-z0-9])",  # Leica and many more
-        r"(?<![a-z])(?:[bhmstz]\d+)*[stz]\d+(?P<channel>c\d+)(?![\d+]|-\d)",  # Zeiss and Nikon, as in s1z03c2
-        r"(?<![a-z])(?P<channel>c\d+)(?:[xz]\d|(?:m\d+)?_ORG$)",  # Zeiss and Olympus, as in c2_ORG and C002Z003
+        r"(?<![a-z])(?:xy|z)\d+(?P<channel>c\d+)(?![\d+]|-\d)",  # Zeiss and Nikon, as in s1z03c2 and xy01c2
+        r"(?<![a-z])(?P<channel>c\d+)(?:z\d|x\d+-|(?:m\d+)?_ORG$)",  # Zeiss and Olympus, as in c2_ORG and C002Z003
+        rf"(?<![^\W_])(?P<channel>[cw]\d\d?[ _-](?:{_STAIN}))(?![a-z0-9])",  # a number with its stain
     )
 ]
 _PLAIN_WELLS = [

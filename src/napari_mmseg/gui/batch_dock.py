@@ -163,7 +163,7 @@ class BatchPanel(Panel):
         self._show_plan()
 
     def complain(self, message: str) -> None:
-        for option, field in (("--pattern", "the file names as"), ("--plate-map", "another under Plate map")):
+        for option, field in (("--pattern", "the file names"), ("--plate-map", "another under Plate map")):
             message = message.replace(option, field)
         self.status.say(message, True)
 
