@@ -31,6 +31,8 @@ OBLIQUE, TURNED = (
 )
 TILTED = [1, 0, 0, 0, 0.8, -0.6]
 
+sitk.ProcessObject.SetGlobalWarningDisplay(False)  # Printing them crashes the C++ runtime of Wine 8.
+
 
 def by_itk(pixels, direction=None, steps=(0.25, 0.5, 2), origin=(10, -20, 30)):
     def save(path):
