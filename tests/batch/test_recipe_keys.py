@@ -64,3 +64,9 @@ def test_an_unknown_key_is_named_wherever_it_stands(text, tmp_path):
 )
 def test_a_slip_of_the_hand_is_named(text, tmp_path, old, new, words):
     assert words in message_for(text.replace(old, new, 1), tmp_path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_recipe_is_read_in_any_editors_encoding(text, tmp_path, encoding):
+    (tmp_path / "edited.json").write_text(text.replace('"unit": null', '"unit": "µm"', 1), encoding, newline="\r\n")
+    assert load_recipe(tmp_path / "edited.json").unit == "µm"

@@ -16,6 +16,8 @@ from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 import numpy as np
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
+from napari_mmseg.files.text import decoded
+
 
 def to_plain(value: Any) -> Any:
     if is_dataclass(value):
@@ -49,10 +51,10 @@ def from_plain(kind: Any, stored: Any, lengths: dict[str, int], name: str = "") 
 def parse_json(text: bytes) -> Any:
     """Return the values of a file that may have been edited by hand. An error names the line or the key."""
     try:
-        return json.loads(text, object_pairs_hook=_without_repeats)
+        return json.loads(decoded(text), object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
         raise ValueError(f"it is not valid JSON at line {error.lineno}, column {error.colno}") from None
-    except (UnicodeDecodeError, RecursionError):
+    except RecursionError:
         raise ValueError("it is not valid JSON") from None
 
 
