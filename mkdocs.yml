@@ -13,6 +13,7 @@ nav:
       - examples.md
       - outlining.md
       - studies.md
+      - cells.md
       - plates.md
       - files.md
       - large-images.md

@@ -11,10 +11,16 @@ from napari_mmseg.core.state import State
 
 # The modules of these functions are slow to import, so each is imported when its function is first used.
 _LAZY_MODULES = {
+    "Assay": "cells.assay",
+    "Cells": "cells.steps",
     "Display": "exports.figure",
     "Mesh": "core.mesh",
     "Outliner": "outlining",
+    "Positive": "cells.steps",
+    "Ratio": "cells.steps",
+    "Ring": "cells.steps",
     "SpotCheck": "spot_check",
+    "Spots": "cells.steps",
     "class_mesh": "volumes.mesh",
     "class_table": "analysis.classes",
     "connectivity_table": "volumes.connectivity",
@@ -28,6 +34,7 @@ _LAZY_MODULES = {
     "read_image": "files.read",
     "remove_shading": "volumes.lighting",
     "result_of_objects": "analysis.imported",
+    "separate_stains": "cells.stains",
     "slice_table": "volumes.slices",
     "track_objects": "analysis.tracks",
     "write_figure": "exports.figure",
@@ -44,6 +51,9 @@ if TYPE_CHECKING:
     from napari_mmseg.analysis.imported import result_of_objects
     from napari_mmseg.analysis.objects import find_objects, object_table
     from napari_mmseg.analysis.tracks import track_objects
+    from napari_mmseg.cells.assay import Assay
+    from napari_mmseg.cells.stains import separate_stains
+    from napari_mmseg.cells.steps import Cells, Positive, Ratio, Ring, Spots
     from napari_mmseg.core.mesh import Mesh
     from napari_mmseg.document.project.api import load_project
     from napari_mmseg.exports.figure import Display, write_figure
@@ -72,13 +82,19 @@ else:
 
 
 __all__ = [
+    "Assay",
+    "Cells",
     "Display",
     "Mesh",
     "Model",
     "Outliner",
+    "Positive",
+    "Ratio",
+    "Ring",
     "Settings",
     "SparseLabels",
     "SpotCheck",
+    "Spots",
     "State",
     "class_mesh",
     "class_table",
@@ -96,6 +112,7 @@ __all__ = [
     "remove_shading",
     "result_of_objects",
     "segment",
+    "separate_stains",
     "slice_table",
     "suggest",
     "track_objects",

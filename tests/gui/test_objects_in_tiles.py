@@ -32,6 +32,17 @@ def core(user, monkeypatch):
         yield user
 
 
+def test_a_threshold_works_and_the_rest_of_an_assay_says_why_not(core):
+    core.press("Assay")
+    core.press("Find objects")
+    assert "too large" in core.button("Ring").toolTip()
+    core.press("Positive")
+    assay = core.panels.objects.assay
+    core.type_into(assay.editors[type(assay.step)].threshold, 0)
+    core.settle()
+    assert assay.note.text() == f"positive: {COUNT} of {COUNT} objects, or 100.0%."
+
+
 def test_grains_are_found_listed_filtered_and_saved(core, tmp_path, monkeypatch):
     user, panel = core, core.panels.objects
     user.press("Find objects")

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from napari_mmseg.files.calibration import LENGTHS, conversion
 _ROUNDING = 1e-12
 _EXPONENTS = {1: "", 2: "²", 3: "³"}
 _HEADING = re.compile(rf"(.+) \(({'|'.join(LENGTHS)})([²³]?)\)")
+_SIZE = re.compile(rf"(.+) \(({'|'.join(LENGTHS)}|px)([²³]?)\)")
 
 
 def heading_of(name: str, unit: str | None, power: int = 1) -> str:
@@ -23,6 +25,27 @@ def split_heading(heading: str) -> tuple[str, str | None, int]:
     if (match := _HEADING.fullmatch(heading)) is None:
         return heading, None, 0
     return match[1], match[2], list(_EXPONENTS.values()).index(match[3]) + 1
+
+
+def size_of(heading: str) -> tuple[str, str | None, int]:
+    """As `split_heading`, but "px" also counts as a unit."""
+    match = _SIZE.fullmatch(heading)
+    return (heading, None, 0) if match is None else (match[1], match[2], list(_EXPONENTS.values()).index(match[3]) + 1)
+
+
+def without_pixels(heading: str) -> str:
+    """Return a heading as a recipe should name it. The table of a file without a pixel size names no unit."""
+    return re.sub(r" \((per )?px[²³]?\)$", "", heading)
+
+
+def column_of(table: Mapping[str, Any], name: str) -> tuple[str, np.ndarray]:
+    """Return the heading and the values of a column. If `name` has a unit, the values are converted to it."""
+    unit = split_heading(name)[1]
+    matches = [heading for heading in table if heading_in(heading, unit)[0] == name]
+    matches += [heading for heading in table if heading.rpartition(" (")[0] == name]
+    if not matches:
+        raise ValueError(f"The objects have no column {name}. They have {', '.join(table)}.")
+    return matches[0], heading_in(matches[0], unit)[1] * np.array(table[matches[0]], float)
 
 
 def converted(value: float, factor: float) -> float:

@@ -12,6 +12,7 @@ from napari_mmseg.batch.extras import Extras
 from napari_mmseg.batch.ledger import fingerprint, image_fingerprint, text_fingerprint
 from napari_mmseg.batch.recipe import Recipe
 from napari_mmseg.batch.recipe_file import plain_recipe
+from napari_mmseg.cells.assay import file_kind
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.presets import PRESETS
 from napari_mmseg.core.settings import Settings
@@ -110,6 +111,11 @@ class Job(Recipe, Extras):
         if (mask := self.mask if path is None else self.mask_for(path)) is None:
             return self.terms
         return self.terms | {"mask": (fingerprint if path is None and mask.is_dir() else image_fingerprint)(mask)}
+
+    @property
+    def set_kinds(self) -> list[str]:
+        """What stands for each of the assay's sets in the names of files."""
+        return [file_kind(step.name) for step in self.objects.assay.set_steps] if self.objects else []
 
     def label_ending(self, path: Path) -> str:
         own = "zarr" if is_zarr(path) else "nii" if path.name.lower().endswith((".nii", ".nii.gz")) else "tif"

@@ -1,7 +1,6 @@
 """All that was done to one image, in a form that can be done to another."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,11 +11,14 @@ from numpy.typing import ArrayLike
 
 from napari_mmseg.analysis.classes import class_table, frame_table, measured_axes
 from napari_mmseg.analysis.figures import means_of
-from napari_mmseg.analysis.measurements import as_lists, measuring
+from napari_mmseg.analysis.measurements import as_lists
 from napari_mmseg.analysis.shapes import measuring_thickness, with_mean_thickness
 from napari_mmseg.api import run, run_model
 from napari_mmseg.batch.corrections import Correction, pixel_digest
 from napari_mmseg.batch.selection import Channels, MaskStep, Names, Objects
+from napari_mmseg.cells.assay import Assay
+from napari_mmseg.cells.columns import ObjectSet
+from napari_mmseg.cells.figures import further_means, headline_figures
 from napari_mmseg.core.appearance import Reading
 from napari_mmseg.core.image import unrepeated
 from napari_mmseg.core.model import Model
@@ -44,6 +46,7 @@ class Measured:
     # Numbers for the image as a whole, such as "objects" or "% mitotic". A size ends in its unit, as in any heading.
     # A value is NaN where there is nothing to take it from.
     figures: dict[str, float] = field(default_factory=dict)
+    sets: Mapping[str, ObjectSet] = field(default_factory=dict)  # the rings, cells and spots of the assay, by name
 
 
 @dataclass(frozen=True)
@@ -159,7 +162,8 @@ class Recipe:
         """With the corrections of this image, if there are any."""
         measured = outcome(self.measuring(state, unit, names))
         lists = {"objects": as_lists(measured.tables["objects"])} if self.objects else {}
-        return replace(measured, tables=measured.tables | lists)
+        sets = {name: each.with_lists() for name, each in measured.sets.items()}
+        return replace(measured, tables=measured.tables | lists, sets=sets)
 
     def measuring(
         self, state: State, unit: str | None, names: Names, checkpoint: Checkpoint | None = None
@@ -173,17 +177,19 @@ class Recipe:
         sizes = {"classes": class_table(state, unit, names)}
         if state.image.time_axis is not None:
             sizes["frames"] = frame_table(state, unit, names)
-        objects: Any = own.objects if self.objects else None
+        objects, sets, figures = None, {}, {}
         tables: dict[str, dict[str, Any]] = {}
         if (options := self.sized_for(len(measured_axes(state.image)), unit).objects) is not None:
-            dropped: dict[str, int] = {}
-            if objects is None:
-                objects, tables["objects"], dropped = yield from options.measuring(state, unit, names, checkpoint)
+            if own.objects is None:
+                found = yield from options.measuring(state, unit, names, checkpoint)
             else:
-                tables["objects"] = yield from measuring(state.image, state, objects, unit, names)
-            objects = objects.astype(np.uint16 if tables["objects"]["object"].max(initial=0) < 2**16 else np.uint32)
+                found = yield from options.measuring_given(state, own.objects, unit, names)
+            tables["objects"], dropped, sets = found.table, found.dropped, dict(found.sets)
+            objects = found.objects.astype(np.uint16 if found.table["object"].max(initial=0) < 2**16 else np.uint32)
             label = next(iter(options.labels_in(state)), 1)
-            sizes = {kind: _with_counts(table, label, tables["objects"]) for kind, table in sizes.items()}
+            sizes = {kind: _with_counts(table, label, found.table, options.assay) for kind, table in sizes.items()}
+            figures = _counts(found.table, options.assay) | means_of(found.table)
+            figures |= further_means(options.assay, found.table)
             is_own = [each == label for each in sizes["classes"]["label"]]
             sizes["classes"] |= {
                 f"dropped: {why}": [n if own else None for own in is_own] for why, n in dropped.items()
@@ -191,8 +197,7 @@ class Recipe:
         if self.thickness:
             tables["thickness"] = yield from measuring_thickness(state, unit, checkpoint)
             sizes = {kind: with_mean_thickness(table, tables["thickness"]) for kind, table in sizes.items()}
-        figures = {"objects": len(tables["objects"]["object"])} | means_of(tables["objects"]) if self.objects else {}
-        return Measured(state, objects, sizes | tables, is_corrected=bool(own.image), figures=figures)
+        return Measured(state, objects, sizes | tables, is_corrected=bool(own.image), figures=figures, sets=sets)
 
     def _threaded(self, model: Model) -> Model:
         return replace(model, settings=model.settings.changed(threads=self.settings.threads))
@@ -221,13 +226,23 @@ def channel_names_of(source: Source, names: Names) -> tuple[str, ...]:
     return tuple(names[index] for index in source.reading.channels or range(len(names))) if names else ()
 
 
-def _with_counts(table: dict[str, list], label: int, objects: dict[str, Any]) -> dict[str, list]:
-    """A table of classes or frames, with the number of objects in the rows of their class."""
+def _counts(objects: dict[str, Any], assay: Assay) -> dict[str, float]:
+    return {"objects": len(objects["object"])} | headline_figures(assay, objects)
+
+
+def _with_counts(table: dict[str, list], label: int, objects: dict[str, Any], assay: Assay) -> dict[str, list]:
+    """A table of classes or frames, with the number of objects and the assay's figures in the rows of their class."""
+    columns: dict[str, list] = {heading: [None] * len(table["label"]) for heading in _counts(objects, assay)}
     if "frame" in table:
-        counts = list(map(Counter(objects["frame"]).__getitem__, table["frame"]))
-    else:
-        counts = [len(objects["object"])] * len(table["label"])
-    return table | {"objects": [n if each == label else None for n, each in zip(counts, table["label"], strict=True)]}
+        order = np.argsort(objects["frame"], kind="stable")
+        by_frame = np.split(order, np.searchsorted(objects["frame"][order], range(1, max(table["frame"]) + 1)))
+    for row in (row for row, each in enumerate(table["label"]) if each == label):
+        own = objects
+        if "frame" in table:
+            own = {heading: column[by_frame[table["frame"][row]]] for heading, column in objects.items()}
+        for heading, value in _counts(own, assay).items():
+            columns[heading][row] = None if np.isnan(value) else value
+    return table | columns
 
 
 def _within(source: Source, drawn: np.ndarray) -> np.ndarray:

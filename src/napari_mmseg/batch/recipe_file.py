@@ -130,8 +130,9 @@ def _keys_of(kind: Any) -> list[str]:
 
 
 def _plain_objects(objects: Objects) -> dict[str, Any]:
-    """Leave out an unused `sam_size`, since a batch compares these values with those in its earlier records."""
-    return {name: value for name, value in to_plain(objects).items() if name != "sam_size" or value is not None}
+    """Leave out newer fields that are unused, since a batch compares these values with those in its earlier records."""
+    unused = [name for name in ("sam_size", "assay") if not getattr(objects, name)]
+    return {name: value for name, value in to_plain(objects).items() if name not in unused}
 
 
 def _packed(labels: np.ndarray | None) -> dict[str, Any] | None:

@@ -15,6 +15,7 @@ from napari_mmseg.batch.job import Job
 from napari_mmseg.batch.ledger import Record, picture_path
 from napari_mmseg.batch.review import ranked
 from napari_mmseg.batch.selection import Channels, Objects
+from napari_mmseg.cells.wording import in_sentences
 from napari_mmseg.core.model import Model
 from napari_mmseg.learning.pixel_classifier import PixelClassifier
 
@@ -157,6 +158,7 @@ def _methods(job: Job, records: list[Record], version: str) -> str:
         lines.append(f"For {rescaled} of them, a gain and offset were fitted to match the model's intensity scale.")
     if job.objects is not None:
         lines.append(f"Objects were taken from the class {_named(job.objects, model)}{_options(job.objects)}.")
+        lines += in_sentences(job.objects.assay, model.names if model else ())
     if job.size_unit is not None:
         lines.append(f"The unit of length for limits on size was {job.size_unit}.")
     if corrected := sum(record.review.get("is_corrected", False) for record in records):

@@ -140,6 +140,8 @@ class _Worker:
         outputs |= job.extra_paths(folder, name, job.map_ending)
         outputs |= {kind: folder / f"{name}.{kind}.csv" for kind, is_wanted in csvs.items() if is_wanted}
         outputs |= {"object labels": folder / f"{name}.objects.tif"} if job.objects else {}
+        for kind in job.set_kinds:
+            outputs |= {kind: folder / f"{name}.{kind}.csv", f"{kind} labels": folder / f"{name}.{kind}.tif"}
         outputs |= {} if job.save_model is None else {"model": job.save_model}
         frames = folder / f"{name}.frames.csv"
         claim = Claim(folder, name, path, job.content(path), job.terms_for(path))
@@ -196,6 +198,10 @@ def _write(paths: dict[str, Path], state: State, image: ImageFile, job: Job, cla
     if measured.objects is not None:
         _followed(object_steps(paths["object labels"], measured.objects, image.calibration), report)
         claim.new.review["sizes"] = size_counts(measured.tables["objects"])
+    for kind, (labels, table) in zip(job.set_kinds, measured.sets.values(), strict=True):
+        write_csv(paths[kind], table)
+        labels = labels.astype(np.uint16) if labels.max() < 2**16 else labels
+        _followed(object_steps(paths[f"{kind} labels"], labels, image.calibration), report)
     if "thickness" in measured.tables:
         claim.new.review["thickness"] = thickness_counts(measured.tables["thickness"])
     if "picture" in paths:

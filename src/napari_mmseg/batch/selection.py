@@ -1,6 +1,7 @@
 """The parts of a result that a recipe goes on with: objects to measure, and masks to look within."""
 
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import add
 from typing import Any, Literal, NamedTuple, Self
@@ -15,7 +16,9 @@ from napari_mmseg.analysis.objects import Pieces, finding_pieces, renumbered, wi
 from napari_mmseg.analysis.regions import DropBorder
 from napari_mmseg.analysis.specks import typical_size
 from napari_mmseg.analysis.stored_objects import StoredObjects
-from napari_mmseg.analysis.units import converted, heading_in, in_range, split_heading
+from napari_mmseg.analysis.units import column_of, converted, in_range
+from napari_mmseg.cells.assay import Assay
+from napari_mmseg.cells.columns import ObjectSet
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.moments import label_moments
 from napari_mmseg.core.state import State, Steps
@@ -36,9 +39,11 @@ class MeasuredObjects(NamedTuple):
     objects: Any  # a label image, which is a dask array for a result in tiles
     table: dict[str, Any]  # Its columns are lists or arrays.
     dropped: dict[str, int]  # how many objects went for each reason
+    sets: Mapping[str, ObjectSet] = {}  # the rings, cells and spots of the assay, by name
 
     def with_lists(self) -> "MeasuredObjects":
-        return self._replace(table=as_lists(self.table))
+        sets = {name: each.with_lists() for name, each in self.sets.items()}
+        return self._replace(table=as_lists(self.table), sets=sets)
 
 
 @dataclass(frozen=True)
@@ -60,12 +65,7 @@ class Range:
         return replace(self, low=low, high=high)
 
     def holds(self, table: dict[str, Any]) -> np.ndarray:
-        unit = split_heading(self.column)[1]
-        for name, column in table.items():
-            heading, factor = heading_in(name, unit)
-            if self.column in (heading, name.rpartition(" (")[0]):
-                return in_range(factor * np.array(column, float), self.low, self.high)
-        raise ValueError(f"The objects have no column {self.column}. They have {', '.join(table)}.")
+        return in_range(column_of(table, self.column)[1], self.low, self.high)
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,7 @@ class Objects:
     exact: bool = False
     keep: tuple[Range, ...] = ()
     sam_size: float | None = None  # If this is given, SAM outlines the objects, which are typically of this size.
+    assay: Assay = field(default_factory=Assay)  # related sets and further columns, which `keep` may refer to
 
     def __post_init__(self) -> None:
         if not 0 <= self.splitting <= 1:
@@ -98,7 +99,7 @@ class Objects:
     def has_sizes(self) -> bool:
         """Whether any limit depends on the unit of length."""
         has_limits = bool(self.min_size) or self.max_size is not None or any(each.power for each in self.keep)
-        return has_limits or self.sam_size is not None
+        return has_limits or self.sam_size is not None or self.assay.has_sizes
 
     def scaled(self, factor: float, ndim: int) -> Self:
         """Return the options in a unit in which lengths are `factor` times as large, for 2-D or 3-D objects."""
@@ -108,6 +109,7 @@ class Objects:
             max_size=self.max_size and converted(self.max_size, factor**ndim),
             sam_size=self.sam_size and converted(self.sam_size, factor**ndim),
             keep=tuple(each.scaled(factor) for each in self.keep),
+            assay=self.assay.scaled(factor),
         )
 
     def fixed_labels(self, model: Model) -> list[int] | None:
@@ -148,7 +150,7 @@ class Objects:
 
     def options(self) -> dict:
         """The arguments of `find_objects` after the label."""
-        return {name: value for name, value in asdict(self).items() if name not in ("label", "keep", "sam_size")}
+        return {name: value for name, value in vars(self).items() if name not in ("label", "keep", "sam_size", "assay")}
 
     def pieces(self, state: State) -> Pieces:
         """Return the objects before any limits."""
@@ -157,6 +159,7 @@ class Objects:
     def finding(self, state: State, checkpoint: Checkpoint | None = None) -> Steps[Pieces]:
         """As `pieces`, but yield the progress."""
         if isinstance(state, TiledState):
+            self.assay.check_for(state)
             if self.sam_size is not None:
                 raise ValueError("SAM outlines objects only in an image that fits in memory. Work on a crop.")
             yield from state.keep_labels(checkpoint)
@@ -167,31 +170,48 @@ class Objects:
     def limited(self, pieces: Pieces, state: State) -> tuple[Any, dict[str, int]]:
         return within_limits(pieces, state.image, self.min_size, self.max_size, self.drop_border)
 
+    def unfiltered(self, pieces: Pieces, state: State) -> np.ndarray | None:
+        """Return all but the specks and the small pieces, if the assay needs to know of those that are dropped."""
+        needs_them = self.assay.reads_pixels and not isinstance(state, TiledState)
+        return within_limits(pieces, state.image, self.min_size, None, False)[0] if needs_them else None
+
     def measure(self, state: State, unit: str | None = None, names: Names = None) -> tuple[Any, dict[str, list]]:
         """The objects and their table. Those that `keep` leaves out leave gaps in the numbers."""
         return self.measure_all(state, unit, names)[:2]
 
     def measure_all(self, state: State, unit: str | None = None, names: Names = None) -> MeasuredObjects:
-        """As `measure`, with the counts of the objects that were dropped."""
+        """As `measure`, with the counts of the objects that were dropped, and the assay's sets."""
         return outcome(self.measuring(state, unit, names)).with_lists()
 
     def measuring(
         self, state: State, unit: str | None, names: Names, checkpoint: Checkpoint | None = None
     ) -> Steps[MeasuredObjects]:
         """As `measure_all`, but yield the progress, and return a table of arrays."""
-        objects, dropped = self.limited((yield from self.finding(state, checkpoint)), state)
-        return (yield from self.keeping(state, objects, dropped, unit, names, checkpoint))
+        pieces = yield from self.finding(state, checkpoint)
+        (objects, dropped), unfiltered = self.limited(pieces, state), self.unfiltered(pieces, state)
+        del pieces  # Measuring needs the memory.
+        return (yield from self.keeping(state, objects, unfiltered, dropped, unit, names, checkpoint))
+
+    def measuring_given(
+        self, state: State, objects: np.ndarray, unit: str | None, names: Names
+    ) -> Steps[MeasuredObjects]:
+        """Measure objects that were corrected by hand, to which the limits and filters have been applied already."""
+        unfiltered = self.unfiltered((yield from self.finding(state)), state) if self.assay.reads_pixels else None
+        measured = yield from replace(self, keep=()).keeping(state, objects, unfiltered, {}, unit, names)
+        return measured._replace(dropped={})
 
     def keeping(
         self,
         state: State,
         objects: Any,
+        unfiltered: np.ndarray | None,
         dropped: dict[str, int],
         unit: str | None,
         names: Names,
         checkpoint: Checkpoint | None = None,
     ) -> Steps[MeasuredObjects]:
         """Measure these objects, and drop those that do not pass `keep`. `dropped` counts those that have gone."""
+        state, names = self.assay.with_stains(state, names)
         is_stored, terms = (
             isinstance(objects, StoredObjects),
             (unit, names, state.image.spacing, state.image.axis_names),
@@ -200,6 +220,7 @@ class Objects:
             table = yield from measuring(state.image, state, objects, unit, names, checkpoint, self)
             if is_stored:
                 objects.remember_table(terms, table)
+        table, sets = yield from self.assay.extending(state, objects, table, unit, names, unfiltered)
         is_kept = np.ones(len(table["object"]), bool)
         for wanted in self.keep:
             is_kept &= wanted.holds(table)
@@ -207,8 +228,9 @@ class Objects:
             table, lookup = {name: column[is_kept] for name, column in table.items()}, np.zeros(objects.max() + 1, int)
             lookup[table["object"]] = table["object"]
             objects = renumbered(objects, lookup)
+            sets = {name: each.of_parents(table) for name, each in sets.items()}
         dropped = dropped | {"filtered out": int(np.count_nonzero(~is_kept))}
-        return MeasuredObjects(objects.lazy() if is_stored else objects, table, dropped)
+        return MeasuredObjects(objects.lazy() if is_stored else objects, table, dropped, sets)
 
 
 @dataclass(frozen=True, eq=False)

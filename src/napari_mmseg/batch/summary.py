@@ -28,6 +28,8 @@ class Summary:
         self.folder = folder
         wanted = {SUMMARY: is_of_many, REPORT: is_of_many, "objects.csv": job.objects, "thickness.csv": job.thickness}
         wanted[IMAGES] = is_of_many or job.plate_map is not None
+        wanted |= {path.name: False for path in folder.glob("objects-*.csv")}  # of sets that an earlier recipe had
+        wanted |= {f"{kind}.csv": True for kind in job.set_kinds}
         claims = {name: Claim(folder, name, None, "", {}) for name in wanted}
         self.claims = {name: claim for name, claim in claims.items() if wanted[name] or claim.is_done([folder / name])}
 
@@ -66,7 +68,7 @@ class Summary:
         self, path: Path, kind: str, records: dict[str, Record], unit: str | None, columns: dict[str, Row]
     ) -> None:
         """The results' own tables, one below the other and in one unit. Only one row is in memory at a time."""
-        parts = {name: self.folder / f"{name}.{kind}.csv" for name, record in records.items() if kind in record.recipe}
+        parts = {name: self.folder / f"{name}.{kind}.csv" for name in records}
         # A table that someone has changed may no longer have these columns.
         parts = {
             name: part

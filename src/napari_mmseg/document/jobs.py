@@ -88,6 +88,7 @@ def with_result(work: Work, result: Result) -> Work:
         class_ids = tuple(dict.fromkeys(successors[each] for each in objects.class_ids if each in successors))
         is_wanted = objects.is_wanted and (bool(class_ids) or objects.imported is not None)
         objects = replace(objects, class_ids=class_ids, is_wanted=is_wanted, edits=edits)
+        objects = replace(objects, assay=objects.assay_following(successors))
     if before is None or before.labelling is not result.labelling:
         objects = replace(objects, found=None, learnt=None, has_new_examples=False)
     work = work.changed(image, result=result, strokes=strokes, label_edits=label_edits, objects=objects)

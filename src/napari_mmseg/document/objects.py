@@ -9,6 +9,8 @@ import numpy as np
 from napari_mmseg.analysis.classes import measured_axes, rim_shares, specimen_labels
 from napari_mmseg.analysis.objects import Pieces, within_limits
 from napari_mmseg.batch.selection import MeasuredObjects, Objects
+from napari_mmseg.cells.assay import Assay
+from napari_mmseg.cells.editing import is_column_of
 from napari_mmseg.core.image import Image
 from napari_mmseg.core.regions import cover
 from napari_mmseg.core.source import load_region
@@ -28,7 +30,8 @@ NOT_WANTED = 1  # the value of background strokes among the examples, whose own 
 _COVERED = 2 / 3
 # napari reads a whole plane of a layer with one level. Each further level has every fourth pixel, in square chunks.
 _LARGEST_PLANE, _LEVEL_STEP, _LEVEL_CHUNK = 4096, 4, 512
-_NO_FILTERS: dict[str, Any] = {"min_size": 0.0, "max_size": None, "drop_border": False, "keep": ()}
+_NO_FILTERS: dict[str, Any] = {"min_size": 0.0, "max_size": None, "drop_border": False, "keep": (), "assay": Assay()}
+_GONE = -2  # in place of the id of a class that no longer exists
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +53,8 @@ class ObjectWork:
     shows_examples: bool = False  # whether the examples have a layer
     learnt: Objects | None = None  # the options as the examples taught them, while the result is from the examples
     has_new_examples: bool = False  # whether that result has yet to follow a change to the examples or the edits
+    # The assay is kept apart from `options`, because it names classes by their ids here, and not by their labels.
+    assay: Assay = field(default_factory=Assay)
 
     @property
     def edits_key(self) -> int | None:
@@ -75,7 +80,20 @@ class ObjectWork:
 
     def options_for(self, result: Result) -> Objects:
         is_rule = isinstance(self.options.label, str)
-        return self.options if is_rule else replace(self.options, label=_as_option(self.labels_in(result)))
+        label = self.options.label if is_rule else _as_option(self.labels_in(result))
+        return replace(self.options, label=label, assay=self.assay_for(result))
+
+    def assay_for(self, result: Result) -> Assay:
+        """A step whose classes have all gone gets the label 0, which measuring refuses."""
+        ids = result.class_ids
+        return self.assay.with_classes(lambda own: tuple(ids.index(each) + 1 for each in own if each in ids) or (0,))
+
+    def with_assay(self, assay: Assay, result: Result) -> Self:
+        ids = dict(enumerate(result.class_ids, 1))
+        return replace(self, assay=assay.with_classes(lambda labels: tuple(ids.get(each, _GONE) for each in labels)))
+
+    def assay_following(self, successors: Mapping[int, int]) -> Assay:
+        return self.assay.with_classes(lambda own: tuple(dict.fromkeys(successors.get(each, _GONE) for each in own)))
 
     def with_options(self, options: Objects, result: Result) -> Self:
         """Return the objects with other options. They must be found again, unless only the filters have changed."""
@@ -90,8 +108,8 @@ class ObjectWork:
             options = replace(options, label=_as_option([result.class_ids.index(each) + 1 for each in ids]))
         is_same = replace(options, **_NO_FILTERS) == replace(self.options_for(result), **_NO_FILTERS)
         return replace(
-            self,
-            options=options,
+            self.with_assay(options.assay, result),
+            options=replace(options, assay=Assay()),
             class_ids=tuple(ids),
             found=self.found if is_same else None,
             elsewhere=self.elsewhere if self.class_ids in ((), tuple(ids)) else {},
@@ -114,7 +132,7 @@ class ObjectWork:
 
     def measuring(self, result: Result) -> Steps[MeasuredObjects]:
         """As `measure`, but yield the progress."""
-        source, options = result.source, self.options
+        source, options = result.source, replace(self.options, assay=self.assay_for(result))
         state, names = source.measured(result.state)
         pieces, (pixels, values) = self._before_edits(result), self.own_edits.on(source)
         objects, dropped = options.limited(pieces, state)
@@ -129,7 +147,30 @@ class ObjectWork:
             objects.flat[pixels] = _unused_numbers(values, objects, pixels)
             objects, also_dropped = _filtered(objects, options, state)
             dropped = {reason: count + also_dropped[reason] for reason, count in dropped.items()}
-        return (yield from options.keeping(state, objects, dropped, source.table_unit, names)).with_lists()
+        unfiltered = options.unfiltered(pieces, state)
+        return (yield from options.keeping(state, objects, unfiltered, dropped, source.table_unit, names)).with_lists()
+
+    def differs_only_in_derived(self, earlier: "ObjectWork") -> bool:
+        """Tell whether only ratios and thresholds have changed, and no filter depends on them."""
+        if any(
+            value is not vars(earlier)[name] for name, value in vars(self).items() if name not in ("assay", "options")
+        ):
+            return False
+        now, before = (replace(each.assay, steps=tuple(each.assay.set_steps)) for each in (self, earlier))
+        steps = self.assay.derived_steps + earlier.assay.derived_steps
+        is_filtered = any(is_column_of(step, kept.column) for step in steps for kept in self.options.keep)
+        return (now, self.options) == (before, earlier.options) and not is_filtered
+
+    def rederived(self, earlier: "ObjectWork", measured: MeasuredObjects) -> MeasuredObjects:
+        """Return the measurements of `earlier` with the present ratios and thresholds. No pixel is read."""
+        steps = earlier.assay.derived_steps
+        headings = [each for each in measured.table if not any(is_column_of(step, each) for step in steps)]
+        table: dict[str, Any] = self.assay.with_derived({heading: measured.table[heading] for heading in headings})
+        return measured._replace(table={name: own if name in headings else own.tolist() for name, own in table.items()})
+
+    def unfiltered(self, result: Result) -> np.ndarray | None:
+        """Return the objects that the assay knows of, whether or not they were dropped. This is slow."""
+        return self.options_for(result).unfiltered(self._before_edits(result), result.state)
 
     def edited(self, source: LayerSource, before: np.ndarray, after: np.ndarray) -> Self:
         """Return the objects with the edit that turned those on screen from `before` into `after`."""

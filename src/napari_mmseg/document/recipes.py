@@ -46,7 +46,8 @@ def corrected_recipe(work: Work) -> Recipe:
         if (painted := _corrected_labels(own, result)).any():
             labels[mark] = np.where(painted > 0, painted, labels.get(mark, 0)).astype(np.uint8)
         if recipe.objects and own.objects.is_by_hand and own.objects.class_ids == work.own.objects.class_ids:
-            objects[mark] = replace(own.objects, options=recipe.objects).measure(own.painted()).objects
+            alike = replace(own.objects, options=recipe.objects, assay=work.own.objects.assay)
+            objects[mark] = alike.measure(own.painted()).objects
     corrections = (Correction(mark, labels.get(mark), objects.get(mark)) for mark in sorted({*labels, *objects}))
     return replace(recipe, corrections=tuple(corrections))
 
@@ -56,6 +57,8 @@ def recipe_to_fit(work: Work) -> Recipe:
     result, objects = work.result, None
     if result is not None and _finds_objects(work.own):
         objects = work.own.objects.options_for(result)
+        if objects.assay.has_classes:
+            raise ValueError("The assay's rings or cells lie within a class, so it needs the classes of this result.")
         is_dark = work.own.objects.labels_in(result)[0] in replace(objects, label="dark").labels_in(result.state)
         objects = replace(objects, label="dark" if is_dark else "bright")
     fields: dict[str, Any] = {"settings": work.settings, "objects": objects} | _options_of(work)

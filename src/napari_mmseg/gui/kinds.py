@@ -35,6 +35,7 @@ KINDS = {
     "strokes": Kind("strokes", Labels, {"opacity": 1.0}, shown=True, fills=False, persistent=True),
     "examples": Kind("examples", Labels, {"opacity": 0.6}, shown=True, fills=False, persistent=True),
     "outline": Kind("outline", Labels, {"opacity": 0.9}, shown=True, fills=False),
+    "assay": Kind("assay", Labels, {"opacity": 0.55}, shown=True, fills=False),
     "local_weights": Kind("local weights", Image, {"rgb": True, "contrast_limits": (0, 255)}),
     "global_weights": Kind("global weights", Labels, {"opacity": 1.0}),
     "edge_strength": Kind("edges", Image, _PERCENT | {"blending": "additive"}, fills=False),

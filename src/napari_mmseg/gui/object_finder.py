@@ -38,7 +38,9 @@ class ObjectFinder(QObject):
         self.on_screen: np.ndarray | None = None  # those objects, with any edits that have yet to be measured
         self._is_watched = False
         self._searched: ImageWork | None = None  # what the latest search was made from
+        self.problem = ""  # why the latest search failed, if it did
         self._task = session.new_task(self)
+        self._task.failed.connect(self._on_failed)
         # A search in tiles may take minutes, so it is a chore, and runs only on the labels that it was asked for.
         self._chore: Task | None = None
         self._asked: object = None
@@ -68,20 +70,30 @@ class ObjectFinder(QObject):
         before = self._searched
         if work.current not in wanted or before is None or _labelling_of(before) is not _labelling_of(own):
             self._cancel()
-            self._searched = None
+            self._searched, self.problem = None, ""
             self._announce(None)
         if work.current in wanted and (
             self._searched is None or not are_same(_parts_of(self._searched), _parts_of(own))
         ):
-            self._searched = own
-            self._search(own)
+            before, self._searched = self._searched, own
+            if before is None or self.measured is None or self.busy or not _needs_only_columns(before, own):
+                self._search(own)
+            else:
+                rederive = partial(own.objects.rederived, before.objects, self.measured)
+                self._task.call(rederive, self._announce)
 
     def edit(self, edited: np.ndarray) -> None:
         """Change the objects on screen to these."""
         if self.on_screen is not None:
             self._edit(self._session.document.work.current, self.on_screen, edited)
 
+    def _on_failed(self, message: str) -> None:
+        """The earlier measurements must not pass for those of the present options."""
+        self.problem, self.measured = message, None
+        self.changed.emit()
+
     def _search(self, own: ImageWork) -> None:
+        self.problem = ""
         if not own.require_result().is_tiled:
             self._task.call(lambda: outcome(_searching(own)), self._deliver)
             return
@@ -143,6 +155,10 @@ def _labelling_of(own: ImageWork) -> object:
 
 def _parts_of(own: ImageWork) -> tuple:
     return own.require_result().source, own.label_edits, own.objects
+
+
+def _needs_only_columns(before: ImageWork, own: ImageWork) -> bool:
+    return are_same(_parts_of(before)[:-1], _parts_of(own)[:-1]) and own.objects.differs_only_in_derived(before.objects)
 
 
 def _searching(own: ImageWork) -> Steps[_Found]:

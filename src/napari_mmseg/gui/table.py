@@ -43,7 +43,9 @@ class ColumnsModel(QAbstractTableModel):
     def sort(self, column: int, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
         if 0 <= column < len(self.headings):
             keys = self.columns[self.headings[column]]
-            rows = sorted(range(len(keys)), key=keys.__getitem__, reverse=order == Qt.SortOrder.DescendingOrder)
+            rows = [row for row, key in enumerate(keys) if key == key]
+            rows.sort(key=keys.__getitem__, reverse=order == Qt.SortOrder.DescendingOrder)
+            rows += [row for row, key in enumerate(keys) if key != key]  # NaN has no order, so it comes last.
             self.set_columns({name: [values[row] for row in rows] for name, values in self.columns.items()})
 
 
@@ -73,6 +75,13 @@ class Table(QTableView):
         for section in range(min(self.content.columnCount(), most_columns)):  # hundreds of channels would take seconds
             self.resizeColumnToContents(section)
             self.setColumnWidth(section, min(self.columnWidth(section), widest))
+
+    def scroll_to_column(self, first: int) -> None:
+        """Put a column at the left edge, with it and the next few as wide as their headings."""
+        for section in range(first, min(first + 12, self.content.columnCount())):
+            self.resizeColumnToContents(section)
+        self.updateGeometries()
+        self.horizontalScrollBar().setValue(self.horizontalHeader().sectionPosition(first))
 
     def open_wide(self, title: str) -> None:
         """Show the same table in a window of its own, which is as wide as its columns and follows every change."""

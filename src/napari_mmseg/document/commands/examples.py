@@ -104,6 +104,7 @@ def _followed(started: Work, learnt: Learnt, work: Work) -> Work:
     """Give the objects what was learnt. Options that the user has changed since the last time stay as they are."""
     image, before = started.current, started.own.objects
     objects, taught = work.of(image).objects, Objects(**learnt.options)
+    assay = objects.assay
     filters: dict[str, Any] = {name: getattr(objects.options, name) for name in ("max_size", "drop_border", "keep")}
     changed = {}
     if before.follows_examples:
@@ -115,5 +116,7 @@ def _followed(started: Work, learnt: Learnt, work: Work) -> Work:
     objects = replace(objects.with_options(taught, result), found=learnt.pieces)
     objects = objects.with_options(replace(taught, **filters | changed), result)
     has_label_edits = bool(work.of(image).label_edits)
-    objects = replace(objects, found=None if has_label_edits else objects.found, has_new_examples=not is_same)
+    objects = replace(
+        objects, found=None if has_label_edits else objects.found, has_new_examples=not is_same, assay=assay
+    )
     return work.changed(image, objects=objects, has_new_strokes=False)

@@ -102,8 +102,8 @@ def carry(work: Work, source: LayerSource) -> Job:
             return done
         objects = there.objects
         if own.objects.is_wanted and own.objects.imported is None and objects.imported is None:
-            carried = {name: getattr(own.objects, name) for name in ("options", "class_ids", "is_wanted", "elsewhere")}
-            objects = replace(objects, **carried)
+            carried = ("options", "assay", "class_ids", "is_wanted", "elsewhere")
+            objects = replace(objects, **{name: getattr(own.objects, name) for name in carried})
         overrides = {**there.overrides, "features": start.state.settings.features}
         return done.changed(image, strokes=there.strokes.tied(earlier.classes), objects=objects, overrides=overrides)
 

@@ -11,6 +11,7 @@ from napari_mmseg.analysis.imported import result_of_objects
 from napari_mmseg.analysis.script import Code, Script, call, embedded, import_of
 from napari_mmseg.batch.recipe import Recipe
 from napari_mmseg.batch.selection import MaskShape, MaskStep
+from napari_mmseg.cells.assay import Assay
 from napari_mmseg.core.state import State
 from napari_mmseg.document.commands.inputs import with_choices
 from napari_mmseg.document.commands.painting import labels_on
@@ -122,7 +123,10 @@ def mask_within(work: Work, shape: MaskShape) -> Layer:
     if source.is_part:
         raise ValueError("This is a preview. Run on the whole image first.")
     name = f"{' and '.join(state.model.names[label - 1] for label in objects.labels_in(result))} mask"
-    step = MaskStep(named_model(source, state.model), objects.options_for(result), shape, channels_of(source))
+    options = objects.options_for(result)
+    if shape != "objects" or not options.keep:  # Only a filter makes a mask depend on the assay.
+        options = replace(options, assay=Assay())
+    step = MaskStep(named_model(source, state.model), options, shape, channels_of(source))
     if shape == "objects" and objects.is_by_hand:
         return mask_layer(source, name, objects.measure(result).objects > 0, None)
     if state.model.features is None:

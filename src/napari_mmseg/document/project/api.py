@@ -8,6 +8,7 @@ import numpy as np
 
 from napari_mmseg.batch.recipe import Recipe
 from napari_mmseg.batch.selection import MeasuredObjects
+from napari_mmseg.cells.columns import ObjectSet
 from napari_mmseg.core.model import Model
 from napari_mmseg.core.sparse_labels import SparseLabels
 from napari_mmseg.core.state import State
@@ -55,6 +56,11 @@ class Project:
     def object_table(self) -> dict[str, list] | None:
         """The measurements of those objects."""
         return None if self._measured is None else self._measured.table
+
+    @property
+    def object_sets(self) -> dict[str, ObjectSet]:
+        """The rings, cells and spots of those objects by name, each as its label image and its table."""
+        return {} if self._measured is None else dict(self._measured.sets)
 
     @property
     def recipe(self) -> Recipe:

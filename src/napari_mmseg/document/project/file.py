@@ -125,5 +125,6 @@ def _without_result(work: Work, image: Layer, own: ImageWork, shape: tuple[int, 
     for title, marks in painted:
         if marks.values.any():
             work = work.with_layer(marks.as_layer(f"{image.name} saved {title}", image, shape))
-    kept = ImageWork(own.choices, own.preset, own.overrides, objects=ObjectWork(own.objects.options))
+    options = ObjectWork(own.objects.options, assay=own.objects.assay_following({}))
+    kept = ImageWork(own.choices, own.preset, own.overrides, objects=options)
     return work.with_image(image.id, kept)

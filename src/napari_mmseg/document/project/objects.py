@@ -7,6 +7,7 @@ import numpy as np
 from napari_mmseg.analysis.objects import Pieces
 from napari_mmseg.batch.recipe_file import checked
 from napari_mmseg.batch.selection import Objects
+from napari_mmseg.cells.assay import Assay
 from napari_mmseg.document.objects import ObjectWork
 from napari_mmseg.document.project.archive import Arrays
 from napari_mmseg.document.project.marks import marks_from, plain_marks
@@ -28,6 +29,7 @@ def plain_objects(objects: ObjectWork, arrays: Arrays) -> dict[str, Any]:
         "shows examples": objects.shows_examples,
         "learnt": to_plain(objects.learnt),
         "has new examples": objects.has_new_examples,
+        "assay": to_plain(objects.assay),
     }
 
 
@@ -45,6 +47,7 @@ def objects_from(plain: dict[str, Any], shape: tuple[int, ...], arrays: Arrays) 
         checked(bool, plain["shows examples"]),
         checked(Objects | None, plain["learnt"]),
         checked(bool, plain["has new examples"]),
+        checked(Assay, plain.get("assay", {})),
     )
 
 

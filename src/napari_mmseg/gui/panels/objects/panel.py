@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 from qtpy.QtCore import QEvent, Qt
-from qtpy.QtWidgets import QAbstractItemView, QDoubleSpinBox, QLabel, QSizePolicy, QSlider
+from qtpy.QtWidgets import QAbstractItemView, QDoubleSpinBox, QLabel, QSizePolicy, QSlider, QWidget
 
 from napari_mmseg.analysis.classes import measured_axes, named_axes, pixel_measure
 from napari_mmseg.batch.selection import MeasuredObjects
+from napari_mmseg.cells.steps import Positive
 from napari_mmseg.core.state import Steps
 from napari_mmseg.document.axes import counted
 from napari_mmseg.document.commands.objects import set_object_options, want_objects
 from napari_mmseg.document.result import Result
 from napari_mmseg.files.tables import write_csv
+from napari_mmseg.gui.panels.objects.assay.panel import AssayPanel
 from napari_mmseg.gui.panels.objects.classes import ClassPicker
 from napari_mmseg.gui.panels.objects.plot import ObjectPlotPanel
 from napari_mmseg.gui.panels.objects.tools import ObjectTools
@@ -51,7 +53,7 @@ class ObjectsPanel(Panel):
         self.splitting.setToolTip("How readily touching objects are split.")
         self.exact = tick("Exact", _EXACT_TIP)
         self.tools, self.plot = ObjectTools(session), ObjectPlotPanel(session)
-        self.within = WithinPanel(session)
+        self.within, self.assay = WithinPanel(session), AssayPanel(session)
         self.fill = tick("Fill holes", "Count what an object encloses as part of it.")
         self.border = tick("Drop at border", "Leave out objects that the edge of the image or mask cuts off.")
         self.sides = tick("Sides only", "Keep objects that touch only the first or last slice.")
@@ -74,15 +76,15 @@ class ObjectsPanel(Panel):
         self.sides.hide()
         first_row = row(self.which, self.find)
         first_row.setStretchFactor(self.which, 1)
-        folded = {"Edit": self.tools, "Plot and filter": self.plot, "Look within": self.within}
+        folded = {"Edit": self.tools, "Plot and filter": self.plot, "Look within": self.within, "Assay": self.assay}
         self._folds = [Fold(title, panel) for title, panel in folded.items()]
         folds = row(*self._folds, None)
         folds.setSpacing(14)
+        self._options = QWidget()
+        splitting, edges = row(self.split, self.splitting, self.exact), row(self.fill, self.border, self.sides)
+        column(first_row, splitting, edges, sizes, parent=self._options)
         column(
-            first_row,
-            row(self.split, self.splitting, self.exact),
-            row(self.fill, self.border, self.sides),
-            sizes,
+            self._options,
             self.summary,
             self.table,
             folds,
@@ -103,6 +105,7 @@ class ObjectsPanel(Panel):
         for fold in self._folds:
             fold.toggled.connect(partial(self._on_fold, fold))
         self.table.clicked.connect(lambda index: self._go_to(index.row()))
+        self.assay.shown.connect(self._make_room)
         session.objects.changed.connect(self._list)
         self._list()
 
@@ -153,10 +156,21 @@ class ObjectsPanel(Panel):
         return self.border.isChecked() and ("sides" if self.sides.isChecked() else True)
 
     def _on_fold(self, fold: Fold, is_open: bool) -> None:
-        """One at a time, and the plot in place of the table, so that the dock need not scroll."""
+        """One at a time, so that the dock need not scroll."""
         for other in self._folds if is_open else ():
             other.setChecked(other is fold)
-        self.table.setVisible(self.plot.isHidden())
+        self._make_room()
+
+    def _make_room(self) -> None:
+        """The table makes way for a plot, and the options for an assay, whose columns the table then scrolls to."""
+        finder = self.session.objects
+        has_been_asked = finder.measured is not None or finder.busy or bool(finder.problem)
+        self._options.setVisible(self.assay.isHidden() or not has_been_asked)
+        self.summary.setVisible(self.assay.isHidden() or finder.measured is None)
+        step = None if self.assay.isHidden() else self.assay.step
+        self.table.setVisible(self.plot.isHidden() and not isinstance(step, Positive))
+        if step is not None and (place := self.assay.first_column) is not None:
+            self.table.scroll_to_column(place)
 
     def _find(self) -> None:
         if not self.work.own.objects.is_wanted or self.work.own.objects.imported is not None:
@@ -168,11 +182,13 @@ class ObjectsPanel(Panel):
         self.table.set_columns({} if measured is None else measured.table)
         self.table.horizontalHeader().setSortIndicator(0, Qt.SortOrder.AscendingOrder)
         self.table.clearSelection()
+        self._make_room()
         for widget in (self.save_table, self.save_labels, self.wide):
             enable(widget, "Find objects first." if measured is None else "")
         if measured is None or result is None:
             is_searching = self.session.objects.busy
-            self.summary.setText("Finding objects…" if is_searching else "Choose the classes, and press Find objects.")
+            hint = self.session.objects.problem or "Choose the classes, and press Find objects."
+            self.summary.setText("Finding objects…" if is_searching else hint)
             return
         if (layer := self.session.outputs.layer("objects")) is not None:
             layer.show_selected_label = False

@@ -8,6 +8,7 @@ from napari.utils.colormaps import ensure_colormap
 from qtpy.QtWidgets import QComboBox, QLabel, QLineEdit
 
 from napari_mmseg.analysis.measurements import MEASUREMENTS
+from napari_mmseg.analysis.units import without_pixels
 from napari_mmseg.batch.selection import Range
 from napari_mmseg.document.commands.objects import set_object_options
 from napari_mmseg.gui.kinds import label_colours
@@ -68,7 +69,7 @@ class ObjectPlotPanel(Panel):
         """Without its unit, so that a range also holds for a file that names none."""
         heading = self.which.currentText()
         name = heading.rpartition(" (")[0]
-        return name if any(each.name == name and each.power for each in MEASUREMENTS) else heading
+        return name if any(each.name == name and each.power for each in MEASUREMENTS) else without_pixels(heading)
 
     def _take_range(self) -> None:
         try:

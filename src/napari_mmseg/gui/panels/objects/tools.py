@@ -1,15 +1,13 @@
 """Clicks on the image that split, join or delete an object."""
 
-from collections.abc import Iterator
-from typing import Any
-
 import numpy as np
 from qtpy.QtWidgets import QLabel
 
 from napari_mmseg.analysis.clumps import deleted, divided, joined
 from napari_mmseg.document.commands.objects import forget_object_edits
+from napari_mmseg.gui.panels.objects.clicks import object_clicks
 from napari_mmseg.gui.session import Session
-from napari_mmseg.gui.widgets import CLICK_SLACK, Panel, column, enable, row
+from napari_mmseg.gui.widgets import Panel, column, enable, row
 
 _TIPS = {
     "Split": "Click an object to cut it in two.",
@@ -30,6 +28,7 @@ class ObjectTools(Panel):
         column(row(QLabel("Click to"), *self.tools.values(), self.forget), parent=self)
         self._tool: str | None = None
         self._first: tuple[int, ...] | None = None
+        self._on_mouse = object_clicks(self, self._edit)
 
     def why_not(self) -> str:
         if self.work.result is not None and self.work.result.is_tiled:
@@ -54,20 +53,7 @@ class ObjectTools(Panel):
         self.session.mouse.lend(self._on_mouse, lambda: self._choose(None))
         self.session.say(_TIPS[self._tool])
 
-    def _on_mouse(self, viewer: Any, event: Any) -> Iterator[None]:
-        start, position = np.array(event.pos), event.position
-        yield
-        while event.type == "mouse_move":
-            yield
-        if np.abs(np.array(event.pos) - start).max() <= CLICK_SLACK:
-            self.guarded(lambda: self._edit(position))()
-
-    def _edit(self, position: tuple[float, ...]) -> None:
-        result, objects = self.session.correctable, self.session.objects.on_screen
-        if result is None or objects is None or (pixel := result.source.pixel_at(position)) is None:
-            return
-        if self.session.viewer.dims.ndisplay == 3:
-            raise ValueError("Objects are clicked in the 2-D view.")
+    def _edit(self, objects: np.ndarray, pixel: tuple[int, ...]) -> None:
         if self._tool == "Join" and self._first is None and objects[pixel]:
             self._first = pixel
             self.session.say("Now click the object to join it with.")
@@ -75,6 +61,7 @@ class ObjectTools(Panel):
         if self._tool == "Join":
             changed, self._first = joined(objects, self._first or pixel, pixel), None
         else:
-            changed = deleted(objects, pixel) if self._tool == "Delete" else divided(objects, pixel, result.state.image)
+            image = self.work.own.require_result().state.image
+            changed = deleted(objects, pixel) if self._tool == "Delete" else divided(objects, pixel, image)
         self.session.objects.edit(changed)
         self.session.say(_TIPS[self._tool or "Split"])

@@ -1,0 +1,1 @@
+"""The fold of the Objects tab for rings, cells, spots, ratios and positive objects."""
