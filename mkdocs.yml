@@ -15,6 +15,8 @@ nav:
       - studies.md
       - cells.md
       - plates.md
+      - tracks.md
+      - exports.md
       - files.md
       - large-images.md
       - volumes.md

@@ -3,7 +3,9 @@
 import argparse
 import resource
 import time
+import timeit
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,7 +14,7 @@ import numpy as np
 import tifffile
 from scipy import ndimage
 
-from napari_mmseg import Settings, segment
+from napari_mmseg import Assay, Positive, Ratio, Ring, Settings, segment, track_objects, write_geojson, write_rois
 from napari_mmseg.batch import Job, Objects, segment_files
 
 MOST = 12
@@ -55,6 +57,54 @@ def objects(per_side, pitch):
     return min(seconds), int(found.max())
 
 
+def plate(n_images, per_side, n_frames):
+    """Seconds and objects for a plate with one file per channel, a plate map, an assay, tracks and every export."""
+    assay = Assay([Ring(width=3), Ratio("mean gfp", "ring mean gfp"), Positive("ratio", 1.3)])
+    found = Objects("bright", assay=assay, track=True)
+    exports = ("figure", "geojson", "rois")
+    job = Job(Settings(threads=1), channels=("dapi",), objects=found, plate_map="map.csv", exports=exports)
+    with TemporaryDirectory() as name:
+        for folder, count, side in ((Path(name, "first"), 2, 6), (Path(name, "all"), n_images, per_side)):
+            folder.mkdir()
+            wells = [f"{chr(ord('A') + seed // 24 % 16)}{seed % 24 + 1:02d}" for seed in range(count)]
+            (folder / "map.csv").write_text("well,dose\n" + "".join(f"{well},{well[1:]}\n" for well in set(wells)))
+            for seed, well in enumerate(wells):
+                for channel, plane in zip(("dapi", "gfp"), nuclei(side, 32, seed), strict=True):
+                    frames = np.stack([np.roll(plane, 2 * frame, axis=1) for frame in range(n_frames)])
+                    path = folder / f"{well}_s{seed}_{channel}.tif"
+                    tifffile.imwrite(path, frames, imagej=True, metadata={"axes": "TYX"})
+            start = time.process_time()
+            assert {outcome.status for outcome in segment_files([folder], folder / "out", job)} == {"done"}
+        return time.process_time() - start, (folder / "out" / "objects.csv").read_bytes().count(b"\n") - 1
+
+
+def tracks_and_outlines(per_side):
+    """Seconds to link 10 frames, and to write one as GeoJSON and as ROIs. A batch hides these behind segmenting."""
+    labels = ndimage.label(nuclei(per_side, 32)[0] > 120)[0]
+    film = np.stack([np.roll(labels, 2 * frame, axis=1) for frame in range(10)])
+    with TemporaryDirectory() as name:
+        works = {
+            "tracks": partial(track_objects, film),
+            "GeoJSON": partial(write_geojson, Path(name, "a.geojson"), labels),
+            "ROIs": partial(write_rois, Path(name, "a.zip"), labels),
+        }
+        return {
+            what: min(timeit.repeat(work, timer=time.process_time, repeat=4, number=1)) for what, work in works.items()
+        }
+
+
+def with_everything(count):
+    for name, sizes in (("images", ((count, 4, 3), (10 * count, 4, 3))), ("objects", ((1, 19, 3), (1, 60, 3)))):
+        (few, low), (many, high) = (alone(plate, *size) for size in sizes)
+        print(f"a plate with more {name}: {low} objects {few:.1f} s; {high} objects {many:.1f} s", end="")
+        print(f"; {many / few:.1f} times (at most {MOST})", flush=True)
+    few, many = (alone(tracks_and_outlines, per_side) for per_side in (19, 60))
+    for what in few:
+        print(
+            f"{what} alone: {few[what]:.3f} s; {many[what]:.3f} s; {many[what] / few[what]:.1f} times (at most {MOST})"
+        )
+
+
 def alone(work, *arguments):
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(work, *arguments).result()
@@ -63,7 +113,11 @@ def alone(work, *arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=int, default=12)
-    count = parser.parse_args().images
+    parser.add_argument("--plate", action="store_true", help="only the plate, its tracks and its exports")
+    arguments = parser.parse_args()
+    with_everything(count := arguments.images)
+    if arguments.plate:
+        return
     for name, is_shared in (("classes in each image", False), ("one shared model", True)):
         (few, low), (many, high) = (alone(batch, n, 8, 32, is_shared) for n in (count, 10 * count))
         print(

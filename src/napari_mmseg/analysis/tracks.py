@@ -77,6 +77,10 @@ def check_step(max_step: float | None) -> None:
 
 def tracking(table: Mapping[str, Any], unit: str | None, max_step: float | None) -> Steps[dict[str, np.ndarray]]:
     """Return the columns that tracking adds to the table of the objects of a time-lapse."""
+    if "frame" not in table:
+        raise ValueError("Only a time-lapse can be tracked, and this image has no time axis.")
+    if "track" in table or "parent track" in table:
+        raise ValueError("The objects have a column “track” or “parent track” already. Give that step another name.")
     centres = np.column_stack([table[heading] for axis in "zyx" if (heading := heading_of(axis, unit)) in table])
     diameters = np.asarray(table[heading_of("diameter", unit)])
     links = yield from linking(np.asarray(table["frame"]), centres, diameters, max_step)

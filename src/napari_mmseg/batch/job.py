@@ -43,6 +43,8 @@ class Job(Recipe, Extras):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.check_extras(has_objects=self.objects is not None)
+        if self.objects is None and (shapes := [export for export in self.exports if export != "figure"]):
+            raise ValueError(f"--{shapes[0]} writes objects. Add --objects CLASS.")
         if self.model is not None and (self.shared or self.save_model is not None):
             raise ValueError("--model applies a model that exists, so it goes with neither --shared nor --save-model.")
         if self.model is not None and self.settings != Settings(threads=self.settings.threads):

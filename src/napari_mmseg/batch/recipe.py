@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,7 @@ from napari_mmseg.analysis.classes import class_table, frame_table, measured_axe
 from napari_mmseg.analysis.figures import means_of
 from napari_mmseg.analysis.measurements import as_lists
 from napari_mmseg.analysis.shapes import measuring_thickness, with_mean_thickness
+from napari_mmseg.analysis.tracks import track_figures
 from napari_mmseg.api import run, run_model
 from napari_mmseg.batch.corrections import Correction, pixel_digest
 from napari_mmseg.batch.selection import Channels, MaskStep, Names, Objects
@@ -25,6 +26,7 @@ from napari_mmseg.core.model import Model
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.source import Source, open_source
 from napari_mmseg.core.state import Progress, State, Steps
+from napari_mmseg.exports.figure import Display
 from napari_mmseg.files.calibration import conversion, unit_symbol
 from napari_mmseg.files.models import read_model
 from napari_mmseg.files.names import compiled
@@ -34,6 +36,8 @@ from napari_mmseg.methods.base import finish, outcome
 from napari_mmseg.scale.checkpoint import Checkpoint
 from napari_mmseg.scale.state import TiledState
 from napari_mmseg.similar.learning import learn
+
+Export = Literal["figure", "geojson", "rois"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,10 +74,15 @@ class Recipe:
     size_unit: str | None = None  # the unit of length of the objects' size limits; None is each image's own
     pattern: str | None = None  # how the files of one image are named, as for `read_image`
     plate_map: str | Path | None = None  # a CSV file with the images' conditions, for the tables of a batch
+    exports: tuple[Export, ...] = ()  # further files that a batch writes for each image
+    display: tuple[Display, ...] = ()  # the channels that a figure shows; none is all
 
     def __post_init__(self) -> None:
         if self.pattern is not None:
             compiled(self.pattern)  # A mistake in it is one error, not one per file.
+        for export in self.exports:
+            if export not in get_args(Export):
+                raise ValueError(f"An export must be one of {', '.join(get_args(Export))}, not {export}.")
         if self.corrections and self.model is None:
             raise ValueError("Corrections by hand are in the labels of one model, so they need that model.")
         if self.spacing is not None and not all(0 < step < np.inf for step in self.spacing):
@@ -188,7 +197,7 @@ class Recipe:
             objects = found.objects.astype(np.uint16 if found.table["object"].max(initial=0) < 2**16 else np.uint32)
             label = next(iter(options.labels_in(state)), 1)
             sizes = {kind: _with_counts(table, label, found.table, options.assay) for kind, table in sizes.items()}
-            figures = _counts(found.table, options.assay) | means_of(found.table)
+            figures = _counts(found.table, options.assay) | track_figures(found.table) | means_of(found.table)
             figures |= further_means(options.assay, found.table)
             is_own = [each == label for each in sizes["classes"]["label"]]
             sizes["classes"] |= {

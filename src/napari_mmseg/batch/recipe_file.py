@@ -15,10 +15,11 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from napari_mmseg.batch.corrections import Correction
-from napari_mmseg.batch.recipe import Recipe
+from napari_mmseg.batch.recipe import Export, Recipe
 from napari_mmseg.batch.selection import Channels, MaskShape, MaskStep, Objects
 from napari_mmseg.core.limits import memory_limit
 from napari_mmseg.core.settings import Settings
+from napari_mmseg.exports.figure import Display
 from napari_mmseg.files.atomic import atomic_path
 from napari_mmseg.files.models import model_from_plain, plain_model
 from napari_mmseg.files.records import check_keys, parse_json, to_plain
@@ -61,6 +62,8 @@ def plain_recipe(recipe: Recipe) -> dict[str, Any]:
         "pattern": recipe.pattern,
         # Only the name is kept, so that the next plate never gets the conditions of this one.
         "plate_map": recipe.plate_map and Path(recipe.plate_map).name,
+        "exports": list(recipe.exports),
+        "display": to_plain(recipe.display),
         "drawn": _packed(recipe.drawn),
         "within": [
             to_plain(step) | {"model": plain_model(step.model), "of": _plain_objects(step.of)} for step in recipe.within
@@ -97,6 +100,8 @@ def recipe_from_plain(stored: dict[str, Any]) -> Recipe:
         within=steps,
         size_unit=checked(str | None, stored.get("size_unit"), "size_unit"),
         pattern=checked(str | None, stored.get("pattern"), "pattern"),
+        exports=checked(tuple[Export, ...], stored.get("exports", ()), "exports"),
+        display=checked(tuple[Display, ...], stored.get("display", ()), "display"),
         plate_map=PureWindowsPath(checked(str | None, stored.get("plate_map"), "plate_map") or "").name or None,
         model=None if stored["model"] is None else model_from_plain(stored["model"], "in it"),
         **{name: checked(kind, stored[name], name) for name, kind in _FIELDS.items()},
@@ -131,7 +136,7 @@ def _keys_of(kind: Any) -> list[str]:
 
 def _plain_objects(objects: Objects) -> dict[str, Any]:
     """Leave out newer fields that are unused, since a batch compares these values with those in its earlier records."""
-    unused = [name for name in ("sam_size", "assay") if not getattr(objects, name)]
+    unused = [name for name in ("sam_size", "assay", "track", "max_step") if not getattr(objects, name)]
     return {name: value for name, value in to_plain(objects).items() if name not in unused}
 
 

@@ -163,6 +163,9 @@ def _methods(job: Job, records: list[Record], version: str) -> str:
         lines.append(f"The unit of length for limits on size was {job.size_unit}.")
     if corrected := sum(record.review.get("is_corrected", False) for record in records):
         lines.append(f"In {corrected} of the images, labels or objects were also corrected by hand.")
+    if job.objects is not None and job.objects.track:
+        limit = f", with steps of at most {job.objects.max_step:g}" if job.objects.max_step else ""
+        lines.append(f"Objects were linked over time by linear assignment with laptrack, divisions included{limit}.")
     if job.plate_map is not None:
         lines.append(f"The images' conditions were taken from {Path(job.plate_map).name}.")
     if job.thickness:

@@ -12,10 +12,12 @@ from typing import Any, Literal
 import numpy as np
 
 from napari_mmseg.analysis.classes import pixel_measure
+from napari_mmseg.analysis.tracks import track_figures
 from napari_mmseg.batch.conditions import image_columns, plate_map_path
+from napari_mmseg.batch.exporting import check_exports, export_paths, export_steps
 from napari_mmseg.batch.inputs import Protected, find_images, image_sets, result_names
 from napari_mmseg.batch.job import Job
-from napari_mmseg.batch.ledger import Claim, picture_path
+from napari_mmseg.batch.ledger import Claim, Record, picture_path
 from napari_mmseg.batch.recipe import Measured, channel_names_of, with_channels
 from napari_mmseg.batch.report import size_counts, thickness_counts
 from napari_mmseg.batch.review import evidence, write_picture
@@ -29,6 +31,7 @@ from napari_mmseg.files.formats import files_of, is_folder
 from napari_mmseg.files.joining import NotOneImage
 from napari_mmseg.files.models import write_model
 from napari_mmseg.files.read import ImageFile
+from napari_mmseg.files.records import to_plain
 from napari_mmseg.files.tables import write_csv
 from napari_mmseg.files.zarr_write import holds_labels, holds_maps
 from napari_mmseg.scale.export import label_steps, object_steps
@@ -142,17 +145,21 @@ class _Worker:
         outputs |= {"object labels": folder / f"{name}.objects.tif"} if job.objects else {}
         for kind in job.set_kinds:
             outputs |= {kind: folder / f"{name}.{kind}.csv", f"{kind} labels": folder / f"{name}.{kind}.tif"}
+        outputs |= export_paths(job, folder, name)
         outputs |= {} if job.save_model is None else {"model": job.save_model}
         frames = folder / f"{name}.frames.csv"
         claim = Claim(folder, name, path, job.content(path), job.terms_for(path))
         if claim.matches and claim.old is not None and not claim.old.review:
             claim.is_misread = _is_misread(claim.old.table, job.open(path))
-        if claim.is_done([*outputs.values(), *([frames] if claim.has(frames) else [])]):
+        # Another display changes no number, so it only has the figure drawn again, and needs no leave to overwrite.
+        is_drawn = "figure" not in job.exports or (claim.old or Record()).review.get("display") == to_plain(job.display)
+        if is_drawn and claim.is_done([*outputs.values(), *([frames] if claim.has(frames) else [])]):
             return Outcome(path, "skipped", "done already, from the same data with the same settings")
         image = job.open(path)
         layout = job.framed(open_source(image.data, **image.arguments)).layout
         outputs |= {} if layout.time_axis is None else {"frames": frames}
         job.check_extras_for(layout)
+        check_exports(job, layout, image)
         _prepare(claim, list(outputs.values()), job, self.protected)
         for step in job.states(image, job.tiled):
             if isinstance(step, State):
@@ -169,6 +176,9 @@ class _Worker:
         count = f"{state.n_classes} class{'es' * (state.n_classes != 1)}"
         if job.objects is not None:
             count += f" and {len(tables['objects']['object'])} object{'s' * (len(tables['objects']['object']) != 1)}"
+        count += "".join(
+            f", {n} {noun[:-1] if n == 1 else noun}" for noun, n in track_figures(tables.get("objects", {})).items()
+        )
         matched = f", at {state.image.gain:.3g} times the model's scale" * (state.image.gain != 1)
         joined = f" from {files.description}" * (len(files.files) > 1)
         return Outcome(
@@ -204,6 +214,8 @@ def _write(paths: dict[str, Path], state: State, image: ImageFile, job: Job, cla
         _followed(object_steps(paths[f"{kind} labels"], labels, image.calibration), report)
     if "thickness" in measured.tables:
         claim.new.review["thickness"] = thickness_counts(measured.tables["thickness"])
+    _followed(export_steps(job, paths, measured, image), report)
+    claim.new.review |= {"display": to_plain(job.display)} if "figure" in job.exports else {}
     if "picture" in paths:
         write_picture(paths["picture"], measured)
     return measured

@@ -16,6 +16,7 @@ from napari_mmseg.analysis.objects import Pieces, finding_pieces, renumbered, wi
 from napari_mmseg.analysis.regions import DropBorder
 from napari_mmseg.analysis.specks import typical_size
 from napari_mmseg.analysis.stored_objects import StoredObjects
+from napari_mmseg.analysis.tracks import check_step, tracking
 from napari_mmseg.analysis.units import column_of, converted, in_range
 from napari_mmseg.cells.assay import Assay
 from napari_mmseg.cells.columns import ObjectSet
@@ -86,8 +87,13 @@ class Objects:
     keep: tuple[Range, ...] = ()
     sam_size: float | None = None  # If this is given, SAM outlines the objects, which are typically of this size.
     assay: Assay = field(default_factory=Assay)  # related sets and further columns, which `keep` may refer to
+    track: bool = False  # whether to link the objects of a time-lapse, as `track_objects` does
+    max_step: float | None = None
 
     def __post_init__(self) -> None:
+        check_step(self.max_step)
+        if self.max_step is not None and not self.track:
+            raise ValueError("The largest step applies to tracks. Add --track.")
         if not 0 <= self.splitting <= 1:
             raise ValueError(f"The readiness to split must be from 0 to 1, not {self.splitting:g}.")
         if not 0 <= self.min_size < np.inf:
@@ -99,7 +105,7 @@ class Objects:
     def has_sizes(self) -> bool:
         """Whether any limit depends on the unit of length."""
         has_limits = bool(self.min_size) or self.max_size is not None or any(each.power for each in self.keep)
-        return has_limits or self.sam_size is not None or self.assay.has_sizes
+        return has_limits or bool(self.sam_size or self.max_step) or self.assay.has_sizes
 
     def scaled(self, factor: float, ndim: int) -> Self:
         """Return the options in a unit in which lengths are `factor` times as large, for 2-D or 3-D objects."""
@@ -110,6 +116,7 @@ class Objects:
             sam_size=self.sam_size and converted(self.sam_size, factor**ndim),
             keep=tuple(each.scaled(factor) for each in self.keep),
             assay=self.assay.scaled(factor),
+            max_step=self.max_step and converted(self.max_step, factor),
         )
 
     def fixed_labels(self, model: Model) -> list[int] | None:
@@ -150,7 +157,8 @@ class Objects:
 
     def options(self) -> dict:
         """The arguments of `find_objects` after the label."""
-        return {name: value for name, value in vars(self).items() if name not in ("label", "keep", "sam_size", "assay")}
+        others = ("label", "keep", "sam_size", "assay", "track", "max_step")
+        return {name: value for name, value in vars(self).items() if name not in others}
 
     def pieces(self, state: State) -> Pieces:
         """Return the objects before any limits."""
@@ -229,6 +237,8 @@ class Objects:
             lookup[table["object"]] = table["object"]
             objects = renumbered(objects, lookup)
             sets = {name: each.of_parents(table) for name, each in sets.items()}
+        if self.track:
+            table = table | (yield from tracking(table, unit, self.max_step))
         dropped = dropped | {"filtered out": int(np.count_nonzero(~is_kept))}
         return MeasuredObjects(objects.lazy() if is_stored else objects, table, dropped, sets)
 

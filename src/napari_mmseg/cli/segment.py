@@ -80,6 +80,15 @@ def segment(
     drop_sides: Annotated[
         bool, _option("As --drop-border, but keep objects in the first and last slice of a stack.", "--drop-sides")
     ] = False,
+    track: Annotated[bool, _option("Link the objects of a time-lapse, divisions included.", "--track")] = False,
+    max_step: Annotated[
+        float | None, _option("How far a tracked object may move in a frame, beyond what its motion suggests.")
+    ] = None,
+    figure: Annotated[
+        bool, _option("Also write the image with outlines, a legend and a scale bar.", "--figure")
+    ] = False,
+    geojson: Annotated[bool, _option("Also write the objects as GeoJSON, for QuPath.", "--geojson")] = False,
+    rois: Annotated[bool, _option("Also write the objects as a ROI set, for Fiji.", "--rois")] = False,
     thickness: Annotated[bool, _option("Also measure each class's thickness or pore size.", "--thickness")] = False,
     recipe: Annotated[Path | None, _option("Do what this saved recipe holds. Other options replace its own.")] = None,
     format: Annotated[
@@ -139,6 +148,8 @@ def segment(
     base = Recipe() if recipe is None else load_recipe(recipe)
     has_model = (model or base.model) is not None
     border = "sides" if drop_sides else drop_border or None
+    limits = {"min_size": min_size, "max_size": max_size, "drop_border": border}
+    exports = [name for name, is_wanted in (("figure", figure), ("geojson", geojson), ("rois", rois)) if is_wanted]
     given = {
         "settings": settings_of(({} if has_model else _stated(base.settings)) | _given(settings)),
         "axes": axes,
@@ -150,7 +161,8 @@ def segment(
         "channels": None if channels is None else tuple(map(_number_or_name, channels.split(","))),
         "model": model,
         "corrections": None if model is None else (),
-        "objects": _objects(base.objects, objects, splitting, min_size=min_size, max_size=max_size, drop_border=border),
+        "objects": _objects(base.objects, objects, splitting, **limits, track=track or None, max_step=max_step),
+        "exports": tuple(dict.fromkeys([*base.exports, *exports])),
         "thickness": thickness or None,
     }
     job = Job.of(

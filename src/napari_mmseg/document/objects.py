@@ -31,6 +31,7 @@ _COVERED = 2 / 3
 # napari reads a whole plane of a layer with one level. Each further level has every fourth pixel, in square chunks.
 _LARGEST_PLANE, _LEVEL_STEP, _LEVEL_CHUNK = 4096, 4, 512
 _NO_FILTERS: dict[str, Any] = {"min_size": 0.0, "max_size": None, "drop_border": False, "keep": (), "assay": Assay()}
+_NO_FILTERS |= {"track": False, "max_step": None}
 _GONE = -2  # in place of the id of a class that no longer exists
 
 
@@ -151,7 +152,7 @@ class ObjectWork:
         return (yield from options.keeping(state, objects, unfiltered, dropped, source.table_unit, names)).with_lists()
 
     def differs_only_in_derived(self, earlier: "ObjectWork") -> bool:
-        """Tell whether only ratios and thresholds have changed, and no filter depends on them."""
+        """Tell whether only ratios and thresholds have changed, and neither a filter nor tracks come after them."""
         if any(
             value is not vars(earlier)[name] for name, value in vars(self).items() if name not in ("assay", "options")
         ):
@@ -159,7 +160,7 @@ class ObjectWork:
         now, before = (replace(each.assay, steps=tuple(each.assay.set_steps)) for each in (self, earlier))
         steps = self.assay.derived_steps + earlier.assay.derived_steps
         is_filtered = any(is_column_of(step, kept.column) for step in steps for kept in self.options.keep)
-        return (now, self.options) == (before, earlier.options) and not is_filtered
+        return (now, self.options) == (before, earlier.options) and not (is_filtered or self.options.track)
 
     def rederived(self, earlier: "ObjectWork", measured: MeasuredObjects) -> MeasuredObjects:
         """Return the measurements of `earlier` with the present ratios and thresholds. No pixel is read."""

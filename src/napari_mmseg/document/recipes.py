@@ -14,7 +14,7 @@ from napari_mmseg.document.axes import Role
 from napari_mmseg.document.layers import Origin
 from napari_mmseg.document.result import Result
 from napari_mmseg.document.source import LayerSource
-from napari_mmseg.document.work import NO_IMAGE, PLATE_MAP, THICKNESS, ImageWork, Work
+from napari_mmseg.document.work import EXPORTS, NO_IMAGE, PLATE_MAP, THICKNESS, ImageWork, Work
 from napari_mmseg.files.calibration import Calibration
 from napari_mmseg.scale.state import TiledState
 
@@ -77,7 +77,11 @@ def masking_of(source: LayerSource) -> Recipe:
 
 
 def _options_of(work: Work) -> dict[str, Any]:
-    return {"thickness": THICKNESS.of(work), "plate_map": PLATE_MAP.of(work) or None}
+    return {
+        "thickness": THICKNESS.of(work),
+        "plate_map": PLATE_MAP.of(work) or None,
+        "exports": tuple(EXPORTS.of(work)),
+    }
 
 
 def _finds_objects(own: ImageWork) -> bool:

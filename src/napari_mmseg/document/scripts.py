@@ -32,7 +32,7 @@ def script_of(own: ImageWork) -> Script:
     elif options.assay:
         line = f"objects, table, dropped, sets = {call(f'{options!r}.measure_all', Code('result'), *naming)}"
         return script.then(line, import_of(Objects), import_of(Range), *assay_imports)
-    elif options.keep or options.sam_size or isinstance(options.label, str):
+    elif options.keep or options.track or options.sam_size or isinstance(options.label, str):
         line = f"objects, table = {call(f'{options!r}.measure', Code('result'), *naming)}"
         return script.then(line, import_of(Objects), import_of(Range), *assay_imports)
     else:

@@ -219,6 +219,11 @@ class LayerSource:
         index = self._without_channels(pixel.tolist())
         return index if all(0 <= at < size for at, size in zip(index, self.shape, strict=True)) else None
 
+    def nearest_pixel(self, world: Sequence[float]) -> tuple[int, ...]:
+        """As `pixel_at`, but a point off the labels gives the index that is nearest to it."""
+        pixel = self.layer.transform.to_pixel(world) - [part.start for part in self.region]
+        return tuple(np.clip(self._without_channels(pixel.tolist()), 0, np.subtract(self.shape, 1)).tolist())
+
     def in_whole(self, pixel: Sequence[int]) -> list[int]:
         """An index into the labels as one into those of the whole image."""
         return [at + part.start for at, part in zip(pixel, self._without_channels(self.region), strict=True)]

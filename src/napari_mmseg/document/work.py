@@ -163,5 +163,6 @@ class Option(Generic[T]):
             return self.default
 
 
+EXPORTS: Option[list] = Option("exports", [], "the exports")
 PLATE_MAP = Option("plate map", "", "the plate map")
 THICKNESS = Option("thickness", False, "whether thickness is measured")

@@ -153,7 +153,7 @@ def draw_figure(
     edges = {key: _edges(labels[nearest], round(sizes.max() / 600)) for key, labels in planes.items()}
     for group in reversed(groups):
         is_edge = edges[id(group.objects)]
-        is_own = group.own(planes[id(group.objects)][nearest][is_edge], plane.t) != 0
+        is_own = group.own(planes[id(group.objects)][nearest][is_edge], plane) != 0
         pixels[is_edge] = np.where(is_own[:, None], ImageColor.getrgb(group.colour)[:3], pixels[is_edge])
     entries = [(group.name, group.colour, False) for group in groups] + entries
     places = {"slice": ("Z", plane.z), "frame": ("T", plane.t)}

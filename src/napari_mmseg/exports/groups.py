@@ -18,6 +18,7 @@ class Group:
     colour: str
     objects: Any
     table: Mapping[str, Any] | None = None
+    frames_along: str = "T"  # A volume that was taken slice by slice has its frames along Z.
 
     @cached_property
     def _rows(self) -> dict[int | None, dict[int, int]]:
@@ -27,13 +28,14 @@ class Group:
             rows.setdefault(frame, {})[number] = row
         return rows
 
-    def rows_in(self, frame: int) -> dict[int, int] | None:
-        """Return the row of each of the group's objects in a frame, by the object's number."""
+    def rows_in(self, plane: "Plane") -> dict[int, int] | None:
+        """Return the row of each of the group's objects that may be in a plane, by the object's number."""
+        frame = plane.t if self.frames_along == "T" else plane.z
         return None if self.table is None else self._rows.get(frame if "frame" in self.table else None, {})
 
-    def own(self, labels: np.ndarray, frame: int) -> np.ndarray:
-        """Return a part of one frame of the label image, with only the group's objects."""
-        rows = self.rows_in(frame)
+    def own(self, labels: np.ndarray, plane: "Plane") -> np.ndarray:
+        """Return a part of one plane of the label image, with only the group's objects."""
+        rows = self.rows_in(plane)
         return labels if rows is None else labels * np.isin(labels, list(rows))
 
 

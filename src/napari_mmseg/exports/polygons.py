@@ -20,7 +20,7 @@ Polygon = list[np.ndarray]
 def polygons_of(group: Group, plane: Plane) -> Iterator[tuple[int, list[Polygon]]]:
     """Yield the number and the parts of each object in a plane. Only a tile or a large object is in memory at once."""
     boxes: dict[int, list[int]] = {}
-    wanted = group.rows_in(plane.t)
+    wanted = group.rows_in(plane)
     for rows, columns in cover(plane.shape_in(group.objects), (_TILE, _TILE)):
         numbers, ranks = _ranked(plane.read(group.objects, rows, columns))
         for number, (down, across) in zip(numbers.tolist(), scipy.ndimage.find_objects(ranks), strict=True):

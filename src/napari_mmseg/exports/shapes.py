@@ -159,7 +159,7 @@ def _feature(shape: _Shape) -> dict[str, Any]:
         geometry = {"type": "Polygon", "coordinates": parts[0]}
     if plane.z or plane.t:
         geometry["plane"] = {"c": -1, "z": plane.z, "t": plane.t}
-    rows, table = group.rows_in(plane.t), group.table or {}
+    rows, table = group.rows_in(plane), group.table or {}
     values = {heading: column[rows[shape.number]] for heading, column in table.items()} if rows else {}
     numbers = {heading: float(value) for heading, value in values.items() if not isinstance(value, str | None)}
     properties = {

@@ -26,8 +26,9 @@ from napari_mmseg.document.layers import Layer, Origin
 from napari_mmseg.document.opening import open_layers
 from napari_mmseg.document.recipes import corrected_recipe, recipe_of, recipe_to_fit
 from napari_mmseg.document.source import LayerSource
-from napari_mmseg.document.work import PLATE_MAP, THICKNESS, Work
+from napari_mmseg.document.work import EXPORTS, PLATE_MAP, THICKNESS, Work
 from napari_mmseg.files.names import AUTO
+from napari_mmseg.gui.channel_display import display_of
 from napari_mmseg.gui.dock import Dock
 from napari_mmseg.gui.file_buttons import model_origin, recipe_origin, start_recipe
 from napari_mmseg.gui.panels.file_names import PATTERN_TIP
@@ -84,6 +85,13 @@ class BatchPanel(Panel):
         self.overlay = tick("Overlays", "Also write the classes in colour over each image.")
         self.posterior = tick("Posteriors", "Also write each class's probability.")
         self.thickness = tick("Thickness", "Also measure each class's thickness or pore size.")
+        self.exports = {
+            "figure": tick("Figures", "Also write each image as it is shown now, with outlines and a scale bar."),
+            "geojson": tick("For QuPath", "Also write the objects as GeoJSON."),
+            "rois": tick("For Fiji", "Also write the objects as a ROI set."),
+        }
+        for box in self.exports.values():
+            box.clicked.connect(self.guarded(lambda: set_option(self.document, EXPORTS, list(self._exports()))))
         self.overwrite = tick("Overwrite", "Replace results that were made from other data or with other settings.")
         self.run = self.button(
             "Run batch", "Files that are done already are skipped, so a stopped batch goes on.", self._run
@@ -113,7 +121,7 @@ class BatchPanel(Panel):
             ("Series", self.series),
             ("Cluster", self.cluster),
         )
-        options = row(self.thickness, self.overlay, self.posterior, self.overwrite)
+        options = column(row(self.thickness, self.overlay, self.posterior, self.overwrite), row(*self.exports.values()))
         column(
             choices, options, self.run, self.progress, self.status, self.table, self._review, parent=self
         ).setStretchFactor(self.table, 1)
@@ -154,13 +162,21 @@ class BatchPanel(Panel):
         if (result := self.session.settled) is not None and result.source is self._opened:
             self._lineage, self._opened = result.lineage, None
         if self.differs_from_last_call(self.work.options):
-            self.plate_map.setText(PLATE_MAP.of(self.work))
+            self._show_options()
         if self.isVisible():
             self._show_plan()
 
     def showEvent(self, event: object) -> None:
-        self.plate_map.setText(PLATE_MAP.of(self.work))
+        self._show_options()
         self._show_plan()
+
+    def _show_options(self) -> None:
+        self.plate_map.setText(PLATE_MAP.of(self.work))
+        for export, box in self.exports.items():
+            box.setChecked(export in EXPORTS.of(self.work))
+
+    def _exports(self) -> tuple[str, ...]:
+        return tuple(export for export, box in self.exports.items() if box.isChecked())
 
     def complain(self, message: str) -> None:
         for option, field in (("--pattern", "the file names"), ("--plate-map", "another under Plate map")):
@@ -174,6 +190,7 @@ class BatchPanel(Panel):
                 self._saved = None
                 self._saved = path, (recipe := load_recipe(path))
                 self.thickness.setChecked(recipe.thickness)
+                set_option(self.document, EXPORTS, list(recipe.exports))
             self._show_plan()
 
     def _show_plan(self) -> None:
@@ -212,12 +229,16 @@ class BatchPanel(Panel):
 
     def _job(self, update: bool) -> Job:
         recipe = self._recipe()
+        if recipe.objects is None and set(self._exports()) - {"figure"}:
+            raise ValueError("There are no objects to write for QuPath or Fiji. Find them in the Objects tab first.")
         return Job.of(
             recipe,
             axes=self.axes.text().strip() or recipe.axes,
             series=recipe.series if self.series.value() < 0 else self.series.value(),
             pattern=self.pattern.text().strip() or recipe.pattern or AUTO,
             plate_map=self.plate_map.text().strip() or recipe.plate_map,
+            exports=self._exports(),
+            display=recipe.display if self.classes.currentText() == _SAVED else display_of(self.session),
             thickness=self.thickness.isChecked(),
             shared=self.classes.currentText() == _SHARED,
             stack=self.stack.isChecked(),
@@ -384,6 +405,7 @@ def _in_words(recipe: Recipe, work: Work | None) -> str:
         "the same drawn mask on every image": recipe.drawn is not None,
         counted(len(recipe.within), "mask step"): recipe.within,
         f"objects: {objects and objects.in_words(model)}": objects,
+        "tracks": objects and objects.track,
         "no objects": objects is None,
         f"{counted(n_corrected, 'image')} corrected by hand": n_corrected,
     }

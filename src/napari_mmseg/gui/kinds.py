@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from napari.layers import Image, Labels, Layer
-from napari.utils.colormaps import CyclicLabelColormap
+from napari.layers import Image, Labels, Layer, Tracks
+from napari.utils.colormaps import CyclicLabelColormap, label_colormap
 
 from napari_mmseg.document.geometry import Transform
 from napari_mmseg.document.source import LayerSource
@@ -36,6 +36,7 @@ KINDS = {
     "examples": Kind("examples", Labels, {"opacity": 0.6}, shown=True, fills=False, persistent=True),
     "outline": Kind("outline", Labels, {"opacity": 0.9}, shown=True, fills=False),
     "assay": Kind("assay", Labels, {"opacity": 0.55}, shown=True, fills=False),
+    "tracks": Kind("tracks", Tracks, {"blending": "translucent", "tail_width": 3}, shown=True, fills=False),
     "local_weights": Kind("local weights", Image, {"rgb": True, "contrast_limits": (0, 255)}),
     "global_weights": Kind("global weights", Labels, {"opacity": 1.0}),
     "edge_strength": Kind("edges", Image, _PERCENT | {"blending": "additive"}, fills=False),
@@ -69,12 +70,15 @@ class Content:
     colours: Sequence[Any] | None = None  # of labels 1, 2, …
     # This gets the data before and after the user has painted. Without it, the layer cannot be painted on.
     on_edit: Callable[[np.ndarray, np.ndarray], object] | None = None
+    keywords: dict[str, Any] | None = None  # for a layer whose data is not pixels. It is made anew for each content.
 
     @property
     def is_lazy(self) -> bool:
         return not isinstance(self.data, np.ndarray)
 
     def layer_data(self, kind: Kind) -> Any:
+        if self.keywords is not None:
+            return self.data
         spread = self.source.placement.spread
         if isinstance(self.data, list):
             levels = [spread(level) for level in self.data]
@@ -96,7 +100,11 @@ class Content:
 
 def new_layer(kind: Kind, content: Content, visible: bool) -> Layer:
     data = content.layer_data(kind)
-    style = kind.style | arguments_of(content.transform(kind)) | {"multiscale": isinstance(data, list)}
+    style = (
+        kind.style
+        | arguments_of(content.transform(kind))
+        | (content.keywords or {"multiscale": isinstance(data, list)})
+    )
     if content.colours is not None:
         style["colormap"] = label_colours(content.colours)
     if kind.layer_type is Image and "contrast_limits" not in style:
@@ -135,6 +143,6 @@ def unmark(layer: Layer) -> None:
     layer.metadata.pop(_MARK, None)
 
 
-def label_colours(colours: Sequence[Any]) -> CyclicLabelColormap:
+def label_colours(colours: Sequence[Any] | None) -> CyclicLabelColormap:
     """Not a `DirectLabelColormap`, which napari draws with a parallel kernel that can abort the process."""
-    return CyclicLabelColormap(colors=["#00000000", *colours])
+    return label_colormap(49) if colours is None else CyclicLabelColormap(colors=["#00000000", *colours])

@@ -16,6 +16,7 @@ from napari_mmseg.document.objects import ObjectWork, object_levels
 from napari_mmseg.document.work import ImageWork
 from napari_mmseg.gui.kinds import Content
 from napari_mmseg.gui.task import Task, are_same
+from napari_mmseg.gui.tracks import colours_by_track, tracks_content
 from napari_mmseg.methods.base import outcome
 
 if TYPE_CHECKING:
@@ -70,6 +71,7 @@ class ObjectFinder(QObject):
         before = self._searched
         if work.current not in wanted or before is None or _labelling_of(before) is not _labelling_of(own):
             self._cancel()
+            self._session.outputs.drop("tracks")
             self._searched, self.problem = None, ""
             self._announce(None)
         if work.current in wanted and (
@@ -131,7 +133,11 @@ class ObjectFinder(QObject):
         self._searched = replace(session.document.work.own, objects=objects)
         keep_found(session.document, objects)
         on_edit = None if result.is_tiled else partial(self._edit, result.source.layer.id)
-        session.outputs.put("objects", Content(result.source, shown, on_edit=on_edit))
+        session.outputs.put("objects", Content(result.source, shown, colours_by_track(measured.table), on_edit))
+        if (tracks := tracks_content(measured.table, result)) is None:
+            session.outputs.drop("tracks")
+        else:
+            session.outputs.put("tracks", tracks)
         if result.is_tiled:
             session.say(f"Found {counted(len(measured.table['object']), 'object')}.")
         if self._is_watched:

@@ -286,7 +286,7 @@ class Outputs(QObject):
             layers.move(layers.index(owned.layer), self._place(kind, content))
 
     def _restyle(self, owned: _Owned, kind: Kind, content: Content) -> None:
-        if content.colours is not None and content.colours != owned.content.colours:
+        if isinstance(owned.layer, Labels) and content.colours != owned.content.colours:
             owned.layer.colormap = label_colours(content.colours)
         if isinstance(owned.layer, Labels):
             owned.layer.editable = content.on_edit is not None
@@ -375,5 +375,7 @@ def _is_unchanged(kind: Kind, old: Content, new: Content) -> bool:
 
 
 def _can_hold(owned: _Owned, content: Content) -> bool:
+    if content.keywords is not None:
+        return False
     is_pyramid = isinstance(content.data, list) and len(content.data) > 1
     return _is_alike(owned.content.source, content.source) and owned.layer.multiscale == is_pyramid

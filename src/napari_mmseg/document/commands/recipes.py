@@ -15,7 +15,7 @@ from napari_mmseg.document.commands.layers import with_pixel_size
 from napari_mmseg.document.commands.objects import mask_layer
 from napari_mmseg.document.document import Document
 from napari_mmseg.document.jobs import Finished, Job, with_result
-from napari_mmseg.document.work import PLATE_MAP, THICKNESS, ImageWork, Work
+from napari_mmseg.document.work import EXPORTS, PLATE_MAP, THICKNESS, ImageWork, Work
 
 
 def set_up(document: Document, recipe: Recipe) -> None:
@@ -28,6 +28,7 @@ def set_up(document: Document, recipe: Recipe) -> None:
         work = with_role(work, axes[recipe.slices or 0], Role.TIME)
     work = fits.with_named_channels(work, recipe.channels, () if recipe.fitted is None else recipe.fitted.channel_names)
     work = with_option(work, PLATE_MAP, str(recipe.plate_map or ""))
+    work = with_option(work, EXPORTS, list(recipe.exports))
     document.do("running a recipe", with_option(work, THICKNESS, recipe.thickness))
 
 

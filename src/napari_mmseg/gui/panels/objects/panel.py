@@ -21,6 +21,7 @@ from napari_mmseg.gui.panels.objects.assay.panel import AssayPanel
 from napari_mmseg.gui.panels.objects.classes import ClassPicker
 from napari_mmseg.gui.panels.objects.plot import ObjectPlotPanel
 from napari_mmseg.gui.panels.objects.tools import ObjectTools
+from napari_mmseg.gui.panels.objects.tracks import TracksPanel
 from napari_mmseg.gui.panels.objects.within import WithinPanel
 from napari_mmseg.gui.saving import LABEL_FORMATS, TABLE_FORMATS, calibration_of, save
 from napari_mmseg.gui.session import Session
@@ -54,6 +55,7 @@ class ObjectsPanel(Panel):
         self.exact = tick("Exact", _EXACT_TIP)
         self.tools, self.plot = ObjectTools(session), ObjectPlotPanel(session)
         self.within, self.assay = WithinPanel(session), AssayPanel(session)
+        self.tracks = TracksPanel(session)
         self.fill = tick("Fill holes", "Count what an object encloses as part of it.")
         self.border = tick("Drop at border", "Leave out objects that the edge of the image or mask cuts off.")
         self.sides = tick("Sides only", "Keep objects that touch only the first or last slice.")
@@ -82,7 +84,7 @@ class ObjectsPanel(Panel):
         folds.setSpacing(14)
         self._options = QWidget()
         splitting, edges = row(self.split, self.splitting, self.exact), row(self.fill, self.border, self.sides)
-        column(first_row, splitting, edges, sizes, parent=self._options)
+        column(first_row, splitting, edges, sizes, self.tracks, parent=self._options)
         column(
             self._options,
             self.summary,

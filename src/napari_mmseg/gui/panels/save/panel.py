@@ -1,6 +1,7 @@
 """Results out, and models in and out."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +16,9 @@ from napari_mmseg.document.scripts import script_of
 from napari_mmseg.files.models import write_model
 from napari_mmseg.files.tables import write_csv
 from napari_mmseg.files.write import write_labels
+from napari_mmseg.gui.channel_display import display_of
 from napari_mmseg.gui.file_buttons import file_buttons
+from napari_mmseg.gui.panels.save.export import ExportPanel
 from napari_mmseg.gui.saving import LABEL_FORMATS, TABLE_FORMATS, calibration_of, save
 from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.widgets import WAIT, Note, Panel, column, enable, row
@@ -47,9 +50,7 @@ class SavePanel(Panel):
         )
         self.fractions = self.button("Fractions…", _FRACTIONS_TIP, partial(self._save_maps, "fractions"))
         self.unshaded = self.button("Unshaded…", _UNSHADED_TIP, partial(self._save_maps, "unshaded"))
-        self.overlay = self.button(
-            "Overlay…", "The classes in colour over the image, for a figure.", self._save_overlay
-        )
+        self.overlay = self.button("Overlay…", "The classes in colour over the image in grey.", self._save_overlay)
         self.model = self.button("Save model…", "The classes with their names, colours and settings.", self._save_model)
         self.apply = self.button("Apply to the chosen image", _APPLY_TIP, self._apply)
         self.batch = self.button("A whole folder…", "Open the Batch dock.", self._open_batch)
@@ -61,6 +62,7 @@ class SavePanel(Panel):
             Note("Save this result", faint=True),
             row(self.labels, self.table, self.strokes),
             row(self.posterior, self.fractions, self.unshaded, self.overlay),
+            ExportPanel(session),
             Note("Use these classes on other images", faint=True),
             row(self.apply, self.batch),
             row(self.model, model),
@@ -135,9 +137,14 @@ class SavePanel(Panel):
         save(self, "model", {"Model": ".json"}, lambda path: write_model(model, path))
 
     def _save_recipe(self) -> None:
-        work = self.work
+        work, display = self.work, display_of(self.session)
         recipe_of(work)  # refuses, before the dialog, what cannot be repeated
-        save(self, "recipe", {"Recipe": ".json"}, lambda path: save_recipe(corrected_recipe(work), path))
+        save(
+            self,
+            "recipe",
+            {"Recipe": ".json"},
+            lambda path: save_recipe(replace(corrected_recipe(work), display=display), path),
+        )
 
     def _apply(self) -> None:
         self.session.start(carry_to_chosen(self.work))
