@@ -144,7 +144,7 @@ def in_words(counts):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--seeds", type=int, nargs=2, default=(1000, 1005), help="from, and up to; 0 to 2 were tuned on"
+        "--seeds", type=int, nargs=2, default=(2000, 2010), help="from, and up to; 0 to 2 were tuned on"
     )
     parser.add_argument("--film", help="a real time-lapse of bright cells, whose tracks are listed")
     arguments = parser.parse_args()

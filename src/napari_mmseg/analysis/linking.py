@@ -1,12 +1,13 @@
 """Link the objects of a time-lapse from their centres and diameters.
 
-Each frame takes three linear assignments (Jaqaman et al. 2008), which laptrack solves: the objects of the frame before
-go on, tracks that were lost lately are taken up again, and the objects that are left over are tried as the second
+Each frame takes three kinds of linear assignment (Jaqaman et al. 2008), which laptrack solves: the objects of the last
+frame go on, tracks that were lost lately are taken up again, and the objects that are left over are tried as the second
 daughters of a division. laptrack's own second stage is not used. It takes a new object's nearest neighbour for its
 mother, though the mother lay midway between the daughters, and its time grows with the square of the number of tracks.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,8 +22,8 @@ _DRIFT_SAMPLE, _DRIFT_NEIGHBOURS, _FEWEST_FOR_DRIFT = 200, 8, 6
 # A second daughter may lie this many of its mother's diameters from where it is expected, besides the usual motion.
 _SISTER_SLACK = 1.25
 _SISTER_RATIO = 1.6  # of the daughters' diameters, at most
-_ROUNDS = 2  # An object that the nearest possible mother turns down is offered to the next.
-_SHRUNK, _MIRRORED = 0.92, 0.7
+_SHRUNK = 0.92  # of the mother's diameter
+_USUAL_STEPS = 2  # A random walk stays within this many median steps 94% of the time.
 
 
 class Links(NamedTuple):
@@ -82,18 +83,14 @@ class _Linker:
             lost = rows[self.n_next[rows] == 0]
             ahead = self._ahead(lost, persistence * (missed + 1))
             self._connect(*self._pairs(lost, ahead, now, self.max_step or max(size, _REACH_IN_STEPS * step)))
-        slack = _SISTER_SLACK * size + _REACH_IN_STEPS * step / 2
-        mothers, firsts = sources, targets
-        for _ in range(_ROUNDS):
-            tried, seconds, is_division = self._sisters(mothers, firsts, now, persistence, slack)
-            self._connect(mothers[tried[is_division]], seconds[is_division])
-            mothers, firsts = np.delete(mothers, tried), np.delete(firsts, tried)
+        divide = partial(self._divide, now, persistence, _SISTER_SLACK * size + _REACH_IN_STEPS * step / 2)
+        divide(sources, targets, 0)
         # Daughters part faster than cells move, so a mother may have found neither within reach.
         ended = last[self.n_next[last] == 0]
-        mothers, firsts = self._pairs(ended, self._ahead(ended, persistence), now, 2 * reach)
-        tried, seconds, is_division = self._sisters(mothers, firsts, np.setdiff1d(now, firsts), persistence, slack)
-        for daughters in (firsts[tried], seconds):
-            self._connect(mothers[tried[is_division]], daughters[is_division])
+        divide(*self._pairs(ended, self._ahead(ended, persistence), now, 2 * reach), 0)
+        # The weakest evidence comes last, so that it takes no daughter from a clearer division.
+        is_single = self.n_next[sources] == 1
+        divide(sources[is_single], targets[is_single], _USUAL_STEPS * step)
         sources, targets = (rows[self.n_next[sources] == 1] for rows in (sources, targets))
         self._velocities[targets] = self.centres[targets] - self.centres[sources]
         self._products += [np.vdot(self._velocities[rows], self._velocities[sources]) for rows in (targets, sources)]
@@ -109,22 +106,25 @@ class _Linker:
         first, second = assigned(np.column_stack([expected, self.diameters[sources]]), self._features(free), reach)
         return sources[first], free[second]
 
-    def _sisters(
-        self, mothers: np.ndarray, firsts: np.ndarray, now: np.ndarray, persistence: float, reach: float
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Look for a second daughter opposite each first one, and of its size.
+    def _divide(
+        self, now: np.ndarray, persistence: float, reach: float, mothers: np.ndarray, firsts: np.ndarray, leeway: float
+    ) -> None:
+        """Look for a second daughter opposite each first one and of its size, and link the pairs that are found.
 
-        Return the places in `mothers` that found one, those objects, and whether each pair passes as a division.
+        An object has not divided, whatever has appeared beside it, unless it has shrunk or made way. It has made way
+        if the pair's middle lies much nearer to where it was expected than it does itself, or within `leeway`.
         """
-        free, middles = now[self.previous[now] < 0], self._ahead(mothers, persistence)
-        opposite = 2 * middles - self.centres[firsts]
+        free, expected = np.setdiff1d(now[self.previous[now] < 0], firsts), self._ahead(mothers, persistence)
+        opposite = 2 * expected - self.centres[firsts]
         tried, found = assigned(np.column_stack([opposite, self.diameters[firsts]]), self._features(free), reach)
         mothers, firsts, seconds = mothers[tried], firsts[tried], free[found]
-        misses, spans = (np.linalg.norm(self.centres[seconds] - at[tried], axis=1) for at in (opposite, middles))
+        middles = (self.centres[firsts] + self.centres[seconds]) / 2
+        as_pair, alone = (np.linalg.norm(at - expected[tried], axis=1) for at in (middles, self.centres[firsts]))
         is_alike = np.abs(np.log(self.diameters[seconds] / self.diameters[firsts])) < np.log(_SISTER_RATIO)
-        # An object that has neither shrunk nor made way has not divided, whatever has appeared beside it.
-        has_changed = (self.diameters[firsts] < _SHRUNK * self.diameters[mothers]) | (misses < _MIRRORED * spans)
-        return tried, seconds, is_alike & has_changed
+        has_shrunk = self.diameters[firsts] < _SHRUNK * self.diameters[mothers]
+        is_division = is_alike & (has_shrunk | (as_pair < np.maximum(alone / 2, leeway)))
+        self.previous[firsts[is_division]] = self.previous[seconds[is_division]] = mothers[is_division]
+        self.n_next[mothers[is_division]] = 2
 
     def _features(self, rows: np.ndarray) -> np.ndarray:
         """A change of diameter costs as much as a move of the same length."""
