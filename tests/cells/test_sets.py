@@ -133,6 +133,13 @@ def test_an_image_without_objects_has_all_the_columns():
     assert sets["spots"].table == {heading: [] for heading in full_sets["spots"].table}
 
 
+def test_a_mask_is_one_object_and_huge_numbers_are_refused_before_they_take_memory():
+    objects = numbered((130, 210), CENTRES, 12)
+    assert measured(foci(), objects > 0, Spots(diameter=4))[0]["spots count"] == [33]
+    with pytest.raises(ValueError, match="16 million"):
+        measured(foci(), objects * 2**21, Spots(diameter=4))
+
+
 @pytest.mark.parametrize(
     ("steps", "message"),
     [

@@ -21,6 +21,8 @@ from napari_mmseg.scale.state import TiledState
 
 Names = tuple[str, ...] | list[str] | None
 
+_MOST_NUMBERS = 2**24  # Some tables are indexed by the objects' numbers.
+
 
 @dataclass(frozen=True)
 class Assay:
@@ -159,9 +161,10 @@ class Assay:
         """Yield the progress, and return the table with the steps' columns, and the sets. `with_stains` comes first."""
         sets: dict[str, ObjectSet] = {}
         if self.set_steps or self.subtract_background:
-            if not 0 <= table["object"].min(initial=0) <= table["object"].max(initial=0) < 2**31 - 1:
-                raise ValueError("An assay needs objects that are numbered from 1 to about two billion.")
-            finder = SetFinder(state, np.asarray(objects), unfiltered, unit, names, 2 * (self.stains is not None))
+            if not 0 <= table["object"].min(initial=0) <= table["object"].max(initial=0) < _MOST_NUMBERS:
+                raise ValueError("An assay needs objects with numbers from 1 to 16 million. Number them anew.")
+            numbers = np.asarray(objects, np.uint32)
+            finder = SetFinder(state, numbers, unfiltered, unit, names, 2 * (self.stains is not None))
             sets = (yield from finder.find(self.set_steps)) if self.set_steps else {}
             if self.subtract_background:
                 table = table | finder.net_columns(table)
