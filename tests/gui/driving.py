@@ -165,6 +165,19 @@ class User:
         )
         self.settle()
 
+    def drag_on_plot(self, plot, start, end, y):
+        def at(x):
+            return plot.mapFromScene(plot.plotItem.vb.mapViewToScene(QPointF(x, y)))
+
+        self.pause_for(0.1)
+        _mouse(plot.viewport(), QEvent.Type.MouseMove, at(start), NO_BUTTON)
+        _mouse(plot.viewport(), QEvent.Type.MouseButtonPress, at(start))
+        for x in np.linspace(start, end, 4):
+            self.pause_for(0.05)
+            _mouse(plot.viewport(), QEvent.Type.MouseMove, at(x))
+        _mouse(plot.viewport(), QEvent.Type.MouseButtonRelease, at(end))
+        self.settle()
+
     def point_at(self, pixel):
         """Pixels are those of the chosen image, which is a plain one."""
         _mouse(self.canvas, QEvent.Type.MouseMove, self._on_canvas(pixel), NO_BUTTON)

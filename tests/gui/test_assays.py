@@ -27,6 +27,8 @@ def test_the_share_of_mitotic_nuclei(user, tmp_path):
     assert panel.note.text() == "<b>mitotic: 3 of 15 objects, or 20.0%."
     assert [user.layer("assay").data[at] for at in CENTRES] == [1 + (n in MITOTIC) for n in range(15)]
 
+    user.drag_on_plot(editor.plot, panel.step.threshold, 400, 1)
+    assert panel.step.threshold == pytest.approx(400, abs=10)
     user.click_plot(editor.plot, 750, 1)
     assert panel.step.threshold == pytest.approx(750, abs=10)
     assert sum(columns(user)["<b>mitotic"]) == 1
