@@ -1,10 +1,11 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from file_samples import stripes
 
-from napari_mmseg import segment
+from napari_mmseg import Assay, Cells, Display, Positive, Ratio, Ring, Spots, segment
 from napari_mmseg.batch.corrections import Correction
 from napari_mmseg.batch.recipe import Recipe
 from napari_mmseg.batch.recipe_file import load_recipe, save_recipe
@@ -16,8 +17,10 @@ def text(tmp_path_factory):
     """A recipe with every part."""
     model, path = segment(stripes()[0], n_classes=3).model, tmp_path_factory.mktemp("recipe") / "full.json"
     objects, drawn = Objects(2, keep=(Range("area", 1, 9),)), np.ones((2, 2), bool)
+    assay = Assay([Ring(width=3), Cells(reach=5), Spots(diameter=4), Ratio("area", "mean"), Positive("ratio", 2)])
     parts = {"within": (MaskStep(model, objects),), "corrections": (Correction("digest", drawn, drawn),)}
-    save_recipe(Recipe(model=model, objects=objects, drawn=drawn, **parts), path)
+    parts |= {"exports": ("figure",), "display": (Display(1, ("#000000", "#ffffff"), 0, 9),)}
+    save_recipe(Recipe(model=model, objects=replace(objects, assay=assay), drawn=drawn, **parts), path)
     return path.read_text()
 
 
@@ -52,6 +55,12 @@ def test_an_unknown_key_is_named_wherever_it_stands(text, tmp_path):
         ('"min_size"', '"min_sizes"', "unknown key “objects.min_sizes”"),
         ('"column"', '"colum"', "unknown key “objects.keep.0.colum”"),
         ('"thickness"', '"thicknes"', "unknown key “thicknes”, where “thickness” may be meant"),
+        ('"width"', '"widht"', "unknown key “objects.assay.steps.0.widht”"),
+        ('"diameter"', '"diametre"', "unknown key “objects.assay.steps.2.diametre”"),
+        ('"diameter": 4', '"diameter": -4', "The diameter of spots must be above 0"),
+        ('"threshold": 2,', "", "lacks “objects.assay.steps.4.threshold”"),
+        ('"kind": "spots"', '"kind": "spot"', "the value spot of “objects.assay.steps.2.kind” is not valid"),
+        ('"gamma"', '"gama"', "unknown key “display.0.gama”"),
         ('"min_size": 0.0', '"min_size": "big"', "the value big of “objects.min_size” is not valid"),
         ('"min_size": 0.0', '"min_size": -1', "The smallest size must be 0 or more"),
         ('"min_size": 0.0', '"min_size": 50, "min_size": 0', "the key “min_size” twice"),

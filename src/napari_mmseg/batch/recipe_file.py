@@ -114,7 +114,7 @@ def checked(kind: Any, value: Any, name: str = "") -> Any:
         return TypeAdapter(kind).validate_python(value, extra="forbid")
     except ValidationError as error:
         # A misspelt key explains why the right one is missing, so it is reported first.
-        problem = min(error.errors(), key=lambda each: each["type"] not in _UNKNOWN_KEY)
+        problem = min(_of_own_kind(error.errors()), key=lambda each: each["type"] not in _UNKNOWN_KEY)
     keys = [name] if name else []
     for key in problem["loc"]:  # pydantic puts the names of a union's types among the keys.
         if (isinstance(value, dict) and key in value) or (isinstance(value, list) and key in range(len(value))):
@@ -128,6 +128,13 @@ def checked(kind: Any, value: Any, name: str = "") -> Any:
     if problem["type"] == "value_error":
         raise ValueError(f"“{place}” is not valid. {problem['ctx']['error']}")
     raise ValueError(f"the value {str(value)[:40]}{f' of “{place}”' * bool(place)} is not valid")
+
+
+def _of_own_kind(problems: list[Any]) -> list[Any]:
+    """Leave out why an assay's step is none of the other kinds of step, all of which pydantic tries."""
+    kinds = [each for each in problems if each["type"] == "literal_error" and each["loc"][-1:] == ("kind",)]
+    others = [each["loc"][:-1] for each in kinds]
+    return [each for each in problems if all(each["loc"][: len(other)] != other for other in others)] or kinds
 
 
 def _keys_of(kind: Any) -> list[str]:
