@@ -3,13 +3,14 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import tifffile
 from file_samples import save_stripes
 
-from napari_mmseg import Settings
+from napari_mmseg import Settings, cli
 from napari_mmseg.cli import main
 
 
@@ -108,3 +109,13 @@ def test_help_goes_into_a_pipe_with_a_code_page(monkeypatch, command):
     assert main([*command, "--help"]) == 0
     pipe.flush()
     assert b"--help" in pipe.buffer.getvalue()
+
+
+def test_on_windows_wildcards_stand_for_files_but_not_in_a_pattern(monkeypatch):
+    for name in ("plate [1]/b.tif", "plate [1]/c.tif", "plate 1/d.tif"):
+        save_stripes(Path(name))
+    arguments = ["mmseg", "segment", "plate [1]/*.tif", "-o", "out", "--n-classes", "3", "--pattern", "*"]
+    monkeypatch.setattr(sys, "argv", arguments)
+    monkeypatch.setattr(cli, "sys", SimpleNamespace(**vars(sys) | {"platform": "win32"}))
+    assert main() == 0
+    assert sorted(path.name for path in Path("out").glob("*.tif")) == ["b.labels.tif", "c.labels.tif"]

@@ -1,9 +1,12 @@
 """The `mmseg` command."""
 
+import glob
 import io
 import logging
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Annotated
 
 import typer
@@ -44,6 +47,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # These two print tracebacks about a lost cluster, which is reported in one line anyway.
     for name in ("distributed.client", "asyncio"):
         logging.getLogger(name).disabled = True
+    if arguments is None and sys.platform == "win32":
+        arguments = list(_expanded(sys.argv[1:]))
     try:
         return app(arguments, prog_name="mmseg", standalone_mode=False) or 0
     except typer.TyperException as error:
@@ -52,3 +57,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         message, status = describe(error), 1
     print(f"mmseg: {message}", file=sys.stderr)
     return status
+
+
+def _expanded(arguments: Sequence[str]) -> Iterator[str]:
+    """Expand wildcards and ~, which the shells of Windows leave to the program.
+
+    typer would also turn the pattern "*" into a list of files, and take the brackets in a name for a wildcard.
+    """
+    for before, argument in pairwise(["", *arguments]):
+        if before == "--pattern":
+            yield argument
+        else:
+            path = os.path.expanduser(argument)  # noqa: PTH111 (most arguments are not paths)
+            yield from sorted(glob.glob(path.replace("[", "[[]"), recursive=True)) or [path]  # noqa: PTH207
