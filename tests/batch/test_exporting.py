@@ -2,12 +2,15 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import roifile
 import tifffile
-from studies import rows_of, save_channels, save_film
+from instrument_samples import save_mrc
+from skimage.measure import points_in_poly
+from studies import rows_of, save_channels, save_film, stained
 
-from napari_mmseg import Assay, Display, Positive, Ring, Settings, track_objects
+from napari_mmseg import Assay, Display, Positive, Ring, Settings, read_image, track_objects, write_rois
 from napari_mmseg.batch import Job, Objects, Recipe, load_recipe, save_recipe, segment_files
 from napari_mmseg.cli import main
 
@@ -78,3 +81,20 @@ def test_an_assay_is_exported_by_class_and_a_new_display_only_redraws_the_figure
     assert run(recipe) == ("skipped", first)
     status, second = run(replace(recipe, display=()))
     assert (status, second != first) == ("done", True)
+
+
+def test_the_outlines_of_an_mrc_lie_on_its_rows_as_fiji_and_qupath_show_them():
+    """Both read an MRC through Bio-Formats, which reverses its rows."""
+    save_mrc(Path("a.mrc"), stained(3)[0])
+    list(segment_files(["a.mrc"], "out", Job(TWO, objects=Objects(2), exports=("geojson", "rois"))))
+    file = read_image("a.mrc")
+    objects = read_image("out/a.objects.tif").data
+    write_rois("again.zip", objects, file.calibration, "Class 2")
+    assert Path("again.zip").read_bytes() == Path("out/a.rois.zip").read_bytes()
+    centres = np.indices(objects.shape).reshape(2, -1).T[:, ::-1] + 0.5
+    rois = [roi.coordinates() for roi in roifile.roiread("out/a.rois.zip")]
+    polygons = [each["geometry"]["coordinates"][0] for each in features("out/a.objects.geojson")]
+    for rings in (rois, polygons):
+        shown = sum(number * points_in_poly(centres, ring) for number, ring in enumerate(rings, 1))
+        np.testing.assert_array_equal(shown.reshape(objects.shape), objects[::-1])
+        assert file.data[::-1].ravel()[shown > 0].mean() > 5 * file.data.mean() / 2

@@ -55,7 +55,7 @@ def export_steps(recipe: Recipe, paths: Mapping[str, Path], measured: Measured, 
         draw_figure(wanted["figure"], picture, groups, picture.plane(), recipe.display)
     for kind, steps in (("geojson", geojson_steps), ("rois", roi_steps)):
         if kind in wanted:
-            yield from steps(wanted[kind], groups, axes)
+            yield from steps(wanted[kind], groups, image.calibration)
 
 
 def object_groups(name: str, options: Objects, found: MeasuredObjects, axes: str, time_axis: int | None) -> list[Group]:

@@ -13,10 +13,14 @@ from napari_mmseg.exports.groups import Group
 from napari_mmseg.files.calibration import Calibration
 
 
+def export_calibration(result: Result) -> Calibration:
+    """Return the file's own calibration if its axes fit the labels, since other programs follow the file."""
+    origin, ours = result.source.layer.origin, Calibration.of_state(result.state)
+    return origin.calibration if isinstance(origin, Origin) and len(origin.calibration.axes) == len(ours.axes) else ours
+
+
 def axes_of(result: Result) -> str:
-    """Return the letters of the labels' axes. They are the file's own if they fit, as other programs use those."""
-    origin, ours = result.source.layer.origin, Calibration.of_state(result.state).axes
-    return origin.calibration.axes if isinstance(origin, Origin) and len(origin.calibration.axes) == len(ours) else ours
+    return export_calibration(result).axes
 
 
 def picture_of(result: Result) -> Picture:

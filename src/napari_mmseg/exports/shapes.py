@@ -15,6 +15,7 @@ from napari_mmseg.core.state import Progress, Steps
 from napari_mmseg.exports.groups import OBJECT_COLOUR, Group, Plane
 from napari_mmseg.exports.polygons import Polygon, polygons_of
 from napari_mmseg.files.atomic import atomic_path
+from napari_mmseg.files.calibration import Calibration
 from napari_mmseg.files.write import ending_of
 from napari_mmseg.methods.base import outcome
 
@@ -23,6 +24,7 @@ _LARGEST_ROI_COORDINATE = 60535  # ImageJ keeps a ROI's bounds in 16 bits, from 
 _MOVE, _LINE, _CLOSE = 0, 1, 4  # the commands of a Java path, in which ImageJ keeps a composite ROI
 
 Table = Mapping[str, Any]
+Axes = str | Calibration | None
 
 
 class _Shape(NamedTuple):
@@ -33,7 +35,7 @@ class _Shape(NamedTuple):
 
 
 def write_geojson(
-    path: str | PathLike[str], objects: Any, table: Table | None = None, axes: str | None = None, name: str = "objects"
+    path: str | PathLike[str], objects: Any, table: Table | None = None, axes: Axes = None, name: str = "objects"
 ) -> None:
     """Write objects as GeoJSON that QuPath imports as detections. A file that is there is replaced atomically.
 
@@ -48,8 +50,9 @@ def write_geojson(
         A label image. It may be a dask or Zarr array.
     table : dict of str to list, optional
         The objects' measurements, as from `object_table`. Only the objects that have a row are then written.
-    axes : str, optional
-        A letter of TZYX for each axis, as in `ImageFile.calibration.axes`. It is needed unless the image is a plane.
+    axes : str or Calibration, optional
+        A letter of TZYX for each axis, which is needed unless the image is a plane. Give `ImageFile.calibration` if
+        you have it: it has the letters, and also says whether the other program reverses the rows, as for an MRC.
     name : str
         The class that QuPath gives the objects.
 
@@ -65,7 +68,7 @@ def write_geojson(
     outcome(geojson_steps(path, *_checked(objects, table, axes, name)))
 
 
-def write_rois(path: str | PathLike[str], objects: Any, axes: str | None = None, name: str = "objects") -> None:
+def write_rois(path: str | PathLike[str], objects: Any, axes: Axes = None, name: str = "objects") -> None:
     """Write objects as a ROI set for Fiji's ROI Manager. A file that is there is replaced atomically.
 
     An object with holes or several parts is a composite ROI. An object in a volume gets one ROI for each slice.
@@ -76,8 +79,9 @@ def write_rois(path: str | PathLike[str], objects: Any, axes: str | None = None,
         The file to write, ending in .zip.
     objects : array of int
         A label image. It may be a dask or Zarr array.
-    axes : str, optional
-        A letter of TZYX for each axis, as in `ImageFile.calibration.axes`. It is needed unless the image is a plane.
+    axes : str or Calibration, optional
+        A letter of TZYX for each axis, which is needed unless the image is a plane. Give `ImageFile.calibration` if
+        you have it: it has the letters, and also says whether the other program reverses the rows, as for an MRC.
     name : str
         What the ROIs' names start with. The object's number follows.
 
@@ -93,12 +97,12 @@ def write_rois(path: str | PathLike[str], objects: Any, axes: str | None = None,
     outcome(roi_steps(path, *_checked(objects, None, axes, name)))
 
 
-def geojson_steps(path: str | PathLike[str], groups: Sequence[Group], axes: str) -> Steps[None]:
+def geojson_steps(path: str | PathLike[str], groups: Sequence[Group], calibration: Calibration) -> Steps[None]:
     ending_of(path, (".geojson", ".json"))
     with atomic_path(path) as temporary, temporary.open("w", encoding="ascii", newline="\n") as file:
         file.write('{"type": "FeatureCollection", "features": [')
         separator = "\n"
-        for shape in _shapes(groups, axes):
+        for shape in _shapes(groups, calibration):
             if isinstance(shape, Progress):
                 yield shape
             else:
@@ -107,8 +111,9 @@ def geojson_steps(path: str | PathLike[str], groups: Sequence[Group], axes: str)
         file.write("\n]}\n")
 
 
-def roi_steps(path: str | PathLike[str], groups: Sequence[Group], axes: str) -> Steps[None]:
+def roi_steps(path: str | PathLike[str], groups: Sequence[Group], calibration: Calibration) -> Steps[None]:
     ending_of(path, (".zip",))
+    axes = calibration.axes
     check_roi_size(groups[0].objects.shape, axes)
     # The ROI Manager names a ROI after its entry, which must be unique and a plain file name.
     titles = [re.sub(r"[^\w ]|^ ", "_", group.name)[:60] for group in groups]
@@ -117,7 +122,7 @@ def roi_steps(path: str | PathLike[str], groups: Sequence[Group], axes: str) -> 
         letter for letter, size in zip(axes, groups[0].objects.shape, strict=True) if letter in "TZ" and size > 1
     ]
     with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
-        for shape in _shapes(groups, axes):
+        for shape in _shapes(groups, calibration):
             if isinstance(shape, Progress):
                 yield shape
                 continue
@@ -133,21 +138,25 @@ def check_roi_size(shape: tuple[int, ...], axes: str) -> None:
         raise ValueError(f"Fiji's ROIs reach no further than {_LARGEST_ROI_COORDINATE:,} pixels. Export GeoJSON.")
 
 
-def _checked(objects: Any, table: Table | None, axes: str | None, name: str) -> tuple[list[Group], str]:
-    objects, axes = objects if hasattr(objects, "dtype") else np.asarray(objects), (axes or "YX").upper()
+def _checked(objects: Any, table: Table | None, given: Axes, name: str) -> tuple[list[Group], Calibration]:
+    calibration = given if isinstance(given, Calibration) else Calibration((given or "YX").upper())
+    objects, axes = objects if hasattr(objects, "dtype") else np.asarray(objects), calibration.axes
     if objects.dtype.kind not in "biu":
         raise ValueError(f"The objects must be numbered with integers, not with {objects.dtype}.")
     if not (len(objects.shape) == len(axes) == len(set(axes)) and set("YX") <= set(axes) <= set("TZYX")):
         raise ValueError(f"The axes {axes} do not fit the shape {objects.shape}. Give axes, such as ZYX or TYX.")
-    return [Group(name, OBJECT_COLOUR, objects, table)], axes
+    return [Group(name, OBJECT_COLOUR, objects, table)], calibration
 
 
-def _shapes(groups: Sequence[Group], axes: str) -> Iterator[_Shape | Progress]:
-    work = [(group, plane) for group in groups for plane in Plane.all_of(axes, group.objects.shape)]
+def _shapes(groups: Sequence[Group], calibration: Calibration) -> Iterator[_Shape | Progress]:
+    work = [(group, plane) for group in groups for plane in Plane.all_of(calibration.axes, group.objects.shape)]
     for done, (group, plane) in enumerate(work):
         for count, (number, polygons) in enumerate(polygons_of(group, plane)):
             if count % _SHAPES_PER_REPORT == 0:
                 yield Progress("writing the outlines", done / len(work))
+            if calibration.is_bottom_up:  # A mirrored ring is also reversed, so that it keeps its sense of rotation.
+                height = plane.shape_in(group.objects)[0]
+                polygons = [[ring[::-1] * (1, -1) + (0, height) for ring in polygon] for polygon in polygons]
             yield _Shape(group, plane, number, polygons)
 
 

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from napari_mmseg.core.state import Steps
-from napari_mmseg.document.exports import axes_of, group_steps, picture_of
+from napari_mmseg.document.exports import axes_of, export_calibration, group_steps, picture_of
 from napari_mmseg.exports.figure import draw_figure
 from napari_mmseg.exports.shapes import geojson_steps, roi_steps
 from napari_mmseg.gui.channel_display import display_of
@@ -59,6 +59,6 @@ class ExportPanel(Panel):
         own = self.work.own
 
         def write(path: Path) -> Steps[None]:
-            yield from steps(path, (yield from group_steps(own)), axes_of(own.require_result()))
+            yield from steps(path, (yield from group_steps(own)), export_calibration(own.require_result()))
 
         save(self, what, formats, write)
