@@ -7,16 +7,20 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
+from unicodedata import normalize
 
 import pytest
 import tifffile
 from file_samples import save_stripes, stripes
+from studies import rows_of, save_channels
 
-from napari_mmseg import Settings
+from napari_mmseg import Assay, Ring, Settings, read_image
 from napari_mmseg.batch import Job, segment_files
 from napari_mmseg.batch.selection import Objects
 from napari_mmseg.files import atomic
 from napari_mmseg.files.models import read_model, write_model
+
+EXPORTS = ("figure", "geojson", "rois")
 
 
 @pytest.fixture(autouse=True)
@@ -119,7 +123,7 @@ def test_no_folder_among_the_outputs_is_made_private_on_windows(monkeypatch):
 
     monkeypatch.setattr(atomic, "sys", SimpleNamespace(platform="win32"))
     monkeypatch.setattr(os, "mkdir", recording)
-    assert statuses("in/cells.tif", tiled=True, overlay=True) == ["done"]
+    assert statuses("in/cells.tif", tiled=True, overlay=True, objects=Objects(3), exports=EXPORTS) == ["done"]
     assert modes == {0o777}
 
 
@@ -140,8 +144,8 @@ def test_a_folder_that_refuses_writes_is_named_at_the_first_try(monkeypatch, pro
     assert (len(tries), Path(raised.value.filename)) == (1, Path(protected))
 
 
-@pytest.mark.parametrize("format", ["tif", "nii", "zarr"])
-def test_no_path_is_more_than_115_characters_longer_than_the_output_folder(format):
+@pytest.mark.parametrize(("format", "tiled"), [("tif", True), ("nii", True), ("zarr", True), ("tif", False)])
+def test_no_path_is_more_than_115_characters_longer_than_the_output_folder(format, tiled):
     name, lengths, out = "n" * 51, [], str(Path("out").resolve())
     tifffile.imwrite(f"{name}.tif", stripes((64, 96))[0])
 
@@ -151,9 +155,11 @@ def test_no_path_is_more_than_115_characters_longer_than_the_output_folder(forma
             lengths.extend([len(path) - len(out)] if path.startswith(out) else [])
 
     sys.addaudithook(record)  # It also sees the temporary files of libraries. It cannot be removed, only silenced.
-    options = {"format": format, "map_format": format, "posterior": True, "objects": Objects(3), "thickness": True}
+    options = {"format": format, "map_format": format, "posterior": True, "thickness": True}
+    # Rings need an image in memory. Theirs is the longest name that a set can have.
+    objects = Objects(3) if tiled else Objects(3, assay=Assay([Ring(width=2, name="r" * 40)]))
     try:
-        assert statuses(f"{name}.tif", tiled=True, **options) == ["done"]
+        assert statuses(f"{name}.tif", tiled=tiled, objects=objects, exports=EXPORTS, **options) == ["done"]
     finally:
         out = ""
     assert len(name) < max(lengths) <= 115
@@ -180,3 +186,34 @@ def test_a_name_in_another_case_is_the_same_file_where_the_system_says_so():
         assert statuses("in/cells.tif") + statuses("IN/Cells.tif") == ["done", "skipped"]
         Path("in/cells.tif").rename("in/CELLS.tif")
         assert statuses("in/CELLS.tif") == ["skipped"]
+
+
+def test_a_channels_file_is_joined_once_in_any_case_that_the_system_accepts():
+    save_channels(Path("wells"), "A01_{}", 3)
+    typed = "wells/a01_DAPI.tif" if Path("wells/a01_DAPI.tif").exists() else "wells/A01_dapi.tif"
+    assert read_image(typed, pattern="auto").channel_names == ("dapi", "signal")
+    assert [(each.name, each.status) for each in run(typed, pattern="auto")] == [("A01", "done")]
+
+
+def test_a_set_that_is_renamed_to_another_case_keeps_its_rows_in_the_folders_table():
+    def with_ring(name):
+        return statuses(objects=Objects(3, assay=Assay([Ring(width=2, name=name)])), overwrite=True)
+
+    with_ring("Rim")
+    count = len(rows_of(Path("out/objects-Rim.csv")))
+    for expected in ("done", "skipped"):
+        assert with_ring("rim") == [expected] * 2
+        assert len(rows_of(Path("out/objects-rim.csv"))) == count > 0
+
+
+def test_a_joined_image_is_not_named_as_one_of_windows_devices():
+    """There con.labels.tif is the console, and "con" is also short for a control."""
+    save_channels(Path("wells"), "con_{}", 3)
+    assert [(each.name, each.status) for each in run("wells", pattern="*_{channel}")] == [("con_", "done")]
+
+
+def test_an_accent_fits_the_pattern_and_the_plate_map_as_macos_encodes_it():
+    save_stripes(Path("mac", normalize("NFD", "été_témoin.tif")))
+    Path("mac/map.csv").write_text("file;dose\nÉté_témoin.tif;5\n", "cp1252")
+    assert statuses("mac", pattern="été_{condition}", plate_map="map.csv") == ["done"]
+    assert [(row["condition"], row["dose"]) for row in rows_of(Path("out/images.csv"))] == [("témoin", "5")]

@@ -1,6 +1,7 @@
 """Which files a batch takes, and what their results are called."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import takewhile
@@ -12,11 +13,13 @@ from napari_mmseg.files.file_sets import FileSet, group_files, is_joined_by_head
 from napari_mmseg.files.formats import FORMAT_NAMES, dicom_files, files_of, images_in, is_image, is_zarr
 from napari_mmseg.files.joining import may_be_channels
 from napari_mmseg.files.names import AUTO
-from napari_mmseg.files.paths import located
+from napari_mmseg.files.paths import located, respelt
 
 _KEPT_APART = (
     "it was taken as an image by itself, but its name is that of a channel; use a new output folder to join them"
 )
+# On Windows such a name is a device, whatever its ending. No file has it, but con_dapi.tif is of the image "con".
+_DEVICE = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)
 
 
 def find_images(paths: Sequence[Path], mask: Path | None, series: int | None = None, stack: bool = False) -> list[Path]:
@@ -31,7 +34,7 @@ def find_images(paths: Sequence[Path], mask: Path | None, series: int | None = N
         for image in [path] if stack else _images_of(path):
             if image != path and mask is not None and located(image) == located(mask):
                 continue
-            found.setdefault(located(image), image)
+            found.setdefault(located(image), respelt(image))
     results = {
         Path(os.path.normpath(folder / output))
         for folder in {place.parent for place in found}
@@ -146,6 +149,9 @@ def result_names(images: Mapping[Path, FileSet], folder: Path, series: int | Non
     names = {image: name if series is None else f"{name}.series{series}" for image, name in names.items()} | kept
     taken = {name.casefold() for name in kept.values()}
     for image in (image for image in images if image not in kept):
+        if len(images[image].files) > 1:
+            first, dot, rest = names[image].partition(".")
+            names[image] = first + "_" * bool(_DEVICE.fullmatch(first)) + dot + rest
         while names[image].casefold() in taken:
             names[image] += "_"
         taken.add(names[image].casefold())

@@ -12,6 +12,7 @@ from napari_mmseg.batch.job import Job
 from napari_mmseg.batch.ledger import Claim, Record, fingerprint, locked, read_records
 from napari_mmseg.batch.report import write_report
 from napari_mmseg.files.calibration import unit_symbol
+from napari_mmseg.files.paths import respelt
 from napari_mmseg.files.plate_map import Row
 from napari_mmseg.files.tables import as_cell, write_csv
 
@@ -29,7 +30,7 @@ class Summary:
         wanted = {SUMMARY: is_of_many, REPORT: is_of_many, "objects.csv": job.objects, "thickness.csv": job.thickness}
         wanted[IMAGES] = is_of_many or job.plate_map is not None
         wanted |= {path.name: False for path in folder.glob("objects-*.csv")}  # of sets that an earlier recipe had
-        wanted |= {f"{kind}.csv": True for kind in job.set_kinds}
+        wanted |= {respelt(folder / f"{kind}.csv").name: True for kind in job.set_kinds}
         claims = {name: Claim(folder, name, None, "", {}) for name in wanted}
         self.claims = {name: claim for name, claim in claims.items() if wanted[name] or claim.is_done([folder / name])}
 
@@ -68,7 +69,7 @@ class Summary:
         self, path: Path, kind: str, records: dict[str, Record], unit: str | None, columns: dict[str, Row]
     ) -> None:
         """The results' own tables, one below the other and in one unit. Only one row is in memory at a time."""
-        parts = {name: self.folder / f"{name}.{kind}.csv" for name in records}
+        parts = {name: respelt(self.folder / f"{name}.{kind}.csv") for name in records}
         # A table that someone has changed may no longer have these columns.
         parts = {
             name: part

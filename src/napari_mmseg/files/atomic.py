@@ -16,6 +16,8 @@ from pathlib import Path
 
 import psutil
 
+from napari_mmseg.files.paths import respelt
+
 _PARTIAL = ".partial-"
 _DRAFT_FOLDER = re.compile(r"\.[0-9a-f]{8}\.partial-")
 _OLD = "old"
@@ -76,7 +78,7 @@ def atomic_path(path: str | PathLike[str]) -> Iterator[Path]:
 @contextmanager
 def drafting(path: str | PathLike[str]) -> Iterator[Draft]:
     """Yield a draft of `path`, which is deleted at the end unless `replacing` has moved it into place."""
-    target = Path(os.path.realpath(path))  # through a link, as `open` would write
+    target = respelt(Path(os.path.realpath(path)))  # through a link and in the old case, as `open` would write
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: there is no folder {target.parent}.")
     clear_abandoned(target)

@@ -11,6 +11,7 @@ from typing import Any
 
 from napari_mmseg.files.formats import files_of, image_name, images_in, is_folder, natural_key
 from napari_mmseg.files.names import AUTO, AXIS_PARTS, COUNTERSTAIN, STAIN, Name, parse_name
+from napari_mmseg.files.paths import respelt
 from napari_mmseg.files.slices import numbered
 from napari_mmseg.files.stored import Refusal
 
@@ -96,6 +97,7 @@ def set_of(path: Path, pattern: str, series: int | None = None) -> tuple[FileSet
     """Return the image that a file is part of, among the files of its folder, and the doubts about that file."""
     if not path.exists():
         return FileSet.single(path), []
+    path = respelt(path)
     sets, doubts = group_files([*dict.fromkeys([*images_in(path.parent), path])], pattern)
     own = next((each for each in sets if path in each.files), None)
     if own is None and pattern != AUTO:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from napari_mmseg.files.formats import image_name
+from napari_mmseg.files.paths import composed
 from napari_mmseg.files.stored import Refusal
 
 AUTO, SEPARATE = "auto", "*"
@@ -77,7 +78,7 @@ def parse_name(name: str, pattern: str | None) -> Name | None:
     if pattern in (None, AUTO):
         match = next(filter(None, (maker.search(name) for maker in _MAKERS)), None)
     else:
-        match = compiled(pattern).fullmatch(name)
+        match = compiled(composed(pattern)).fullmatch(composed(name))
     return match and Name.of(match)
 
 

@@ -12,6 +12,16 @@ def located(path: Path) -> Path:
     return _as_listed(path.resolve() if path.name in ("", "..") else path.absolute().parent.resolve() / path.name)
 
 
+def respelt(path: Path) -> Path:
+    """Return the path with its last name as its folder lists it, for whatever takes a meaning from that name."""
+    return path if path.name in ("", "..") else path.with_name(located(path).name)
+
+
+def composed(name: str) -> str:
+    """Return the name with its accents as a keyboard types them. macOS stores an accent apart from its letter."""
+    return unicodedata.normalize("NFC", name)
+
+
 def _as_listed(path: Path) -> Path:
     if path == path.parent:
         return path
@@ -32,4 +42,4 @@ def _listing(folder: Path, changed_at: int) -> dict[str, str]:
 
 def _folded(name: str) -> str:
     """Fold the case and the two ways to encode an accent. The slash keeps the result apart from any real name."""
-    return "/" + unicodedata.normalize("NFC", name).casefold()
+    return "/" + composed(name).casefold()

@@ -1,6 +1,5 @@
 """A CSV file that gives wells or images their conditions, read as spreadsheets save it."""
 
-import codecs
 import csv
 import io
 from collections import defaultdict
@@ -9,6 +8,8 @@ from pathlib import Path, PureWindowsPath
 
 from napari_mmseg.files.formats import image_name
 from napari_mmseg.files.names import well_name
+from napari_mmseg.files.paths import composed
+from napari_mmseg.files.text import decoded
 
 _MAX_BYTES = 1 << 24
 _DELIMITERS = "\t;,"
@@ -31,7 +32,7 @@ class PlateMap:
 
     def row_of(self, names: list[str], said: Row) -> Row | None:
         """Return the columns for an image with any of these names, whose file's name says this much of it."""
-        keys = [said.get("well", "")] if self.key == "well" else [image_name(name).casefold() for name in names]
+        keys = [said.get("well", "")] if self.key == "well" else list(map(_file_key, names))
         rows = [
             {heading: cell for heading, cell in row.items() if heading not in said or heading not in _NARROWING}
             for key in dict.fromkeys(keys)
@@ -53,7 +54,7 @@ def read_plate_map(path: Path) -> PlateMap:
     keyed = defaultdict(list)
     for row in rows:
         given = row.pop(key)
-        name = well_name(given) if key == "well" else image_name(PureWindowsPath(given).name).casefold()
+        name = well_name(given) if key == "well" else _file_key(PureWindowsPath(given).name)
         if not name:
             raise ValueError(f"The plate map {path} has a row whose {key} is “{given}”. That is not valid.")
         keyed[name].append(row)
@@ -64,16 +65,9 @@ def _cells(path: Path) -> list[list[str]]:
     """Return the rows that are not empty, without the columns that are."""
     if path.stat().st_size > _MAX_BYTES:
         raise ValueError("It is far too large.")
-    data = path.read_bytes()
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16")
-    elif b"\0" in data:
+    text = decoded(path.read_bytes())
+    if "\0" in text:
         raise ValueError("It is not text. In Excel, save it as CSV.")
-    else:
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:  # Excel's plain CSV is in the code page of Windows.
-            text = data.decode("cp1252", "replace")
     lines = io.StringIO(text, newline=None).readlines()
     stated = lines.pop(0)[4] if lines and lines[0].lower().startswith("sep=") and len(lines[0]) > 4 else ""
     # Excel pads every row to the same width, so the delimiter is in all of them, which a decimal comma is not.
@@ -127,6 +121,10 @@ def _key(heading: str) -> str:
     """Return our own name for a column that identifies an image, and any other heading as it is."""
     plain = "".join(filter(str.isalnum, heading)).lower().removeprefix("metadata")
     return _KEYS.get(plain, heading)
+
+
+def _file_key(name: str) -> str:
+    return composed(image_name(name)).casefold()
 
 
 def _is_same(first: str, second: str) -> bool:
