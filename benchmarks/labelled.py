@@ -69,6 +69,17 @@ def stroke(members, rng):
     return max(lines, key=np.count_nonzero)
 
 
+def taught(case, strokes_per_class=4, seed=0, **settings):
+    """Return the result of random strokes on every true class, and the true class that each of its labels means."""
+    rng, strokes = np.random.default_rng(seed), np.zeros_like(case.truth)
+    for label in np.repeat(np.unique(case.truth[case.truth > 0]), strokes_per_class):
+        strokes[stroke(case.truth == label, rng)] = label
+    result, meanings = case.segment(strokes=strokes, n_classes=case.n_classes, **settings), np.zeros(256, int)
+    meanings[result.labels[strokes > 0]] = strokes[strokes > 0]
+    meanings[0] = 0
+    return result, meanings
+
+
 def by_group(cases, values):
     """The mean of each group, and the mean of those."""
     groups = defaultdict(list)

@@ -13,11 +13,13 @@ from napari_mmseg import scores
 from napari_mmseg.core.image import sample_sites
 from napari_mmseg.core.limits import format_size, memory_limit, memory_needed
 from napari_mmseg.core.model import Model
+from napari_mmseg.core.pixel_size import PixelSize, zoom_between
 from napari_mmseg.core.presets import MOST_SUGGESTIONS, PRESETS, suggested_presets
 from napari_mmseg.core.settings import MAX_CLASSES, Settings
 from napari_mmseg.core.source import Source, loaded, open_source
 from napari_mmseg.core.state import Progress, State
 from napari_mmseg.features.registry import BANKS
+from napari_mmseg.files.calibration import conversion, unit_symbol
 from napari_mmseg.files.models import read_model, write_model
 from napari_mmseg.kernels.blas import limit_blas_threads
 from napari_mmseg.learning.method import Learning, method_of
@@ -289,6 +291,7 @@ def run_model(
     mask: ArrayLike | None = None,
     spacing: Sequence[float] | None = None,
     tiled: bool = False,
+    unit: str | None = None,
 ) -> Iterator[State | Progress]:
     """Yield the states of `Model.iterate`, and between them the progress of each pass over a large image."""
     source, method = open_source(image, channel_axis, time_axis, mask, spacing), method_of(model)
@@ -296,12 +299,28 @@ def run_model(
         raise ValueError(
             f"The model was fitted on {model.n_channels} channel(s), but the image has {source.n_channels}."
         )
+    model = _at_pixel_size(model, PixelSize.of(source, unit))
     if _needs_tiles(
         source, model.settings.changed(n_classes=len(model.component_class)), tiled, model.feature_set().pixel_bytes
     ):
         return limit_blas_threads(apply_tiled(source, model))
     checked = outcome(matched(source, model)).whole()
     return limit_blas_threads(map(checked_state, method.apply(checked, outcome(method.adapt(checked, model)))))
+
+
+def _at_pixel_size(model: Model, size: PixelSize | None) -> Model:
+    """Return the model with filters that have, on pixels of this size, the physical size that they were fitted with."""
+    if (own := model.pixel_size) is None or size is None:
+        return model
+    factor = conversion(unit_symbol(size.unit), unit_symbol(own.unit)) or 1.0
+    zoom = zoom_between(own, PixelSize(size.length * factor))
+    try:
+        return model if zoom == 1 else model.zoomed(zoom)
+    except ValueError as reason:
+        raise ValueError(
+            f"The model was made for a pixel size of {own}, and this image's is {size}, but {reason}. "
+            "Check both sizes and their units, or make a model at this size."
+        ) from None
 
 
 def _check_colours(

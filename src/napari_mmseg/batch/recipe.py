@@ -23,6 +23,7 @@ from napari_mmseg.cells.figures import further_means, headline_figures
 from napari_mmseg.core.appearance import Reading
 from napari_mmseg.core.image import unrepeated
 from napari_mmseg.core.model import Model
+from napari_mmseg.core.pixel_size import PixelSize
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.source import Source, open_source
 from napari_mmseg.core.state import Progress, State, Steps
@@ -120,8 +121,9 @@ class Recipe:
         cls, image: ImageFile, examples: ArrayLike, background: ArrayLike | None = None, features: str = "auto"
     ) -> "Recipe":
         """Return the recipe that finds objects like the examples in other images. See `find_similar`."""
-        learnt = outcome(learn(open_source(image.data, **image.arguments), examples, background, features))
-        model = replace(learnt.state.model, channel_names=tuple(image.channel_names or ()))
+        source = open_source(image.data, **image.arguments)
+        learnt = outcome(learn(source, examples, background, features))
+        model = learnt.state.model.described(image.channel_names or (), PixelSize.of(source, image.unit))
         return cls(model=model, objects=Objects(**learnt.options)).with_size_unit(image.unit)
 
     def apply(self, path: ImagePath) -> Measured:
@@ -158,14 +160,14 @@ class Recipe:
             source = replace(source, mask=_within(source, self.drawn))
         for step in self.sized_for(len(measured_axes(source.layout)), unit).within:
             chosen = with_channels(source, names, step.channels, step.model.channel_names)
-            state = finish(run_model(self._threaded(step.model), chosen))
+            state = finish(run_model(self._threaded(step.model), chosen, unit=unit))
             source = replace(source, mask=step.mask(state, names, unit))
         return source
 
     def states(self, image: ImageFile, tiled: bool = False) -> Iterator[State | Progress]:
         if (model := self.fitted) is None:
             return run(self.source(image), tiled=tiled, **self.settings.model_dump())
-        return run_model(self._threaded(model), self.source(image, model.channel_names), tiled=tiled)
+        return run_model(self._threaded(model), self.source(image, model.channel_names), tiled=tiled, unit=image.unit)
 
     def measure(self, state: State, unit: str | None = None, names: Names = None) -> Measured:
         """With the corrections of this image, if there are any."""

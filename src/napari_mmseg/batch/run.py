@@ -24,6 +24,7 @@ from napari_mmseg.batch.review import evidence, write_picture
 from napari_mmseg.batch.shared import fit_shared
 from napari_mmseg.batch.size_units import size_units
 from napari_mmseg.batch.summary import Summary
+from napari_mmseg.core.pixel_size import PixelSize
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.source import open_source
 from napari_mmseg.core.state import Progress, State
@@ -195,7 +196,8 @@ def _write(paths: dict[str, Path], state: State, image: ImageFile, job: Job, cla
     corrected = state if measured is None else measured.result
     if "model" in paths:
         chosen = with_channels(open_source(image.data, **image.arguments), names, job.channels)
-        write_model(replace(state.model, channel_names=channel_names_of(chosen, names)), paths["model"])
+        model = state.model.described(channel_names_of(chosen, names), PixelSize.of(state.image, image.unit))
+        write_model(model, paths["model"])
     if isinstance(state, TiledState) and job.reads_labels:
         _followed(state.keep_labels(claim.checkpoint), report)
     _followed(label_steps(paths["labels"], corrected, image.calibration, claim.checkpoint), report)

@@ -13,6 +13,7 @@ from napari_mmseg.batch.recipe import channel_names_of
 from napari_mmseg.core.appearance import Appearance, Reading
 from napari_mmseg.core.image import Image, Raster
 from napari_mmseg.core.model import Model
+from napari_mmseg.core.pixel_size import PixelSize
 from napari_mmseg.core.presets import PRESETS
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.sites.overview import overview_of
@@ -44,7 +45,9 @@ def fit_shared(images: Sequence[Path], job: Job, report: Callable[[str, float | 
             report(state.activity, state.fraction)
         else:
             report("fitting a sample", None)
-            model = replace(state.model, settings=settings, channel_names=sources.channel_names)
+            model = replace(state.model, settings=settings)
+    # The stack has the spacing of its last image.
+    model = model.described(sources.channel_names, PixelSize.of(stack, job.open(sources.paths[-1]).unit))
     # A model with a shading has the light of each image measured.
     shadings = [each for light in lights for each in light.corrections if isinstance(each, Shading)]
     if shadings:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
@@ -41,6 +41,13 @@ class FeatureSet(ABC):
     def pixel_bytes(self) -> int:
         """The memory that these features need per pixel, beyond what their preset allows for."""
         return 0
+
+    def zoomed(self, factor: float) -> Self:
+        """Return the features for pixels that are finer by this factor, or raise a `ValueError` with the reason.
+
+        Features of the pixels' own values are the same at any size.
+        """
+        return self
 
     @abstractmethod
     def transform(self, image: Image, settings: Settings) -> Any:

@@ -16,6 +16,7 @@ from napari_mmseg.core.appearance import Appearance
 from napari_mmseg.core.feature_set import FeatureSet
 from napari_mmseg.core.mixture import Mixture, Smoothing
 from napari_mmseg.core.palette import class_colour
+from napari_mmseg.core.pixel_size import PixelSize
 from napari_mmseg.core.settings import Settings
 
 if TYPE_CHECKING:
@@ -92,6 +93,7 @@ class Model:
     smoothing: Smoothing = field(default_factory=Smoothing)
     appearance: Appearance | None = None  # lets another image be matched to the exposure of this one
     channel_names: tuple[str, ...] = ()
+    pixel_size: PixelSize | None = field(default=None, metadata={"optional": True})  # that the features are made for
 
     # `api` sets this. Python runs the package's `__init__`, which imports `api`, before any other module can be used.
     operations: ClassVar[ModelOperations]
@@ -119,7 +121,8 @@ class Model:
         mask : array_like, optional
             Pixels where it is 0 are left out, and get label 0.
         spacing : sequence of float, optional
-            The pixel size along each spatial axis.
+            The pixel size along each spatial axis, in the unit that the model was fitted in. If both pixel sizes are
+            known, the model's filters keep their physical size.
 
         Returns
         -------
@@ -129,8 +132,8 @@ class Model:
         Raises
         ------
         ValueError
-            If the image has another number of channels or does not look like these classes at any exposure, or if the
-            model describes the regions of one photograph.
+            If the image has another number of channels or does not look like these classes at any exposure, if the
+            filters cannot follow its pixel size, or if the model describes the regions of one photograph.
 
         Examples
         --------
@@ -200,6 +203,17 @@ class Model:
                 "preset default or byy."
             )
         return self.features
+
+    def zoomed(self, factor: float) -> Self:
+        """Return the model for pixels that are finer by this factor."""
+        size = self.pixel_size and replace(self.pixel_size, length=self.pixel_size.length / factor)
+        return replace(self, features=self.features and self.features.zoomed(factor), pixel_size=size)
+
+    def described(self, channel_names: Sequence[str], size: PixelSize | None) -> Self:
+        """Return the model with what only its image's file can tell: the channels' names, and the pixel size's unit."""
+        has_unit = self.pixel_size is not None and self.pixel_size.unit is not None
+        size = self.pixel_size if has_unit or size is None else size
+        return replace(self, channel_names=tuple(channel_names) or self.channel_names, pixel_size=size)
 
     def refitted(self, mixture: Mixture) -> Self:
         """Return the model with another mixture, whose `component_class` indexes the present `classes`.

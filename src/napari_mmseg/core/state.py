@@ -15,6 +15,7 @@ from napari_mmseg.core.image import Image, Raster
 from napari_mmseg.core.maps import Maps
 from napari_mmseg.core.model import ClassTag, Model
 from napari_mmseg.core.moments import LabelMoments, frame_moments
+from napari_mmseg.core.pixel_size import PixelSize
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.kernels.tally import relabel
 
@@ -78,6 +79,8 @@ class State:
         if self.stop_reason and fitted.features and not fitted.appearance and isinstance(self.image.inside, np.ndarray):
             lit = self.image if fitted.features.flicker is None else self.image.first_frame()
             fitted = replace(fitted, appearance=Appearance.of(lit, self.maps.components))
+        if fitted.pixel_size is None and (size := PixelSize.of(self.image)) is not None:
+            fitted = replace(fitted, pixel_size=size)
         if self.keeps_ids:
             return fitted
         sizes, sums = (
@@ -200,7 +203,7 @@ class State:
 
     def with_spacing(self, spacing: tuple[float, ...]) -> Self:
         """Return this state with another pixel size for tables to measure in. `spacing` has 1 along a time axis."""
-        return replace(self, image=replace(self.image, spacing=spacing))
+        return replace(self, image=replace(self.image, spacing=spacing), fitted=replace(self.fitted, pixel_size=None))
 
     def _with_image(self, image: Image) -> Self:
         # Unlike `replace`, a shallow copy keeps the model and the labels if they have been computed.

@@ -10,6 +10,7 @@ from napari_mmseg.batch.corrections import Correction, pixel_digest
 from napari_mmseg.batch.recipe import Recipe
 from napari_mmseg.batch.selection import Channels
 from napari_mmseg.core.model import Model
+from napari_mmseg.core.pixel_size import PixelSize
 from napari_mmseg.document.axes import Role
 from napari_mmseg.document.layers import Origin
 from napari_mmseg.document.result import Result
@@ -141,7 +142,13 @@ def channels_of(source: LayerSource) -> Channels:
 
 
 def named_model(source: LayerSource, model: Model) -> Model:
-    return replace(model, channel_names=file_names(source) or model.channel_names)
+    return model.described(file_names(source) or (), pixel_size_of(source))
+
+
+def pixel_size_of(source: LayerSource) -> PixelSize | None:
+    spatial = [part for part, role in zip(source.region, source.roles, strict=True) if role is Role.SPACE]
+    steps = zip(source.axes["spacing"] or [1.0] * len(spatial), spatial, strict=True)
+    return PixelSize.finest([step for step, part in steps if part.stop - part.start > 1], source.unit)
 
 
 def _is_stated(source: LayerSource, stated: Calibration | None) -> bool:

@@ -6,7 +6,7 @@ principal components of what the brightness leaves unexplained.
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from napari_mmseg.core.feature_set import FeatureSet
 from napari_mmseg.core.image import Image, at, check_image, sample_sites
 from napari_mmseg.core.limits import NeedsTiles, format_size, memory_limit
 from napari_mmseg.core.moments import deviations
+from napari_mmseg.core.pixel_size import Zoom, checked_zoom
 from napari_mmseg.core.projection import Projection, oriented, project_points
 from napari_mmseg.core.regions import PaddedSize, Region, shape_of, whole_of
 from napari_mmseg.core.settings import Settings
@@ -94,6 +95,7 @@ class Bank(FeatureSet):
     n_axes: Annotated[int, Field(ge=2, le=3)]  # A bank that was fitted in 2-D filters a volume slice by slice.
     centres: Annotated[np.ndarray, "B"]
     spreads: Annotated[np.ndarray, "B"]
+    zoom: Zoom = field(default=1.0, kw_only=True, metadata={"optional": True})
 
     def __post_init__(self) -> None:
         if not len(self.colours) or (self.spreads <= 0).any():
@@ -125,6 +127,9 @@ class Bank(FeatureSet):
     @classmethod
     def check_available(cls) -> None:
         """Raise a `ValueError` if the bank needs something that is not installed."""
+
+    def zoomed(self, factor: float) -> Self:
+        return replace(self, zoom=checked_zoom(self.zoom * factor))
 
     def require_memory(self, image: Image) -> None:
         """Raise `NeedsTiles` unless the features of a whole image fit in memory. A sample is always small enough."""
@@ -189,11 +194,11 @@ class Bank(FeatureSet):
         return n_sites + for_blurs + for_derivatives
 
     def axis_factors(self, couplings: tuple[float, ...]) -> np.ndarray:
-        """Return, per axis, the factor that converts a length in pixels of the finest axis to pixels of that axis.
+        """Return, per axis, the factor that converts a length in the first image's finest pixels to this image's.
 
         The factor is 0 along the axes that the filters must not cross: time, and a volume's slices for a 2-D bank.
         """
-        factors = np.array(couplings)
+        factors = self.zoom * np.array(couplings)
         coarsest_first = np.argsort(factors, kind="stable")
         factors[coarsest_first[: -self.n_axes]] = 0
         return factors

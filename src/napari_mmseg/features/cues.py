@@ -23,8 +23,8 @@ _DEEP = -2.0  # below any level or its negative, so that a pixel outside the mas
 class Neighbourhoods:
     """Filters for cues to use. They respect the image's spacing and mask, and never mix frames."""
 
-    def __init__(self, image: Image) -> None:
-        self._couplings, self._axes = np.array(image.couplings), image.spatial_axes
+    def __init__(self, image: Image, zoom: float = 1.0) -> None:
+        self._couplings, self._axes = zoom * np.array(image.couplings), image.spatial_axes
         self._inside = None if image.inside.all() else image.inside.astype(np.float32)
 
     def blur(self, plane: np.ndarray, sigma: float) -> np.ndarray:
@@ -66,9 +66,9 @@ class Cue:
     planes: Callable[[np.ndarray, Neighbourhoods], list[np.ndarray]]
     reach: float  # the distance in pixels from which one pixel can change the planes at another
 
-    def halo(self, couplings: tuple[float, ...]) -> np.ndarray:
+    def halo(self, couplings: tuple[float, ...], zoom: float = 1.0) -> np.ndarray:
         """Return the overlap that tiles need along each axis. Three spare pixels cover derivatives and rounding."""
-        return np.ceil(self.reach * np.array(couplings) + 3).astype(int) * (np.array(couplings) > 0)
+        return np.ceil(self.reach * zoom * np.array(couplings) + 3).astype(int) * (np.array(couplings) > 0)
 
 
 @dataclass(frozen=True)

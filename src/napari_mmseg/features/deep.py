@@ -13,6 +13,7 @@ from typing import Annotated, Self
 import numpy as np
 
 from napari_mmseg.core.image import Image, at, sample_sites
+from napari_mmseg.core.pixel_size import require_same_size
 from napari_mmseg.core.projection import oriented
 from napari_mmseg.core.regions import PaddedSize, Region, whole_of
 from napari_mmseg.core.settings import Settings
@@ -56,6 +57,10 @@ class Deep(Filters):
     @property
     def n_features(self) -> int:
         return super().n_features + len(self.components)
+
+    def zoomed(self, factor: float) -> Self:
+        require_same_size(self.zoom * factor, "the features of its pretrained network")
+        return super().zoomed(factor)
 
     def fit_features(self, image: Image, settings: Settings) -> tuple[Self, Iterator[Feature]]:
         planes = self._rgb_planes(image)

@@ -1,6 +1,7 @@
 """The simplest feature bank: the colour axes, as they are and under two blurs that only remove noise."""
 
 from collections.abc import Iterator
+from typing import Self
 
 from napari_mmseg.core.image import Image
 from napari_mmseg.core.settings import Settings
@@ -34,6 +35,10 @@ class Intensities(Bank):
     @property
     def pixel_bytes(self) -> int:
         return self.n_features + _WORKING_BYTES
+
+    def zoomed(self, factor: float) -> Self:
+        """Keep the blurs as they are, since they only remove the noise of single pixels."""
+        return self
 
     def features(self, image: Image, settings: Settings) -> Iterator[Feature]:
         axis_factors = self.axis_factors(image.couplings)

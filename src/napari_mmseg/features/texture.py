@@ -1,13 +1,14 @@
 """Texture as features: a few combinations of a filter bank, per cell."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field
 
 from napari_mmseg.core.colour import Exposure
 from napari_mmseg.core.image import Image
+from napari_mmseg.core.pixel_size import require_same_size
 from napari_mmseg.core.projection import leading_maps, project_points
 from napari_mmseg.core.settings import MAX_TEXTURE_SCALE, Settings
 from napari_mmseg.core.sites.cells import Cells
@@ -22,6 +23,10 @@ class Texture(GridFeatures):
 
     exposure: Exposure
     pitch: Annotated[int, Field(ge=1, le=MAX_TEXTURE_SCALE // WINDOW)]  # the side of a cell, in pixels
+
+    def zoomed(self, factor: float) -> Self:
+        require_same_size(factor, "the preset texture")
+        return self
 
     def cells(self, image: Image) -> Cells:
         return Cells(image, self.pitch)

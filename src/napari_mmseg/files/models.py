@@ -12,6 +12,7 @@ from napari_mmseg.core.appearance import Appearance
 from napari_mmseg.core.feature_set import FeatureSet
 from napari_mmseg.core.mixture import Mixture, Smoothing
 from napari_mmseg.core.model import ClassTag, Model
+from napari_mmseg.core.pixel_size import PixelSize
 from napari_mmseg.core.settings import MAX_CLASSES, Settings
 from napari_mmseg.corrections.base import Correction
 from napari_mmseg.corrections.registry import CORRECTIONS
@@ -101,7 +102,9 @@ def _model(stored: dict[str, Any]) -> Model:
     appearance = from_plain(Appearance | None, stored.get("appearance"), {"C": n_channels})
     names = from_plain(tuple[str, ...], stored.get("channel_names", ()), {}, "channel name")
     _require(len(names) in (0, n_channels), "its channel names do not match")
-    return Model(Settings(**stored["settings"]), n_channels, classes, mixture, features, smoothing, appearance, names)
+    size = from_plain(PixelSize | None, stored.get("pixel_size"), {})
+    settings = Settings(**stored["settings"])
+    return Model(settings, n_channels, classes, mixture, features, smoothing, appearance, names, size)
 
 
 def _features(stored: dict[str, Any], lengths: dict[str, int]) -> FeatureSet:

@@ -2,7 +2,8 @@
 
 An array is annotated with the names of its axes, as in `Annotated[np.ndarray, "J F"]`, followed by `int` if it holds
 whole numbers. Axes with one name have one length throughout a record, and "D..." is any number of axes D.
-A field is stored under its own name, unless its metadata gives another as "stored_as".
+A field is stored under its own name, unless its metadata gives another as "stored_as". A field marked "optional" is
+left out while it has its default, so that records which do not use it keep the digests that batches have stored.
 """
 
 import json
@@ -21,7 +22,8 @@ from napari_mmseg.files.text import decoded
 
 def to_plain(value: Any) -> Any:
     if is_dataclass(value):
-        return {_key(field): to_plain(getattr(value, field.name)) for field in fields(value)}
+        items = ((field, getattr(value, field.name)) for field in fields(value))
+        return {_key(field): to_plain(item) for field, item in items if not _is_left_out(field, item)}
     if isinstance(value, tuple):
         return [to_plain(item) for item in value]
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
@@ -86,6 +88,10 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _key(field: Field) -> str:
     return field.metadata.get("stored_as", field.name)
+
+
+def _is_left_out(field: Field, value: Any) -> bool:
+    return "optional" in field.metadata and value == field.default
 
 
 def _array(stored: Any, lengths: dict[str, int], name: str, axes: str, dtype: type = float) -> np.ndarray:

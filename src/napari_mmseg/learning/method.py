@@ -10,6 +10,7 @@ from napari_mmseg.core.history import History
 from napari_mmseg.core.image import Image, Raster
 from napari_mmseg.core.maps import Maps
 from napari_mmseg.core.model import ClassTag, Model
+from napari_mmseg.core.pixel_size import zoom_between
 from napari_mmseg.core.regions import PaddedSize, Region, relative, whole_of, widened
 from napari_mmseg.core.settings import MAX_CLASSES, Settings
 from napari_mmseg.core.sparse_labels import SparseLabels
@@ -94,6 +95,11 @@ class Learning(Method):
         else:
             cache = trained.cache
             class_map = np.where(trained.class_map < 0, -1, model.component_class[trained.class_map])
+        # The image of `known` has its zoom already, and the others follow from their pixel sizes.
+        known = trained or state
+        for own in (own for own in (state, *others) if own.raster is not cache.image):
+            zoom = cache.zooms.get(known.raster, 1.0) * zoom_between(known.model.pixel_size, own.model.pixel_size)
+            cache.zooms.setdefault(own.raster, zoom)
         return (yield from cache.train(template, class_map, images))
 
     @staticmethod
@@ -113,7 +119,13 @@ class Learning(Method):
         is_in_range = (class_map >= -1) & (class_map < len(state.fitted.component_class))
         if class_map.shape != (len(base_model.classes),) or not is_in_range.all():
             raise ValueError("The saved lesson does not match its model.")
-        return TrainingCache(image, self._method_for(base_model), base_model, user_saw_base)
+        # The state's model is made for the state's own image, whereas the cache starts from the first.
+        zoom = state.fitted.feature_set().bank.zoom
+        first_model = base_model if zoom == 1 else base_model.zoomed(1 / zoom)
+        cache = TrainingCache(image, self._method_for(base_model), first_model, user_saw_base)
+        if state.raster is not image:
+            cache.zooms[state.raster] = zoom
+        return cache
 
     def apply(self, image: Image, model: Model) -> Iterator[State]:
         """Label an image with a trained model: first with its base model, and then with its classifier."""

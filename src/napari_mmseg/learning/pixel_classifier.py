@@ -1,7 +1,7 @@
 """The part of a model that was learnt from strokes, as it is saved."""
 
-from dataclasses import dataclass, field
-from typing import Annotated, Any
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, Self
 
 import numpy as np
 
@@ -60,6 +60,9 @@ class PixelClassifier(FeatureSet):
     def prediction_bytes(self) -> int:
         """The working memory per pixel of prediction, beside the features."""
         return _BYTES_PER_CLASS * self.votes.shape[1]
+
+    def zoomed(self, factor: float) -> Self:
+        return replace(self, bank=self.bank.zoomed(factor), base_model=self.base_model.zoomed(factor))
 
     def transform(self, image: Image, settings: Settings) -> QuantisedFeatures:
         return self.bank.transform(image, settings)

@@ -23,7 +23,9 @@ _CONTRAST = 6.0
 
 def pooled_variances(octaves: int, axis_factors: np.ndarray) -> np.ndarray:
     """Return the variance of the pooling along each axis where nothing stops it, in squared pixels."""
-    return step_variances(axis_factors) * _STEPS_PER_OCTAVE * sum(4**octave for octave in range(1, octaves + 1))
+    squared_distances = sum(4**octave for octave in range(1, octaves + 1))
+    zoom = max(axis_factors.max(), 1)  # Longer steps spread further, whereas shorter ones are taken at a lower rate.
+    return zoom**2 * step_variances(axis_factors / zoom) * _STEPS_PER_OCTAVE * squared_distances
 
 
 def pool(grid: Grid, planes: np.ndarray, octaves: int, axis_factors: np.ndarray) -> None:

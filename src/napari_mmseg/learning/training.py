@@ -94,6 +94,8 @@ class TrainingCache:
     base_model: Model
     user_saw_base: bool  # This is False if the strokes were painted before the base result was fitted.
     base_labels: "WeakKeyDictionary[Image, np.ndarray]" = field(default_factory=WeakKeyDictionary)
+    # An image with another pixel size than the first needs filters that are wider by this factor.
+    zooms: "WeakKeyDictionary[Raster, float]" = field(default_factory=WeakKeyDictionary)
     _banks: dict[str, _BankCache] = field(default_factory=dict)
 
     def on(self, image: Raster) -> "TrainingCache":
@@ -136,10 +138,9 @@ class TrainingCache:
         smoothness = 0 if keeps_borders else settings.effective_smoothness
         octaves = _pooling_octaves(cached.bank, smoothness, self.image.couplings)
         # Tiles compute their own base labels, so they need the base model as it was adapted to their image.
-        base_model = features.base_model if isinstance(features, LazyFeatures) else self.base_model
-        classifier = PixelClassifier(
-            cached.bank, ensemble, base_model, comparison.splits, prior.votes, keeps_borders, octaves
-        )
+        bank, base_model = self._zoomed_for(painted[0][0], cached)
+        base_model = features.base_model if isinstance(features, LazyFeatures) else base_model
+        classifier = PixelClassifier(bank, ensemble, base_model, comparison.splits, prior.votes, keeps_borders, octaves)
         class_weights = np.maximum(np.bincount(classes, weights, n_classes), 1e-6)
         smoothing = replace(_SMOOTHING, edge_scale=cached.edge_scale).scaled(settings.effective_smoothness)
         model = replace(template, mixture=Mixture.of_weights(class_weights), features=classifier, smoothing=smoothing)
@@ -201,14 +202,19 @@ class TrainingCache:
         cached.images = {image: features for image, features in cached.images.items() if image in wanted}
         return cached
 
+    def _zoomed_for(self, image: Raster, cached: _BankCache) -> tuple[Bank, Model]:
+        """Return the bank and the base model for the pixel size of an image."""
+        zoom = self.zooms.get(image, 1.0)
+        return (cached.bank, self.base_model) if zoom == 1 else (cached.bank.zoomed(zoom), self.base_model.zoomed(zoom))
+
     def _features_of(self, image: Raster, cached: _BankCache, settings: Settings) -> Stage[Features]:
-        model = self.base_model
+        bank, model = self._zoomed_for(image, cached)
         if image is not self.image and image not in self.base_labels:
             model = yield from self.base_method.adapt(image, model)
         if not isinstance(image, Image):
-            return LazyFeatures(image, self.base_method, model, cached.bank, cached.edge_scale, settings)
-        cached.bank.require_memory(image)
-        return FeatureCache.compute(image, self._base_labels_of(image, model), cached.bank, cached.edge_scale, settings)
+            return LazyFeatures(image, self.base_method, model, bank, cached.edge_scale, settings)
+        bank.require_memory(image)
+        return FeatureCache.compute(image, self._base_labels_of(image, model), bank, cached.edge_scale, settings)
 
     def _base_labels_of(self, image: Image, model: Model) -> np.ndarray:
         if image not in self.base_labels:

@@ -163,7 +163,8 @@ class TiledState(State):
             maps.keeping = self.maps.keeping
         else:
             maps = TiledMaps(replace(Tiler.of(source, before.model), strokes=before.strokes))
-        return replace(self, image=_lazy_image(maps.tiler), maps=maps)
+        fitted, sample = replace(self.fitted, pixel_size=None), self.sample and self.sample.with_spacing(spacing)
+        return replace(self, image=_lazy_image(maps.tiler), maps=maps, fitted=fitted, sample=sample)
 
     def with_classes(self, n_classes: int) -> State:
         if n_classes == self.n_classes or self.sample is None:

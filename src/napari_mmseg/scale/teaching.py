@@ -90,7 +90,9 @@ def _as_tiled(state: State, sources: dict[Raster, Source]) -> State:
     tiled = TiledState.of(source_of(state.image), state.model, state.history, state.stop_reason)
     if not isinstance(state, TrainedState):
         return tiled
-    return TrainedTiledState.extending(tiled, state.cache.on(source_of(state.cache.image)), state.class_map)
+    cache = state.cache.on(source_of(state.cache.image))
+    cache.zooms[tiled.raster] = state.cache.zooms.get(state.raster, 1.0)
+    return TrainedTiledState.extending(tiled, cache, state.class_map)
 
 
 def _in_tiles(previous: TiledState, training: Training) -> TrainedTiledState:

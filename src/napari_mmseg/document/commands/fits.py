@@ -17,7 +17,7 @@ from napari_mmseg.document.commands.inputs import with_channels, with_settings
 from napari_mmseg.document.jobs import Finished, Job
 from napari_mmseg.document.marks import Painting
 from napari_mmseg.document.provenance import applying_script, inputs_script
-from napari_mmseg.document.recipes import channels_of, file_names, named_model
+from napari_mmseg.document.recipes import channels_of, file_names, named_model, pixel_size_of
 from napari_mmseg.document.result import Result, Teacher
 from napari_mmseg.document.source import LayerSource
 from napari_mmseg.document.work import Work
@@ -49,7 +49,7 @@ def apply_model(source: LayerSource, model: Model, origin: Script) -> Job:
     """Label a source with a model. `origin` is a script that sets `model`."""
 
     def states() -> Iterator[State | Progress]:
-        return api.run_model(model, source.image(), mask=source.mask(), **source.axes)
+        return api.run_model(model, source.image(), mask=source.mask(), **source.axes, unit=source.unit)
 
     def finish(state: State, stopped_at: int | None) -> Finished:
         if stopped_at is None:
@@ -89,7 +89,8 @@ def carry(work: Work, source: LayerSource) -> Job:
     earlier = next(
         (each.strokes for each in teachers[::-1] if each.source.layer.id == image != work.current), Painting()
     )
-    applying = apply_model(source, start.state.model, origin)
+    model = start.state.model.described((), pixel_size_of(start.source))
+    applying = apply_model(source, model, origin)
 
     def finish(state: State, stopped_at: int | None) -> Finished:
         result = applying.finish(state, stopped_at).result

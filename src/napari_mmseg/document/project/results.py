@@ -154,7 +154,8 @@ def _state_from(plain: dict[str, Any], layers: list[Layer], arrays: Arrays) -> t
     source, model = source_from(plain["source"], layers, arrays), model_from_plain(plain["model"], "in it")
     opened, components = open_source(source.image(), mask=source.mask(), **source.axes), arrays.at(plain["components"])
     if components is None:  # A result in tiles has no stored labels, which could be out of date.
-        state = finish(run_model(model, opened, tiled=PRESETS[model.settings.preset].works_in_tiles))
+        in_tiles = PRESETS[model.settings.preset].works_in_tiles
+        state = finish(run_model(model, opened, tiled=in_tiles, unit=source.unit))
         if plain.get("fixed pixels") is None or not isinstance(state, TiledState):
             return source, state
         return source, with_strokes(state, _fixed_pixels(plain["fixed pixels"], source, model, arrays))
@@ -187,7 +188,8 @@ def _is_same_image(first: Raster, second: Raster) -> bool:
 def _applied(model: Model, image: Image, source: LayerSource) -> State:
     """Apply a model to an image that has been read already, so that a lazy one is not read twice."""
     time_axis = None if image.time_axis is None else image.time_axis + 1
-    state = finish(run_model(model, image.channels, 0, time_axis, image.inside, source.axes["spacing"]))
+    spacing = source.axes["spacing"]
+    state = finish(run_model(model, image.channels, 0, time_axis, image.inside, spacing, unit=source.unit))
     if not isinstance(state.image.inside, np.ndarray):
         raise MemoryError("The project's result no longer fits in memory. Allow more with MMSEG_MEMORY.")
     return state
