@@ -136,7 +136,7 @@ def test_a_map_that_a_preset_lacks_says_so(done, inspect, preset):
 def test_painting_and_a_maps_button_give_the_canvas_back_with_a_legend(done, inspect):
     done.open_tab("Paint")
     assert not inspect.isVisible()
-    for button, ends in (("Uncertainty", ("0%", "50%")), ("Edges", ("⟨u⟩ 1", "0")), ("ω", ("ω 0", "0.67"))):
+    for button, ends in (("Uncertainty", ("sure", "unsure")), ("Edges", ("⟨u⟩ 1", "0")), ("ω", ("ω 0", "0.67"))):
         done.press("Inspect")
         done.press(button)
         legend = done.panels.maps.canvas_legend.legend

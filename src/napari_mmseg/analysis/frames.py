@@ -16,7 +16,7 @@ from napari_mmseg.core.state import State
 class Frame:
     model: Model
     history: History
-    # By the names of the state's maps. Local weights are RGBA; edge strength and uncertainty are in percent.
+    # By the names of the state's maps. Local weights are RGBA; edge strength and uncertainty run to 100.
     pictures: dict[str, Any] = field(default_factory=dict)
     table: dict[str, list] | None = None  # of the classes, where someone has measured them
 

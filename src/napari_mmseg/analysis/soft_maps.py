@@ -71,7 +71,7 @@ class SoftMaps:
         return _on_pixels(values, self.steps, self.inside)
 
     def uncertainty(self) -> np.ndarray | None:
-        """Per site: the chance that its label is wrong."""
+        """Return the uncertainty of each site, as the function `uncertainty` does for each pixel."""
         return (
             None
             if self.posterior is None
@@ -94,7 +94,10 @@ class SoftMaps:
 
 
 def uncertainty(state: State) -> np.ndarray:
-    """The chance that each pixel's label is wrong, from the posterior at the model's temperature; 0 outside."""
+    """Return the part of each pixel's tempered posterior that the other classes have, from 0 to 1.
+
+    It is 0 outside the mask. It ranks the pixels, but is not the chance that a label is wrong.
+    """
     posterior = state.maps.posterior()
     if posterior is None:
         raise ValueError(f"The preset {state.settings.preset} has no posterior, and so no uncertainty.")

@@ -13,70 +13,84 @@ import numpy as np
 import PIL.Image
 
 from napari_mmseg.analysis.soft_maps import uncertainty
-from napari_mmseg.analysis.units import common_unit, heading_in, split_heading
 from napari_mmseg.batch.ledger import Record
 from napari_mmseg.batch.recipe import Measured
+from napari_mmseg.core.state import State
 from napari_mmseg.files.tiff_write import rgb_of
-from napari_mmseg.matching import stray_share
+
+Sign = tuple[float, str]  # how much it adds to the concern, and a phrase that says what was seen
 
 _SIDE = 400  # of a picture, in pixels
 _MOST_PIXELS = 1 << 24  # beyond this, the posterior is not worth its memory
 _LIBRARIES = ("napari-mmseg", "numpy", "scipy", "scikit-image", "numba")
-# Each sign of trouble is divided by the level from which it is mentioned.
-_DOUBT, _STRAYS, _GAIN, _UNUSUAL, _SIZE = 0.15, 0.05, 1.5, 4.0, 1.5
-_LEAST_SPREAD, _FEWEST = 0.02, 4  # of a class's share among the images; images to compare
+# An image is marked at twice the uncertainty of the median image, or if this share of its pixels would have to change
+# class to give it the median image's shares. The two signs add up. `benchmarks/review.py` measures them.
+_SHARE_DISTANCE = 0.4
+# This is added to both uncertainties before they are divided, so that a folder of sure results marks none.
+_UNCERTAINTY_FLOOR = 0.005
 
 
 @dataclass(frozen=True)
 class Verdict:
     name: str
-    concern: float  # from 1, a reason is given
-    reasons: tuple[str, ...]
+    concern: float  # From 1, the image is marked for a look.
+    reasons: tuple[str, ...]  # why it is marked
+    notes: tuple[str, ...]  # facts worth knowing, which do not predict wrong labels
 
 
 def evidence(measured: Measured, outline: str) -> dict[str, Any]:
-    """For a result's record. A result in tiles has only its gain."""
+    """Return what a result's record keeps for the review. A result in tiles has no uncertainty in it."""
     state = measured.result
     found: dict[str, Any] = {"outline": outline, "gain": state.image.gain}
-    if (objects := measured.tables.get("objects")) and len(objects["pixels"]):
-        diameters = next(column for name, column in objects.items() if name.startswith("diameter"))
-        found["diameter"] = float(np.quantile(diameters, 0.5, weights=objects["pixels"], method="inverted_cdf"))
     found |= {"versions": _versions(), "is_corrected": measured.is_corrected}
     if state.image.exclusion is not None:
         found["excluded"] = state.image.exclusion.description
-    if not isinstance(state.image.inside, np.ndarray):
-        return found
-    if state.model.appearance is not None:
-        found["strays"] = stray_share(state.model.appearance, state.image)
-    if state.labels.size <= _MOST_PIXELS:
-        with suppress(ValueError):  # the preset has no posterior
-            labels, chances = state.labels.ravel(), uncertainty(state)
-            found["doubt"] = float(
-                (np.bincount(labels, chances.ravel()) / np.maximum(np.bincount(labels), 1))[1:].max()
-            )
+    if isinstance(state.image.inside, np.ndarray) and state.labels.size <= _MOST_PIXELS:
+        with suppress(ValueError):  # The preset has no posterior.
+            found["uncertainty"] = _mean_uncertainty(state)
     return found
 
 
 def ranked(records: Mapping[str, Record]) -> list[Verdict]:
-    """The least trustworthy first. Shares are compared only where one model gave them all."""
-    unusual, sizes = _unusual_shares(records), _unusual_sizes(records)
+    """Return a verdict on each result, with the least trustworthy first."""
+    kinds = uncertainty_signs(records), share_signs(records)
     verdicts = []
     for name, record in records.items():
-        doubt, strays, gain = (record.review.get(*key) for key in (("doubt", 0), ("strays", 0), ("gain", 1)))
-        excluded = record.review.get("excluded", "")
-        signs = [
-            (float(excluded not in ("", "padding")), f"artefacts were left out of it ({excluded})"),
-            (doubt / _DOUBT, f"in its least certain class, about {doubt:.0%} of the pixels may be wrong"),
-            (strays / _STRAYS, f"{strays:.0%} of its pixels are like none of the classes"),
-            (abs(math.log(gain, _GAIN)), f"it is at {gain:.3g} times the model's scale"),
-            (float(0 in record.table.get("objects", ())), "it has no objects"),
-            *unusual.get(name, ()),
-            *sizes.get(name, ()),
-        ]
-        signs += [(1.0, "it has only one class")] * (sum(map(bool, record.table["pixels"])) == 1)
-        signs.sort(reverse=True)
-        verdicts.append(Verdict(name, signs[0][0], tuple(reason for level, reason in signs if level >= 1)))
+        signs = sorted((kind[name] for kind in kinds if name in kind), reverse=True)
+        concern = sum(level for level, _ in signs)
+        reasons = tuple(reason for level, reason in signs if concern >= 1 and level >= concern / 4)
+        verdicts.append(Verdict(name, concern, reasons, _notes(record)))
     return sorted(verdicts, key=lambda verdict: -verdict.concern)
+
+
+def uncertainty_signs(records: Mapping[str, Record]) -> dict[str, Sign]:
+    """Compare each result's uncertainty with the folder's median, since its size alone says little about the error."""
+    values = {name: record.review["uncertainty"] for name, record in records.items() if "uncertainty" in record.review}
+    if not values:
+        return {}
+    usual = float(np.median(list(values.values())))
+    ratios = {name: (value + _UNCERTAINTY_FLOOR) / (usual + _UNCERTAINTY_FLOOR) for name, value in values.items()}
+    return {
+        name: (math.log2(ratio), f"its uncertainty is {values[name]:.3f}, and the median image's is {usual:.3f}")
+        for name, ratio in ratios.items()
+    }
+
+
+def share_signs(records: Mapping[str, Record]) -> dict[str, Sign]:
+    """Compare each result's shares with the folder's medians. That makes sense only if one model gave them all."""
+    models = {record.recipe.get("model") for record in records.values()}
+    if len(models) != 1 or None in models:
+        return {}
+    count = min(len(record.table["share"]) for record in records.values())  # A class may be painted into one image.
+    shares = np.array([record.table["share"][:count] for record in records.values()])
+    usual = np.median(shares, axis=0)
+    signs = {}
+    for (name, record), own in zip(records.items(), shares, strict=True):
+        offsets = np.abs(own - usual)
+        k = int(np.argmax(offsets.round(6) - 1e-7 * usual))  # Of two classes that mirror each other, name the rarer.
+        reason = f"{record.table['name'][k]} covers {own[k]:.0%} of it, and {usual[k]:.0%} of the median image"
+        signs[name] = float(offsets.sum()) / 2 / _SHARE_DISTANCE, reason
+    return signs
 
 
 def write_picture(path: Path, measured: Measured) -> None:
@@ -109,32 +123,18 @@ def _versions() -> dict[str, str]:
     return {name: version(name) for name in _LIBRARIES}
 
 
-def _unusual_sizes(records: Mapping[str, Record]) -> dict[str, list[tuple[float, str]]]:
-    """By the object that holds the median pixel, so that one blot or unsplit clump shows."""
-    reviews = {name: record.review for name, record in records.items() if "diameter" in record.review}
-    headings = {name: review.get("sizes", {}).get("heading", "") for name, review in reviews.items()}
-    unit = common_unit(split_heading(heading)[1] for heading in headings.values())
-    sizes = {name: review["diameter"] * heading_in(headings[name], unit)[1] for name, review in reviews.items()}
-    if len(sizes) < _FEWEST:
-        return {}
-    ratios = dict(zip(sizes, np.divide(list(sizes.values()), np.median(list(sizes.values()))).tolist(), strict=True))
-    return {
-        name: [(abs(math.log(ratio, _SIZE)), f"its objects are {ratio:.2g} times as wide as the median image's")]
-        for name, ratio in ratios.items()
+def _mean_uncertainty(state: State) -> float:
+    """Average the mean over the pixels with the mean over the classes, so that a small unsure class counts too."""
+    labels = state.labels.ravel()
+    sums, counts = np.bincount(labels, uncertainty(state).ravel())[1:], np.bincount(labels)[1:]
+    return float(sums.sum() / counts.sum() + np.mean(sums[counts > 0] / counts[counts > 0])) / 2
+
+
+def _notes(record: Record) -> tuple[str, ...]:
+    excluded = record.review.get("excluded", "")
+    notes = {
+        f"artefacts were left out of it ({excluded})": excluded not in ("", "padding"),
+        "it has no objects": 0 in record.table.get("objects", ()),
+        "it has only one class": sum(map(bool, record.table["pixels"])) == 1,
     }
-
-
-def _unusual_shares(records: Mapping[str, Record]) -> dict[str, list[tuple[float, str]]]:
-    models = {record.recipe.get("model") for record in records.values()}
-    if len(records) < _FEWEST or len(models) > 1 or None in models:
-        return {}
-    count = min(len(record.table["share"]) for record in records.values())  # a class may be painted into one
-    shares = np.array([record.table["share"][:count] for record in records.values()])
-    usual = np.median(shares, axis=0)
-    offsets = np.abs(shares - usual) / np.maximum(1.48 * np.median(np.abs(shares - usual), axis=0), _LEAST_SPREAD)
-    found = {}
-    for (name, record), own, offset in zip(records.items(), shares, offsets, strict=True):
-        k = int(np.argmax(offset.round(6) - 1e-7 * usual))  # of two that mirror each other, the rarer
-        reason = f"{record.table['name'][k]} covers {own[k]:.0%} of it, and {usual[k]:.0%} of the median image"
-        found[name] = [(float(offset[k]) / _UNUSUAL, reason)]
-    return found
+    return tuple(note for note, applies in notes.items() if applies)

@@ -90,7 +90,7 @@ class Smoothing:
     blur_steps: Annotated[int, Field(ge=0, le=10_000)] = 0  # steps of diffusion on the evidence that starts ⟨z⟩
     strength: Annotated[float, Field(ge=0, le=MAX_STRENGTH)] = 0.0  # the log-odds that unanimous neighbours give
     edge_scale: Annotated[float, Field(ge=0)] = 0.0  # the squared step in the features that is an edge; 0 for none
-    temperature: Annotated[float, Field(ge=1, le=100)] = 1.0  # turns the posterior into a calibrated uncertainty
+    temperature: Annotated[float, Field(ge=1, le=100)] = 1.0  # softens the posterior for the uncertainty
     sweeps: Annotated[int, Field(ge=1, le=MOST_SWEEPS)] = MOST_SWEEPS  # how many sweeps label an image
     line_scale: Annotated[float, Field(ge=0, le=1e6)] = 0.0  # νβ² for steps in π; at 0, ⟨u⟩ follows the image alone
 

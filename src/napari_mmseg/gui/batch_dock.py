@@ -291,10 +291,10 @@ class BatchPanel(Panel):
     def _rank(self, verdicts: list[Verdict]) -> None:
         """Failures first, and then the least trustworthy."""
         places = {verdict.name: place for place, verdict in enumerate(verdicts)}
-        reasons = {verdict.name: "; ".join(verdict.reasons) for verdict in verdicts}
+        remarks = {verdict.name: "; ".join(verdict.reasons + verdict.notes) for verdict in verdicts}
         self.outcomes.sort(key=lambda outcome: places.get(outcome.name, -1 if outcome.name else len(places)))
-        self._remarks = [reasons.get(outcome.name) or outcome.message for outcome in self.outcomes]
-        self._marked = {name for name, text in reasons.items() if text}
+        self._remarks = [remarks.get(outcome.name) or outcome.message for outcome in self.outcomes]
+        self._marked = {verdict.name for verdict in verdicts if verdict.reasons}
         self._list()
         self.table.scrollToTop()
 

@@ -18,7 +18,7 @@ SENTENCES = {
     "local_weights": "The colour is the class that the neighbours expect, and a blend means doubt.",
     "global_weights": "Each pixel shows the ω of its class, and a class whose ω reaches 0 is pruned.",
     "edge_strength": "Bright lines are edges, where ⟨u⟩ is low and the fit does not smooth across.",
-    "uncertainty": "Bright pixels are those whose label the fit is least sure of.",
+    "uncertainty": "Bright pixels are those whose label the fit is least sure of. For the error, do a spot check.",
     "shading": "This is the uneven light that was taken out before the fit.",
     "excluded": "Magenta pixels are padding, marks or debris, which count in no class.",
 }

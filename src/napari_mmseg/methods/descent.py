@@ -29,7 +29,7 @@ class Assessment(Protocol):
 
     @property
     def temperature(self) -> float:
-        """The temperature that turns the posterior into the chance that a label is wrong."""
+        """The temperature that softens the posterior for the uncertainty."""
 
     @property
     def redundant(self) -> int:

@@ -127,5 +127,6 @@ class MapsPanel(Panel):
         low, high = map(float, layer.contrast_limits)
         if key == "edge_strength":
             return legend.edge_scale(layer.colormap, low, high)
-        unit = "%" if key == "uncertainty" else ""
-        return legend.ramp(layer.colormap, readable(low) + unit, readable(high) + unit)
+        if key == "uncertainty":  # A percentage would be read as the chance of a wrong label, which it is not.
+            return legend.ramp(layer.colormap, "sure", "unsure")
+        return legend.ramp(layer.colormap, readable(low), readable(high))

@@ -9,7 +9,7 @@ from napari_mmseg.gui.session import Session
 from napari_mmseg.gui.widgets import Panel, column, row, switch, wrapped
 
 _TIP = (
-    "Under the cursor. The posterior is the chance of this class, and π is its local weight. "
+    "Under the cursor. The posterior is how far the model favours this class, and π is its local weight. "
     "⟨u⟩ is given as a share of its top value: it falls towards 0 on an edge."
 )
 
