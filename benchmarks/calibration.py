@@ -1,49 +1,52 @@
-"""Whether uncertainty is the chance that a label is wrong, with the count of classes given."""
+"""The mean uncertainty beside the true share of wrong pixels, with the count of classes given.
+
+found    the classes that `default` finds in the image
+taught   after four random strokes on every true class
+carried  the taught model of each set's first image, on the set's other images
+"""
 
 import argparse
+from itertools import groupby
 
-import numpy as np
-from labelled import FOLDER_HELP, by_group, phantom_cases, real_cases
+from labelled import FOLDER_HELP, best_meanings, by_group, carried, phantom_cases, real_cases, taught
 from phantoms import FAMILIES
-from scipy.optimize import linear_sum_assignment
 
 from napari_mmseg.analysis.soft_maps import uncertainty
 
 SEEDS = (101, 102, 103)
-BINS = (0, 0.01, 0.05, 0.15, 0.3, 1)
 
 
-def doubts_and_errors(case):
-    """Per labelled pixel, under the best pairing of classes."""
-    result, known = case.segment(n_classes=case.n_classes), case.truth > 0
-    labels, truth = result.labels[known], np.unique(case.truth[known], return_inverse=True)[1]
-    table = np.zeros((result.n_classes + 1, case.n_classes))
-    np.add.at(table, (labels, truth), 1)
-    paired = np.full(len(table), -1)
-    rows, paired[rows] = linear_sum_assignment(table, maximize=True)
-    return uncertainty(result)[known], paired[labels] != truth
+def found_results(cases):
+    for case in cases:
+        result = case.segment(n_classes=case.n_classes)
+        yield case, result, best_meanings(result, case)
 
 
-def report(name, cases):
-    runs = [doubts_and_errors(case) for case in cases]
-    doubt, error = (by_group(cases, [run[part].mean() for run in runs]) for part in (0, 1))
-    print(name)
-    for group in doubt:
-        print(f"  {group:20} uncertainty {doubt[group]:6.2%}   wrong {error[group]:6.2%}")
-    # Each image counts alike, whatever its size.
-    shares, doubts, errors = (
-        sum(np.histogram(run[0], BINS, weights=weigh(run))[0] / len(run[0]) for run in runs)
-        for weigh in (lambda _: None, lambda run: run[0].astype(float), lambda run: run[1].astype(float))
-    )
-    for low, high, share, said, wrong in zip(BINS, BINS[1:], shares, doubts, errors, strict=False):
-        held = f"{low:.0%} to {high:.0%}: {share / len(runs):5.1%} of pixels"
-        print(f"  {held}, said {said / share:5.1%}, wrong {wrong / share:5.1%}")
+def taught_results(cases):
+    return ((case, *taught(case)) for case in cases)
+
+
+def carried_results(cases):
+    for _, (first, *others) in ((group, list(members)) for group, members in groupby(cases, lambda case: case.group)):
+        result, meanings = taught(first)
+        yield from ((case, applied, meanings) for case, applied in carried(result.model, others))
+
+
+def report(name, results):
+    runs = [
+        (case, uncertainty(result)[case.truth > 0].mean(), case.error(meanings[result.labels]))
+        for case, result, meanings in results
+    ]
+    cases, doubts, errors = zip(*runs, strict=True)
+    doubt, error = by_group(cases, doubts)["mean"], by_group(cases, errors)["mean"]
+    print(f"{name}, {len(cases)} images: uncertainty {doubt:.3f}, wrong {error:.1%}", flush=True)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", nargs="+", help=FOLDER_HELP)
     folders = parser.parse_args().folders
-    report("phantoms", phantom_cases(FAMILIES, SEEDS))
+    report("phantoms, found", found_results(phantom_cases(FAMILIES, SEEDS)))
     for folder in folders:
-        report(folder, real_cases(folder))
+        for route, results in ("found", found_results), ("taught", taught_results), ("carried", carried_results):
+            report(f"{folder}, {route}", results(real_cases(folder)))

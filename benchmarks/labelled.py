@@ -2,12 +2,14 @@
 
 import json
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import tifffile
 from scipy import ndimage
+from scipy.optimize import linear_sum_assignment
 
 from napari_mmseg import scores, segment
 
@@ -34,6 +36,10 @@ class Case:
 
     def segment(self, **settings):
         return segment(self.image, channel_axis=self.channel_axis, mask=self.mask, **settings)
+
+    def error(self, labels):
+        """The share of wrong pixels, for labels that are numbered as the truth is."""
+        return float(np.mean(labels[self.truth > 0] != self.truth[self.truth > 0]))
 
     def ari(self, labels):
         return scores.adjusted_rand_index(scores.overlap(labels[self.truth > 0], self.truth[self.truth > 0]))
@@ -78,6 +84,22 @@ def taught(case, strokes_per_class=4, seed=0, **settings):
     meanings[result.labels[strokes > 0]] = strokes[strokes > 0]
     meanings[0] = 0
     return result, meanings
+
+
+def best_meanings(result, case):
+    """Return the true class that each label means, under the pairing that makes the most pixels right."""
+    table, meanings = np.zeros((256, case.truth.max() + 1)), np.zeros(256, int)
+    np.add.at(table, (result.labels, case.truth), 1)
+    labels, classes = linear_sum_assignment(table[1 : result.n_classes + 1, 1:], maximize=True)
+    meanings[labels + 1] = classes + 1
+    return meanings
+
+
+def carried(model, cases):
+    """Yield each case with the model's result on it, except those that the model refuses."""
+    for case in cases:
+        with suppress(ValueError):
+            yield case, model.apply(case.image, case.channel_axis, mask=case.mask)
 
 
 def by_group(cases, values):

@@ -13,13 +13,13 @@ from napari_mmseg.core.state import State
 _LAZY_MODULES = {
     "Assay": "cells.assay",
     "Cells": "cells.steps",
-    "Display": "exports.figure",
+    "Display": "exports.picture",
     "Mesh": "core.mesh",
     "Outliner": "outlining",
     "Positive": "cells.steps",
     "Ratio": "cells.steps",
     "Ring": "cells.steps",
-    "SpotCheck": "spot_check",
+    "SpotCheck": "spot_check.check",
     "Spots": "cells.steps",
     "class_mesh": "volumes.mesh",
     "class_table": "analysis.classes",
@@ -56,14 +56,15 @@ if TYPE_CHECKING:
     from napari_mmseg.cells.steps import Cells, Positive, Ratio, Ring, Spots
     from napari_mmseg.core.mesh import Mesh
     from napari_mmseg.document.project.api import load_project
-    from napari_mmseg.exports.figure import Display, write_figure
+    from napari_mmseg.exports.figure import write_figure
+    from napari_mmseg.exports.picture import Display
     from napari_mmseg.exports.shapes import write_geojson, write_rois
     from napari_mmseg.files.mesh_write import write_mesh
     from napari_mmseg.files.read import read_image
     from napari_mmseg.files.write import write_labels
     from napari_mmseg.outlining import Outliner
     from napari_mmseg.similar.learning import find_similar
-    from napari_mmseg.spot_check import SpotCheck
+    from napari_mmseg.spot_check.check import SpotCheck
     from napari_mmseg.volumes.connectivity import connectivity_table
     from napari_mmseg.volumes.export import write_maps, write_overlay
     from napari_mmseg.volumes.lighting import remove_shading

@@ -226,11 +226,11 @@ class User:
     @contextmanager
     def answering(self, *answers):
         """Each dialog that opens gets the next answer: a path, or the text of a button."""
-        left, timer = list(answers), QTimer(interval=10)
+        left, timer, open_already = list(answers), QTimer(interval=10), QApplication.activeModalWidget()
 
         def answer():
             dialog = QApplication.activeModalWidget()
-            if dialog is None:
+            if dialog in (None, open_already):
                 return
             given = left.pop(0) if left else None
             if isinstance(dialog, QFileDialog) and given != "Cancel":

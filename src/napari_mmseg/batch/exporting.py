@@ -12,8 +12,9 @@ from napari_mmseg.batch.selection import MeasuredObjects, Objects
 from napari_mmseg.cells.steps import Positive
 from napari_mmseg.core.image import Layout
 from napari_mmseg.core.state import Steps
-from napari_mmseg.exports.figure import Picture, class_groups, draw_figure
+from napari_mmseg.exports.figure import class_groups, draw_figure
 from napari_mmseg.exports.groups import OBJECT_COLOUR, Group
+from napari_mmseg.exports.picture import Picture
 from napari_mmseg.exports.shapes import check_roi_size, geojson_steps, roi_steps
 from napari_mmseg.files.read import ImageFile
 from napari_mmseg.scale.export import object_steps

@@ -27,7 +27,7 @@ from napari_mmseg.core.pixel_size import PixelSize
 from napari_mmseg.core.settings import Settings
 from napari_mmseg.core.source import Source, open_source
 from napari_mmseg.core.state import Progress, State, Steps
-from napari_mmseg.exports.figure import Display
+from napari_mmseg.exports.picture import Display
 from napari_mmseg.files.calibration import conversion, unit_symbol
 from napari_mmseg.files.models import read_model
 from napari_mmseg.files.names import compiled

@@ -19,7 +19,7 @@ from napari_mmseg.batch.recipe import Export, Recipe
 from napari_mmseg.batch.selection import Channels, MaskShape, MaskStep, Objects
 from napari_mmseg.core.limits import memory_limit
 from napari_mmseg.core.settings import Settings
-from napari_mmseg.exports.figure import Display
+from napari_mmseg.exports.picture import Display
 from napari_mmseg.files.atomic import atomic_path
 from napari_mmseg.files.models import model_from_plain, plain_model
 from napari_mmseg.files.records import check_keys, parse_json, to_plain

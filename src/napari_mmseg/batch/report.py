@@ -18,6 +18,7 @@ from napari_mmseg.batch.selection import Channels, Objects
 from napari_mmseg.cells.wording import in_sentences
 from napari_mmseg.core.model import Model
 from napari_mmseg.learning.pixel_classifier import PixelClassifier
+from napari_mmseg.spot_check.estimation import in_words
 
 _MOST_PICTURES = 300
 _BINS_PER_OCTAVE = 6
@@ -60,6 +61,7 @@ def write_report(
     failures: dict[str, tuple[str, str]],
     job: Job,
     by_condition: dict[str, Any] | None,
+    spot_check: dict[str, list] | None,
 ) -> None:
     """The methods are those of `job`, so results of other recipes are marked."""
     import jinja2
@@ -98,6 +100,8 @@ def write_report(
         failures=sorted(failures.values()),
         cards=cards(),
         by_condition=by_condition,
+        spot_check=spot_check,
+        accuracy=spot_check and in_words(spot_check),
         shares=[(name, _classes(record)) for name, record in records.items()],
         is_one_model=model is not None,
         has_objects=job.objects is not None,

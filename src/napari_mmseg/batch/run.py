@@ -2,7 +2,7 @@
 
 import errno
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
@@ -66,8 +66,11 @@ def segment_files(
     folder: str | PathLike[str],
     job: Job | None = None,
     on_progress: Callable[[BatchProgress], None] = lambda progress: None,
-) -> Iterator[Outcome]:
-    """An outcome per image, as it is done. What would fail for all of them, a full disk included, is raised."""
+) -> Generator[Outcome, None, Callable[[], None]]:
+    """Yield an outcome per image, as it is done. What would fail for all of them, a full disk included, is raised.
+
+    The generator returns a function that writes the folder's tables and report again, as is due after a spot check.
+    """
     job, folder, given = job or Job(), Path(folder), [Path(path) for path in paths]
     sets, remarks = image_sets(find_images(given, job.mask, job.series, job.stack), folder, job)
     images, job = list(sets), replace(job, sets=sets)
@@ -81,7 +84,8 @@ def segment_files(
     columns, unmapped = image_columns(dict(zip(names, sets.values(), strict=True)), job.pattern, plate_map)
     protected = Protected(path for path in (*parts, job.model, plate_map) if isinstance(path, Path))
     protected.check([folder])
-    summary = Summary(folder, job, is_of_many=len(images) > 1 or (not job.stack and any(map(is_folder, given))))
+    is_of_many = len(images) > 1 or (not job.stack and any(map(is_folder, given)))
+    summary = Summary(folder, job, is_of_many)
     summary.check(job.overwrite)
     protected.check(folder / name for name in summary.claims)
 
@@ -110,6 +114,13 @@ def segment_files(
         notes = outcome.message, remarks.get(path), "the plate map has no row for it" * (name in unmapped)
         yield replace(outcome, name=name, message="; ".join(filter(None, notes)))
     summary.write(failures, converting.job, columns)
+
+    def write_again() -> None:
+        later = Summary(folder, converting.job, is_of_many)
+        later.check(overwrite=False)
+        later.write(failures, converting.job, columns)
+
+    return write_again
 
 
 def describe(error: BaseException) -> str:

@@ -11,12 +11,14 @@ from napari_mmseg.batch.conditions import renamed
 from napari_mmseg.batch.job import Job
 from napari_mmseg.batch.ledger import Claim, Record, fingerprint, locked, read_records
 from napari_mmseg.batch.report import write_report
+from napari_mmseg.batch.stored_answers import has_answers, stored_table
 from napari_mmseg.files.calibration import unit_symbol
 from napari_mmseg.files.paths import respelt
 from napari_mmseg.files.plate_map import Row
 from napari_mmseg.files.tables import as_cell, write_csv
 
-SUMMARY, IMAGES, REPORT = "summary.csv", "images.csv", "report.html"
+SUMMARY, IMAGES, REPORT, SPOT_CHECK = "summary.csv", "images.csv", "report.html", "spot-check.csv"
+_OTHER_LABELS = "These results have no spot check. Any earlier answers were for other results."
 _OTHER_MODEL = "Left out: its classes are those of another model. Run it again with --overwrite."
 
 Failures = dict[str, tuple[str, str]]  # the file's name and the message, by the name of the result
@@ -29,6 +31,7 @@ class Summary:
         self.folder = folder
         wanted = {SUMMARY: is_of_many, REPORT: is_of_many, "objects.csv": job.objects, "thickness.csv": job.thickness}
         wanted[IMAGES] = is_of_many or job.plate_map is not None
+        wanted[SPOT_CHECK] = has_answers(folder)
         wanted |= {path.name: False for path in folder.glob("objects-*.csv")}  # of sets that an earlier recipe had
         wanted |= {respelt(folder / f"{kind}.csv").name: True for kind in job.set_kinds}
         claims = {name: Claim(folder, name, None, "", {}) for name in wanted}
@@ -51,6 +54,7 @@ class Summary:
             columns = {name: known.get(name, {}) for name in (*records, *failures)}
             # An image that failed this time has no figures, even if an earlier result of it is still in the folder.
             figures = _figures({name: record for name, record in records.items() if name not in failures}, unit)
+            spot_check = stored_table(self.folder, records)
             for name, claim in self.claims.items():
                 if not (records or name in (SUMMARY, IMAGES, REPORT) or (self.folder / name).exists()):
                     continue
@@ -61,7 +65,10 @@ class Summary:
                         write_csv(temporary, _image_rows(records, failures, figures, columns))
                         claim.new.review = {"columns": columns}
                     elif name == REPORT:
-                        write_report(temporary, self.folder, records, failures, job, condition_plots(figures, columns))
+                        plots = condition_plots(figures, columns)
+                        write_report(temporary, self.folder, records, failures, job, plots, spot_check)
+                    elif name == SPOT_CHECK:
+                        write_csv(temporary, spot_check or {"error": [_OTHER_LABELS]})
                     else:
                         self._join(temporary, Path(name).stem, records, unit, columns)
 

@@ -8,8 +8,9 @@ from napari_mmseg.document.layers import Origin
 from napari_mmseg.document.recipes import file_names
 from napari_mmseg.document.result import Result
 from napari_mmseg.document.work import ImageWork
-from napari_mmseg.exports.figure import Picture, class_groups
+from napari_mmseg.exports.figure import class_groups
 from napari_mmseg.exports.groups import Group
+from napari_mmseg.exports.picture import Picture
 from napari_mmseg.files.calibration import Calibration
 
 

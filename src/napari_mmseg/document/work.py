@@ -18,6 +18,7 @@ from napari_mmseg.document.marks import Painting, checked_labels
 from napari_mmseg.document.objects import ObjectWork
 from napari_mmseg.document.result import Result
 from napari_mmseg.document.source import LayerSource
+from napari_mmseg.document.spot_check import Answers
 from napari_mmseg.samples import SAMPLES
 
 T = TypeVar("T")
@@ -39,6 +40,19 @@ class ImageWork:
     shows_strokes: bool = False  # whether the strokes have a layer
     label_edits: Painting = field(default_factory=Painting)
     objects: ObjectWork = field(default_factory=ObjectWork)
+    spot_check: Answers | None = None  # the last one, which may be of earlier labels
+
+    @property
+    def valid_spot_check(self) -> Answers | None:
+        """The spot check, if it is of the present labels."""
+        check = self.spot_check
+        return check if check and self.result and check.is_of(self.result, self.label_edits) else None
+
+    def spot_check_table(self) -> dict[str, list] | None:
+        """Return the table of the spot check, if it is of the present labels and has an answer."""
+        if (check := self.valid_spot_check) is None or not any(check.labels):
+            return None
+        return check.sample.table(check.labels, self.painted().state.model.names)
 
     @property
     def settings(self) -> Settings:

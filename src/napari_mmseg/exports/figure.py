@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from importlib.resources import files
 from os import PathLike
 from typing import Any
@@ -10,9 +9,9 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
-from napari_mmseg.core.palette import CHANNEL_COLOURS
 from napari_mmseg.core.state import State
 from napari_mmseg.exports.groups import OBJECT_COLOUR, Group, Plane
+from napari_mmseg.exports.picture import Colouring, Display, Picture
 from napari_mmseg.files.atomic import atomic_path
 from napari_mmseg.files.calibration import conversion
 from napari_mmseg.files.read import ImageFile
@@ -21,58 +20,7 @@ from napari_mmseg.files.write import TIFF, ending_of
 _LEAST_SIDE, _MOST_SIDE = 800, 4096  # The longer side is brought into this range by a whole factor.
 _LEAST_WIDTH = 480  # The legend and the scale bar need this much.
 _MOST_ENTRIES = 24
-_CLIPPED = 0.1  # the percentage of a channel's pixels that its contrast leaves out at each end
 _INK = "#000000"
-
-
-@dataclass(frozen=True)
-class Display:
-    """How a figure shows one channel: values from `low` to `high` run through `colours`."""
-
-    channel: int | str  # its name, or its number from 1
-    colours: tuple[str, ...]
-    low: float
-    high: float
-    gamma: float = 1.0
-
-    def __post_init__(self) -> None:
-        if len(list(map(ImageColor.getrgb, self.colours))) < 2:
-            raise ValueError("A channel's display needs two colours or more.")
-        if not (-math.inf < self.low < self.high < math.inf and 0 < self.gamma < math.inf):
-            raise ValueError("A channel's display needs finite limits that rise, and a gamma above 0.")
-
-    def of(self, values: np.ndarray) -> np.ndarray:
-        levels = np.nan_to_num((values.astype(np.float32) - self.low) / (self.high - self.low)).clip(0, 1) ** self.gamma
-        stops = np.array([ImageColor.getrgb(colour)[:3] for colour in self.colours])
-        table = np.column_stack([np.interp(np.arange(256), np.linspace(0, 255, len(stops)), each) for each in stops.T])
-        return table.round().astype(np.uint16)[np.rint(255 * levels).astype(np.uint8)]
-
-
-@dataclass(frozen=True, eq=False)
-class Picture:
-    """An image's channels, each of which may be lazy and has the shape of the labels."""
-
-    channels: Sequence[Any]
-    names: Sequence[str] | None
-    is_rgb: bool
-    axes: str
-    steps: tuple[float, float]  # the pixel's height and width
-    unit: str | None
-
-    @classmethod
-    def of(cls, image: ImageFile) -> "Picture":
-        axis, steps = image.channel_axis, image.calibration.steps if image.spacing else {}
-        channels = [image.data] if axis is None else list(np.moveaxis(image.data, axis, 0))
-        sides = steps.get("Y", 1.0), steps.get("X", 1.0)
-        return cls(channels, image.channel_names, image.rgb, image.calibration.axes, sides, image.unit)
-
-    def plane(self, z: int | None = None, t: int | None = None) -> Plane:
-        """The middle slice and the middle frame are the defaults."""
-        sizes = {"Z": 1, "T": 1} | dict(zip(self.axes, self.channels[0].shape, strict=True))
-        for letter, place in (("Z", z), ("T", t)):
-            if place is not None and not 0 <= place < sizes[letter]:
-                raise ValueError(f"{letter.lower()} must be from 0 to {sizes[letter] - 1}, not {place}.")
-        return Plane(self.axes, sizes["Z"] // 2 if z is None else z, sizes["T"] // 2 if t is None else t)
 
 
 def write_figure(
@@ -146,8 +94,8 @@ def draw_figure(
     def read(array: Any) -> np.ndarray:
         return plane.read(array, slice(None, None, strides[0]), slice(None, None, strides[1]))
 
-    colours, entries = _coloured(picture, read, display)
-    pixels = colours[nearest]
+    colouring = Colouring.of(picture, read, display)
+    pixels = colouring.rgb(read)[nearest]
     # Each label image is read once, since that of a result in tiles is computed as it is read.
     planes = {key: read(objects) for key, objects in {id(group.objects): group.objects for group in groups}.items()}
     edges = {key: _edges(labels[nearest], round(sizes.max() / 600)) for key, labels in planes.items()}
@@ -155,7 +103,7 @@ def draw_figure(
         is_edge = edges[id(group.objects)]
         is_own = group.own(planes[id(group.objects)][nearest][is_edge], plane) != 0
         pixels[is_edge] = np.where(is_own[:, None], ImageColor.getrgb(group.colour)[:3], pixels[is_edge])
-    entries = [(group.name, group.colour, False) for group in groups] + entries
+    entries: list[Entry] = [(group.name, group.colour, False) for group in groups] + _channel_entries(colouring)
     places = {"slice": ("Z", plane.z), "frame": ("T", plane.t)}
     entries += [(f"{word} {at}", None, False) for word, (letter, at) in places.items() if letter in picture.axes]
     step = sides[1] * (picture.steps[1] if picture.unit else 1) / sizes[1]
@@ -166,48 +114,15 @@ def draw_figure(
 Entry = tuple[str, str | None, bool]  # of the legend: its text, the colour of its key, and whether the key is filled
 
 
-def _coloured(picture: Picture, read: Any, display: Sequence[Display]) -> tuple[np.ndarray, list[Entry]]:
-    """Return the plane as 8-bit RGB, and the legend of its channels."""
-    names = list(picture.names or (f"channel {number}" for number in range(1, len(picture.channels) + 1)))
-    if picture.is_rgb and not display:
-        values = np.stack([read(channel) for channel in picture.channels], axis=-1)
-        if values.dtype == np.uint8:
-            return values, []
-        # One factor for all three keeps the hues.
-        return Display(1, ("black", "white"), 0, max(_limits(values)[1], 1e-30)).of(values)[..., 0].astype(np.uint8), []
-    if display:
-        planes = [read(picture.channels[_index(each.channel, names)]) for each in display]
-        names = [names[_index(each.channel, names)] for each in display]
-    else:
-        if len(names) > len(CHANNEL_COLOURS):
-            planes, names = [sum(read(each) / len(names) for each in picture.channels)], ["mean of the channels"]
-        else:
-            planes = [read(channel) for channel in picture.channels]
-        tints = CHANNEL_COLOURS.values() if len(planes) > 1 else ["#ffffff"]
-        display = [Display(1, (_INK, tint), *_limits(each)) for each, tint in zip(planes, tints, strict=False)]
-    names = ["values"] if len(picture.channels) == 1 else names
-    light = sum(each.of(values) for each, values in zip(display, planes, strict=True))
-    entries: list[Entry] = [
+def _channel_entries(colouring: Colouring) -> list[Entry]:
+    return [
         (
             f"{name}: {each.low:.5g} to {each.high:.5g}" + f", gamma {each.gamma:g}" * (each.gamma != 1),
             each.colours[-1],
             True,
         )
-        for name, each in zip(names, display, strict=True)
+        for name, each in zip(colouring.names, colouring.displays, strict=False)
     ]
-    return np.minimum(light, 255).astype(np.uint8), entries
-
-
-def _index(channel: int | str, names: list[str]) -> int:
-    if channel not in (*names, *range(1, len(names) + 1)):
-        raise ValueError(f"The figure is to show the channel {channel}, but the image has {', '.join(names)}.")
-    return channel - 1 if isinstance(channel, int) else names.index(channel)
-
-
-def _limits(values: np.ndarray) -> tuple[float, float]:
-    finite = values[np.isfinite(values)].astype(float)
-    low, high = np.percentile(finite, (_CLIPPED, 100 - _CLIPPED), method="nearest") if len(finite) else (0, 1)
-    return float(low), float(high if high > low else max(finite.max(), low + max(abs(low), 1)))
 
 
 def _edges(labels: np.ndarray, width: int) -> np.ndarray:

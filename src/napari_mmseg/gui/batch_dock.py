@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from qtpy.QtCore import QTimer, QUrl
 from qtpy.QtGui import QDesktopServices
@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QComboBox, QFileDialog, QLineEdit, QProgressBar, QSpi
 
 from napari_mmseg.api import load_model
 from napari_mmseg.batch import Job, Outcome, Recipe, load_recipe, segment_files
-from napari_mmseg.batch.ledger import read_records
+from napari_mmseg.batch.ledger import Record, read_records
 from napari_mmseg.batch.review import Verdict, ranked
 from napari_mmseg.batch.run import SHARED_MODEL, BatchProgress
 from napari_mmseg.batch.summary import REPORT
@@ -33,6 +33,7 @@ from napari_mmseg.gui.dock import Dock
 from napari_mmseg.gui.file_buttons import model_origin, recipe_origin, start_recipe
 from napari_mmseg.gui.panels.file_names import PATTERN_TIP
 from napari_mmseg.gui.session import Session
+from napari_mmseg.gui.spot_check.folder import FinishedBatch, FolderSpotCheckPanel
 from napari_mmseg.gui.table import Table
 from napari_mmseg.gui.task import Task
 from napari_mmseg.gui.widgets import Note, Panel, Status, cluster_field, column, form, narrowable, row, tick, wrapped
@@ -55,6 +56,11 @@ _AXES_TIP = "Only for files that do not say what their axes are: letters of TZCY
 
 class _Stopped(BaseException):
     """Not an `Exception`, which the batch would put down to one file before going on."""
+
+
+class _Ended(NamedTuple):
+    records: dict[str, Record]
+    batch: FinishedBatch
 
 
 class BatchDock(Dock):
@@ -106,7 +112,8 @@ class BatchPanel(Panel):
         self.report = self.button("Report", "Show report.html in a browser.", self._show_report)
         self._review = QWidget(visible=False)
         wide = self.button("Open wide", "Show the table in a window of its own.", lambda: self.table.open_wide("Batch"))
-        column(row(self.open, self.again, self.report, wide), parent=self._review)
+        self.spot_check = FolderSpotCheckPanel(session, self.status)
+        column(row(self.open, self.again, self.report, wide), self.spot_check, parent=self._review)
         self.table.setSelectionMode(Table.SelectionMode.SingleSelection)
         self.table.doubleClicked.connect(self.guarded(self._open))
         choices = form(
@@ -268,25 +275,29 @@ class BatchPanel(Panel):
                 raise _Stopped
             self._latest = progress
 
-        def work() -> Iterator[Outcome | list[Verdict]]:
+        def work() -> Iterator[Outcome | _Ended]:
             with connected(cluster) if cluster else nullcontext(), suppress(_Stopped):
-                names = set()
                 corrections = job.corrections if current is None else corrected_recipe(current).corrections
-                for outcome in segment_files([images], results, replace(job, corrections=corrections), note_progress):
-                    names |= set() if outcome.status == "failed" else {outcome.name}
-                    yield outcome
-                yield ranked({name: record for name, record in read_records(results).items() if name in names})
+                whole_job = replace(job, corrections=corrections)
+                write_summary = yield from segment_files([images], results, whole_job, note_progress)
+                yield _Ended(read_records(results), FinishedBatch(job, results, write_summary))
 
         self._last, self._lineage = (job, results), current and current.own.require_result().lineage
         self.outcomes, self._remarks, self._marked, self._latest = [], [], set(), None
+        self.spot_check.set_batch(None)
         self._show_plan()
         self._list()
-        self._task.stream(work, lambda news: self._add(news) if isinstance(news, Outcome) else self._rank(news))
+        self._task.stream(work, lambda news: self._add(news) if isinstance(news, Outcome) else self._end(news))
 
     def _add(self, outcome: Outcome) -> None:
         self.outcomes.append(outcome)
         self._remarks.append(outcome.message)
         self._is_listed = False
+
+    def _end(self, ended: _Ended) -> None:
+        names = {outcome.name for outcome in self.outcomes if outcome.status != "failed"}
+        self._rank(ranked({name: record for name, record in ended.records.items() if name in names}))
+        self.spot_check.set_batch(ended.batch)
 
     def _rank(self, verdicts: list[Verdict]) -> None:
         """Failures first, and then the least trustworthy."""

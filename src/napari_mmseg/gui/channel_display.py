@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from napari_mmseg.document.recipes import file_names
-from napari_mmseg.exports.figure import Display
+from napari_mmseg.exports.picture import Display
 from napari_mmseg.gui.session import Session
 
 _STOPS = 17  # A colour map with more colours is sampled at this many.

@@ -63,6 +63,11 @@ class Project:
         return {} if self._measured is None else dict(self._measured.sets)
 
     @property
+    def spot_check(self) -> dict[str, list] | None:
+        """The table of the spot check, as `SpotCheck.table` gives it, or None if these labels have none."""
+        return self._own.spot_check_table()
+
+    @property
     def recipe(self) -> Recipe:
         """The recipe that repeats the work on other images."""
         self._own.require_result()

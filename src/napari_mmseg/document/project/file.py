@@ -19,6 +19,7 @@ from napari_mmseg.document.project.marks import painting_from, plain_painting
 from napari_mmseg.document.project.objects import objects_from, plain_objects
 from napari_mmseg.document.project.results import ImageChanged, plain_result, result_from
 from napari_mmseg.document.source import ChannelKey
+from napari_mmseg.document.spot_check import Answers
 from napari_mmseg.document.work import NO_IMAGE, ImageWork, Work
 
 
@@ -71,6 +72,7 @@ def _plain_image(work: Work, image: str, places: LayerPlaces, arrays: Arrays) ->
         "shows strokes": own.shows_strokes,
         "label edits": plain_painting(own.label_edits, arrays),
         "objects": plain_objects(own.objects, arrays),
+        "spot check": None if (check := own.valid_spot_check) is None else check.to_plain(),
     }
 
 
@@ -94,9 +96,10 @@ def _work_from(stored: dict[str, Any], layers: list[Layer], arrays: Arrays) -> t
             continue
         if own.objects.found is not None and own.objects.found.objects.shape != result.source.shape:
             raise ValueError("its objects do not match their image")
-        work = work.with_image(
-            image, replace(own, result=result and replace(result, lineage=lineages[plain["lineage"]]))
-        )
+        own = replace(own, result=result and replace(result, lineage=lineages[plain["lineage"]]))
+        if (check := plain.get("spot check")) is not None:
+            own = replace(own, spot_check=Answers.from_plain(check, result, own.label_edits))
+        work = work.with_image(image, own)
     return work, problems
 
 

@@ -25,6 +25,7 @@ from napari_mmseg.gui.widgets import WAIT, Note, Panel, column, enable, row
 from napari_mmseg.scale.export import label_steps
 from napari_mmseg.scale.lazy import lazy_map
 from napari_mmseg.scale.state import TiledState
+from napari_mmseg.spot_check.estimation import with_checked_shares
 from napari_mmseg.volumes.blocks import Blocks
 from napari_mmseg.volumes.export import map_steps, overlay_steps
 from napari_mmseg.volumes.lighting import lighting_of
@@ -104,13 +105,15 @@ class SavePanel(Panel):
     def _save_table(self) -> None:
         result = self.work.own.painted()
         state, source, moments = result.state, result.source, result.tiles.moments if result.tiles else None
-        table = class_table if state.image.time_axis is None else frame_table
+        is_film, spot_check = state.image.time_axis is not None, self.work.own.spot_check_table()
 
         def write(path: Path) -> Iterator[Progress]:
             if moments is None and isinstance(state, TiledState):
                 yield from (Progress("measuring the classes", done) for done in state.label_all(keeps=True))
             measured, names = source.measured(state)
-            write_csv(path, table(measured, source.table_unit, names, moments))
+            table = (frame_table if is_film else class_table)(measured, source.table_unit, names, moments)
+            # A spot check covers all the frames together, so it has no figures for a row of one frame.
+            write_csv(path, table if is_film or spot_check is None else with_checked_shares(table, spot_check))
 
         save(self, "classes", TABLE_FORMATS, write)
 
