@@ -8,6 +8,7 @@ are saved. FOLDER gets the generated core, these outputs and a screenshot of eac
 
 import argparse
 import os
+import resource
 import time
 from pathlib import Path
 
@@ -80,9 +81,11 @@ def main():
         user.pause_for(0.5)
         user.viewer.screenshot(str(folder / f"{len(clock)} {step}.png"), canvas_only=False, flash=False)
         clock.append(time.process_time())
-        print(f"{step}: {clock[-1] - clock[-2]:.0f} s of CPU. {user.status}", flush=True)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+        print(f"{step}: {clock[-1] - clock[-2]:.0f} s of CPU, peak {peak:.2f} GiB so far. {user.status}", flush=True)
 
     user.open(folder / "core.zarr")
+    done("open")
     user.set(n_classes=2)
     user.press("Run", settle=False)
     user.wait_until(lambda: user.layer("labels") is not None and "%" in user.status)

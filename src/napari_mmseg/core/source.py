@@ -186,5 +186,7 @@ def _sliceable(array: Any) -> Any:
 def load_region(array: Any, region: Region) -> np.ndarray:
     """Return a region of any array that can be sliced."""
     part = array[region]
-    # This runs inside a task already, so it must not hand work back to the scheduler.
-    return np.asanyarray(part.compute(scheduler="synchronous") if hasattr(part, "compute") else part)
+    # This runs inside a task already, so it must not hand work back to the scheduler. Without `callbacks`, dask takes
+    # its global ones, and puts them back at the end. A read on a worker thread could thus switch napari's cache on for
+    # good, which would then keep every tile, up to a quarter of the machine's memory.
+    return np.asanyarray(part.compute(scheduler="synchronous", callbacks=()) if hasattr(part, "compute") else part)
