@@ -10,6 +10,7 @@ nav:
       - suggestions.md
       - strokes.md
       - analysis.md
+      - spot-check.md
       - examples.md
       - outlining.md
       - studies.md

@@ -3,6 +3,8 @@
 found    the classes that `default` finds in the image
 taught   after four random strokes on every true class
 carried  the taught model of each set's first image, on the set's other images
+
+Of a volume, only the middle slice is taken.
 """
 
 import argparse
@@ -10,6 +12,7 @@ from itertools import groupby
 
 from labelled import FOLDER_HELP, best_meanings, by_group, carried, phantom_cases, real_cases, taught
 from phantoms import FAMILIES
+from strokes import middles
 
 from napari_mmseg.analysis.soft_maps import uncertainty
 
@@ -49,4 +52,4 @@ if __name__ == "__main__":
     report("phantoms, found", found_results(phantom_cases(FAMILIES, SEEDS)))
     for folder in folders:
         for route, results in ("found", found_results), ("taught", taught_results), ("carried", carried_results):
-            report(f"{folder}, {route}", results(real_cases(folder)))
+            report(f"{folder}, {route}", results(middles(real_cases(folder))))

@@ -4,6 +4,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import zarr
+from napari.utils import resize_dask_cache
 from qtpy.QtWidgets import QApplication
 
 from napari_mmseg import api, load_project
@@ -81,6 +82,14 @@ def test_strokes_on_three_slices_in_two_planes_teach_a_volume(taught, truth, tmp
     user.open_tab("Save")
     user.press_and_name_file("Strokes…", tmp_path / "strokes.tif")
     assert np.array_equal(read_labels(tmp_path / "strokes.tif"), strokes)
+
+
+def test_the_labels_of_tiles_stay_out_of_naparis_cache(taught):
+    cache = resize_dask_cache().cache
+    before = set(cache.data)
+    taught.press("Label all")
+    assert not isinstance(taught.layer("labels").data, np.ndarray)
+    assert set(cache.data) <= before
 
 
 def test_painting_can_come_before_any_run(opened, truth):

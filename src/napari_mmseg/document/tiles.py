@@ -50,7 +50,7 @@ class Pyramid:
                     array[tuple(slice(-(-part.start // step), -(-part.stop // step)) for part, step in pairs)] = picked
 
     def levels(self) -> list[Any]:
-        """Under new names each time, or napari's cache would go on showing tiles as empty."""
+        """Return the levels under new names, since their pixels change while the tiles are labelled."""
         return [dask.array.from_array(array, array.chunks, name=False, lock=self._lock) for _, array in self._levels]
 
 

@@ -109,7 +109,8 @@ def new_layer(kind: Kind, content: Content, visible: bool) -> Layer:
         style["colormap"] = label_colours(content.colours)
     if kind.layer_type is Image and "contrast_limits" not in style:
         style["contrast_limits"] = content.value_range()
-    layer = kind.layer_type(data, name=content.title(kind), visible=visible, **style)
+    # Our lazy layers get new data again and again, and napari would keep the slices of all the earlier data.
+    layer = kind.layer_type(data, name=content.title(kind), visible=visible, cache=False, **style)
     if isinstance(layer, Labels):
         layer.editable = content.on_edit is not None
     return marked(layer)

@@ -13,7 +13,7 @@ from napari_mmseg.gui.spot_check.dialog import TIP, Questions, SpotCheckDialog, 
 from napari_mmseg.gui.widgets import WAIT, Note, Panel, column, row
 from napari_mmseg.spot_check.estimation import in_words
 
-_HINT = "A spot check gives the shares error bars, and measures the accuracy."
+_HINT = "A spot check gives the shares error bars, and measures the accuracy. Name the classes first."
 _OUTDATED = "The labels have changed since the spot check. Undo that change, or start another check."
 
 
