@@ -4,7 +4,7 @@ found    the classes that `default` finds in the image
 taught   after four random strokes on every true class
 carried  the taught model of each set's first image, on the set's other images
 
-Of a volume, only the middle slice is taken.
+Volumes are not taught.
 """
 
 import argparse
@@ -12,7 +12,6 @@ from itertools import groupby
 
 from labelled import FOLDER_HELP, best_meanings, by_group, carried, phantom_cases, real_cases, taught
 from phantoms import FAMILIES
-from strokes import middles
 
 from napari_mmseg.analysis.soft_maps import uncertainty
 
@@ -26,11 +25,12 @@ def found_results(cases):
 
 
 def taught_results(cases):
-    return ((case, *taught(case)) for case in cases)
+    return ((case, *taught(case)) for case in cases if case.truth.ndim == 2)
 
 
 def carried_results(cases):
-    for _, (first, *others) in ((group, list(members)) for group, members in groupby(cases, lambda case: case.group)):
+    for _, members in groupby((case for case in cases if case.truth.ndim == 2), lambda case: case.group):
+        first, *others = members
         result, meanings = taught(first)
         yield from ((case, applied, meanings) for case, applied in carried(result.model, others))
 
@@ -52,4 +52,4 @@ if __name__ == "__main__":
     report("phantoms, found", found_results(phantom_cases(FAMILIES, SEEDS)))
     for folder in folders:
         for route, results in ("found", found_results), ("taught", taught_results), ("carried", carried_results):
-            report(f"{folder}, {route}", results(middles(real_cases(folder))))
+            report(f"{folder}, {route}", results(real_cases(folder)))
