@@ -93,6 +93,19 @@ def test_a_preview_keeps_its_taught_classes_and_names_on_the_next_slice(user, im
         assert user.layer("strokes").data.any() == (z == 2)
 
 
+@pytest.mark.parametrize("z", [1, 4])
+def test_a_stroke_beside_a_preview_does_not_land_on_its_slice(user, image, z):
+    user.viewer.add_image(np.stack([image] * 5))
+    user.viewer.dims.set_point(0, 2)
+    for _ in range(2):
+        user.press(user.panels.run.preview.text())
+    user.open_tab("Paint")
+    user.viewer.dims.set_point(0, z)
+    user.paint(2, (z, 60, 10), (z, 60, 20))
+    assert not user.work.own.strokes
+    assert "does not cover this slice" in user.status
+
+
 def test_points_and_shapes_come_back_whole_and_other_layers_are_named(done, tmp_path):
     features = {"kind": ["=a", "b"], "size": [1.5, 2.5]}
     done.viewer.add_points([[3, 4], [5, 6]], name="spots", size=[3, 7], face_color=["red", "blue"], features=features)

@@ -3,15 +3,21 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 from napari.layers import Labels
+
+from napari_mmseg.gui.kinds import is_ours
 
 OnDrag = Callable[[Any, Any], Iterator[None]]  # one of napari's `mouse_drag_callbacks`
 
+_PAINTING_MODES = ("paint", "erase", "fill", "polygon")
+
 
 class Mouse:
-    def __init__(self, viewer: Any) -> None:
-        self._viewer = viewer
+    def __init__(self, viewer: Any, complain: Callable[[str], None]) -> None:
+        self._viewer, self._complain = viewer, complain
         self._tool: tuple[OnDrag, Callable[[], None]] | None = None
+        viewer.mouse_drag_callbacks.append(self._refuse_painting_off_the_layer)
 
     def lend(self, on_drag: OnDrag, on_release: Callable[[], None], pans: bool = True) -> None:
         """Send the clicks to a tool. `on_release` tells the tool when another tool or a brush takes them."""
@@ -30,3 +36,14 @@ class Mouse:
             self._viewer.mouse_drag_callbacks.remove(on_drag)
             self._viewer.scene.camera.mouse_pan = True
             on_release()
+
+    def _refuse_painting_off_the_layer(self, viewer: Any, event: Any) -> None:
+        """On a slice that a layer does not cover, napari's brush would paint another slice of it, or fail."""
+        layer, dims = viewer.layers.selection.active, viewer.dims
+        if not (isinstance(layer, Labels) and is_ours(layer) and layer.mode in _PAINTING_MODES):
+            return
+        here, skipped = np.rint(layer.world_to_data(dims.point)), dims.ndim - layer.ndim
+        sliced = (axis for axis in range(layer.ndim) if axis + skipped not in dims.displayed)
+        if not all(0 <= here[axis] < layer.data.shape[axis] for axis in sliced):
+            layer.mode = "pan_zoom"
+            self._complain("The result does not cover this slice. Run or preview here, and choose the brush again.")

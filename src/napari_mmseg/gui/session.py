@@ -65,7 +65,7 @@ class Session(QObject):
         self.mirror = Mirror(viewer, self.document, self)
         self.outputs, self.viewport = Outputs(self), Viewport(self)
         self.display, self.strokes, self.objects = Display(self), StrokeFollower(self), ObjectFinder(self)
-        self.examples, self.mouse = ExampleFollower(self), Mouse(viewer)
+        self.examples, self.mouse = ExampleFollower(self), Mouse(viewer, self.complain)
         self.preview, self.project, self.chores = Preview(self), Project(self), Chores(self)
         self._fitting = self.new_task(self)
         self._fitting.failed.connect(self._give_up)
