@@ -243,17 +243,20 @@ def save_envi(path, cube, interleave="bil", **fields):
     path.with_suffix(".raw").write_bytes(cube.transpose(order).tobytes())
 
 
-def save_lsm(path, volume):
+def save_lsm(path, volume, info_bytes=464):
     """`volume` is (Z, Y, X) uint16, shown in red. Pixels are 0.5 µm, and each plane is followed by its thumbnail."""
     info = np.zeros((), tifffile.TIFF.CZ_LSMINFO)
-    fields = {"MagicNumber": 67127628, "StructureSize": info.nbytes, "DimensionChannels": 1, "DimensionTime": 1}
+    fields = {"MagicNumber": 67127628, "StructureSize": info_bytes, "DimensionChannels": 1, "DimensionTime": 1}
     fields |= {"VoxelSizeX": 5e-7, "VoxelSizeY": 5e-7, "VoxelSizeZ": 2e-6 if len(volume) > 1 else 1e-19}
     for name, value in (fields | {f"Dimension{n}": size for n, size in zip("ZYX", volume.shape, strict=True)}).items():
         info[name] = value
     red = np.outer([1, 0, 0], np.arange(2**16)).astype(np.uint16)
     with tifffile.TiffWriter(path) as file:
         for index, plane in enumerate(volume):
-            first = {"extratags": [(34412, "B", info.nbytes, info.tobytes(), True)], "colormap": red}
+            first = {
+                "extratags": [(34412, "B", info_bytes, info.tobytes().ljust(info_bytes, b"\0"), True)],
+                "colormap": red,
+            }
             file.write(plane, metadata=None, **({} if index else first))
             file.write(np.zeros((3, 4, 4), np.uint8), metadata=None, subfiletype=1, photometric="rgb", planarconfig=2)
 

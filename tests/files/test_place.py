@@ -133,6 +133,8 @@ FILES = {
     "dpi.tif": tiff(VOLUME, resolution=(300, 150), resolutionunit="inch"),
     "metric.tif": tiff(PLANE, resolution=(20000, 10000), resolutionunit="centimeter"),
     **{f"orientation-{n}.tif": tiff(PLANE, extratags=[(274, "H", 1, n, False)]) for n in range(2, 9)},
+    "flat.lsm": partial(samples.save_lsm, volume=VOLUME[:1]),
+    "sized.lsm": partial(samples.save_lsm, volume=VOLUME[:1], info_bytes=512),
     "slices": slices,
     "plain.png": picture(PLANE, dpi=(300, 300)),
     "sized.png": by_itk(PLANE, np.eye(2), origin=(0, 0)),
@@ -181,6 +183,19 @@ def test_nifti_labels_lie_on_itks_reading_of_the_image(tmp_path, name, spacing):
         grid = image.GetSize(), sitk.Transform(), sitk.sitkNearestNeighbor, origin, image.GetSpacing()
         resampled = sitk.Resample(labels, *grid, image.GetDirection())
         np.testing.assert_array_equal(sitk.GetArrayFromImage(resampled), sitk.GetArrayFromImage(image))
+
+
+@pytest.mark.parametrize("info_bytes", [464, 512])
+def test_nifti_labels_have_itks_grid_of_an_lsm_stack(tmp_path, info_bytes):
+    """ITK loses count of the planes among the thumbnails, so there are no pixels to compare."""
+    samples.save_lsm(tmp_path / "a.lsm", VOLUME, info_bytes)
+    file, reader = read_image(tmp_path / "a.lsm"), sitk.ImageFileReader()
+    write_labels(tmp_path / "labels.nii", file.data, file.calibration)
+    reader.SetFileName(str(tmp_path / "a.lsm"))
+    reader.ReadImageInformation()
+    labels = sitk.ReadImage(tmp_path / "labels.nii")
+    for name in ("GetSize", "GetSpacing", "GetOrigin", "GetDirection"):
+        np.testing.assert_allclose(getattr(labels, name)(), getattr(reader, name)(), 1e-6)
 
 
 @pytest.mark.parametrize("ending", [".nii.gz", ".tif", ".zarr"])

@@ -46,12 +46,15 @@ def read_calibration(file: TiffFile, image: TiffPageSeries) -> Calibration:
 
 
 def itk_grid(file: TiffFile, image: TiffPageSeries) -> ItkGrid:
-    """ITK takes every page for a slice, 1 mm apart. It knows no dialect, but follows dpi and the orientation."""
+    """ITK takes every page for a slice, 1 mm apart. It follows dpi and the orientation, but few dialects."""
     page = image.keyframe
     n_pages = image.size // max(page.size, 1)
     shape = (page.imagewidth, page.imagelength, n_pages)[: 2 + (n_pages > 1)]
     sizes, to_mm = resolution(page), _MILLIMETRES.get(page.tags.valueof("ResolutionUnit"))
     grid = ItkGrid.along_axes(shape, [sizes[axis] * to_mm for axis in "XY"] if to_mm and len(sizes) == 2 else ())
+    # ITK reads an LSM's voxel size only from a header of exactly this length, and leaves it in metres.
+    if file.lsm_metadata and file.pages.first.tags["CZ_LSMINFO"].count == 512:
+        grid = ItkGrid.along_axes(shape, [file.lsm_metadata[f"VoxelSize{axis}"] or 1 for axis in "XYZ"[: len(shape)]])
     orientation = page.tags.valueof("Orientation")
     down, across = (-1 if orientation in flipping else 1 for flipping in ((3, 4, 7, 8), (2, 3, 6, 7)))
     return grid.turned(lambda plane: plane[::down, ::across])
