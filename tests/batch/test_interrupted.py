@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +48,9 @@ def assert_same_results(ending=".tif"):
     assert np.array_equal(*(np.asarray(read_labels(f"{folder}/a.labels{ending}")) for folder in ("out", "unbroken")))
     for table in ("a.classes.csv", "a.frames.csv"):
         assert Path("out", table).read_bytes() == Path("unbroken", table).read_bytes()
-    assert sorted(path.name for path in Path("out/.mmseg").iterdir()) == ["a.json", "lock"]
+    # On Windows, filelock deletes a lock's file when it releases it.
+    lock = [] if sys.platform == "win32" else ["lock"]
+    assert sorted(path.name for path in Path("out/.mmseg").iterdir()) == ["a.json", *lock]
 
 
 @pytest.mark.parametrize(("format", "ending"), [("tif", ".tif"), ("zarr", ".ome.zarr")])
