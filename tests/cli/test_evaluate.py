@@ -1,4 +1,6 @@
 import csv
+import sys
+from pathlib import Path
 
 import imageio.v3 as iio
 import numpy as np
@@ -142,7 +144,8 @@ def test_one_result_scores_1_against_itself_in_any_two_formats(run, shape):
 def test_the_table_never_replaces_an_input(tmp_path, output):
     for name in ("truth.tif", "labels.tif"):
         tifffile.imwrite(tmp_path / name, np.eye(8, dtype=np.uint8) + 1)
-    (tmp_path / "link.csv").symlink_to(tmp_path / "truth.tif")
+    link = Path.hardlink_to if sys.platform == "win32" else Path.symlink_to  # There a symbolic link needs a privilege.
+    link(tmp_path / "link.csv", tmp_path / "truth.tif")
     before = (tmp_path / output).read_bytes()
     paths = [str(tmp_path / name) for name in ("labels.tif", "truth.tif", output)]
     assert main(["evaluate", *paths[:2], "-o", paths[2], "--overwrite"]) == 1
