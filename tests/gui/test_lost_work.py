@@ -237,7 +237,7 @@ def test_objects_that_are_deleted_faster_than_they_are_measured_all_stay_deleted
     counter.press("Edit")
     counter.press("Delete")
     for pixel in ((24, 45), (24, 85), (64, 85)):
-        counter.panels.objects.tools._edit(pixel)
+        counter.panels.objects.tools._edit(counter.session.objects.on_screen, pixel)
     counter.settle()
     assert counter.panels.objects.summary.text().startswith("5 objects")
 
