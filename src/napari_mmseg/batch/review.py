@@ -25,7 +25,7 @@ _MOST_PIXELS = 1 << 24  # beyond this, the posterior is not worth its memory
 _LIBRARIES = ("napari-mmseg", "numpy", "scipy", "scikit-image", "numba")
 # An image is marked at twice the uncertainty of the median image, or if this share of its pixels would have to change
 # class to give it the median image's shares. The two signs add up. `benchmarks/review.py` measures them.
-_SHARE_DISTANCE = 0.25
+_SHARE_DISTANCE = 0.2
 # This is added to both uncertainties before they are divided, so that a folder of sure results marks none.
 _UNCERTAINTY_FLOOR = 0.005
 
