@@ -23,3 +23,15 @@ def test_the_classes_stay(name, change):
     before, after = segment(image), segment(of_image(image))
     assert after.n_classes == before.n_classes
     assert ari(after.labels, of_labels(before.labels)) > 0.9
+
+
+@pytest.mark.parametrize("turn", [np.flip, np.flipud, np.transpose])
+def test_the_light_of_an_8_bit_image_is_the_same_when_it_is_turned(turn):
+    def light(image):
+        result = segment(image)
+        (shading,) = result.model.features.corrections
+        return shading.gain, shading.brightness(result.image.positions)
+
+    (gain, field), (turned_gain, turned_field) = light(data.coins()), light(turn(data.coins()))
+    assert turned_gain == pytest.approx(gain, abs=0.005)
+    np.testing.assert_allclose(turned_field, turn(field), atol=0.5)  # in grey levels

@@ -29,6 +29,7 @@ _FINER_LIGHT = 0.3  # the further fall that a field of the higher degree must br
 _MOST_TILT = 1.4  # how much steeper the flattest tenth of the image may become
 _CLUSTER_COUNTS = (1, 2, 3, 4, 6)
 _POINTS, _BLUR_STEPS = 8192, 3
+_TIE_WEIGHT = 0.0618034  # This is no simple fraction, which would make new ties.
 _BLOCKS_ACROSS = 32  # the most blocks along a side
 _MOST_BLOCKS, _SMALLEST_BLOCK = 4096, 4  # the most blocks in all, and their least side in pixels
 _BINS_PER_DEVIATION = 24
@@ -50,7 +51,9 @@ def fit_light(survey: Survey) -> Light | None:
     if not n_axes or not survey.brightness.any():
         return None
     blurred = diffuse(survey.grid, survey.brightness[None], _BLUR_STEPS)[0]
-    sites = survey.grid.ranked(blurred, _POINTS)
+    # Integer pixels give many equal values, whose order would depend on rounding. A wider blur breaks the ties.
+    wider = diffuse(survey.grid, blurred[None], _BLUR_STEPS)[0]
+    sites = survey.grid.ranked(blurred + _TIE_WEIGHT * wider, _POINTS)
     brightness = blurred[sites].astype(np.float64)
     field, benefit = _fit_field(survey, sites, brightness, degree=2, needed=_NO_LIGHT)
     needed = max(benefit, _NO_LIGHT) + _FINER_LIGHT

@@ -124,7 +124,7 @@ class Grid:
     def ranked(self, plane: np.ndarray, count: int) -> np.ndarray:
         """Return at most `count` sites, at even steps from the lowest value of a flat plane to the highest.
 
-        Unlike `subsample`, this picks the same pixels when the image is flipped or transposed.
+        Unlike `subsample`, this picks the same pixels when the image is flipped or transposed, unless their values tie.
         """
         sites = np.flatnonzero(self.inside)
         if len(sites) <= count:
