@@ -35,7 +35,7 @@ class Dock(QScrollArea):
         # Tabs count while they are still hidden, or the first result would narrow the canvas.
         tabs = (bar.sizeHint().width() + 2 * _MARGIN for bar in self.findChildren(QTabBar))
         content = max(self.widget().minimumSizeHint().width(), _WIDTH, *tabs)
-        return QSize(content + self.verticalScrollBar().sizeHint().width(), 120)
+        return QSize(content + self.verticalScrollBar().sizeHint().width() + 2 * self.frameWidth(), 120)
 
     def sizeHint(self) -> QSize:
         return QSize(self.minimumSizeHint().width(), 640)
