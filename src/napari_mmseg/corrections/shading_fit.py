@@ -29,7 +29,8 @@ _FINER_LIGHT = 0.3  # the further fall that a field of the higher degree must br
 _MOST_TILT = 1.4  # how much steeper the flattest tenth of the image may become
 _CLUSTER_COUNTS = (1, 2, 3, 4, 6)
 _POINTS, _BLUR_STEPS = 8192, 3
-_TIE_WEIGHT = 0.0618034  # This is no simple fraction, which would make new ties.
+# The weight of the wider blur that orders equally bright pixels. A simple fraction would make new ties.
+_TIE_WEIGHT = 0.0618034
 _BLOCKS_ACROSS = 32  # the most blocks along a side
 _MOST_BLOCKS, _SMALLEST_BLOCK = 4096, 4  # the most blocks in all, and their least side in pixels
 _BINS_PER_DEVIATION = 24
