@@ -92,6 +92,13 @@ def test_the_labels_of_tiles_stay_out_of_naparis_cache(taught):
     assert set(cache.data) <= before
 
 
+def test_naparis_cache_keeps_within_a_memory_limit(user, tmp_path, monkeypatch):
+    monkeypatch.setenv("MMSEG_MEMORY", "64MiB")
+    zarr.create_array(tmp_path / "core.zarr", shape=(256, 512, 512), dtype="u1", dimension_names=list("zyx"))[:] = 1
+    user.open(tmp_path / "core.zarr")
+    assert resize_dask_cache().cache.available_bytes == 2**25
+
+
 def test_painting_can_come_before_any_run(opened, truth):
     opened.press("Paint first")
     assert opened.layer("strokes").data.shape == (1, *SHAPE[1:])

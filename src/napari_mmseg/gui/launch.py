@@ -7,12 +7,14 @@ from qtpy.QtCore import QTimer
 
 from napari_mmseg.document.layers import LayerData
 from napari_mmseg.gui.dock import SegmentDock
+from napari_mmseg.gui.slice_cache import fit_cache_to_limit
 
 _LAYOUT_MS = 100  # the canvas has its final size only once the dock is laid out
 
 
 def open_viewer(layers: list[LayerData]) -> tuple[napari.Viewer, SegmentDock]:
     viewer = napari.Viewer()
+    fit_cache_to_limit()
     for data, style, kind in layers:
         getattr(viewer, f"add_{kind}")(data, **style)
     _, dock = viewer.window.add_plugin_dock_widget("napari-mmseg", "Segment")

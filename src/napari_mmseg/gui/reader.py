@@ -15,6 +15,7 @@ from napari_mmseg.files.file_sets import group_files
 from napari_mmseg.files.formats import files_of, images_in, is_image, slices_in
 from napari_mmseg.files.names import AUTO
 from napari_mmseg.files.stored import Refusal
+from napari_mmseg.gui.slice_cache import fit_cache_to_limit
 
 
 def get_reader(path: str | list[str]) -> Callable[[Any], list[Any]] | None:
@@ -35,6 +36,7 @@ def get_project_reader(path: str | list[str]) -> Callable[[Any], list[tuple[None
 
 def _read(path: str) -> list[Any]:
     """napari reads each of several dropped files in turn, and the first has brought the others' channels already."""
+    fit_cache_to_limit()
     viewer, notices = napari.current_viewer(), list[str]()
     shown = [_channel(layer.metadata) for layer in viewer.layers] if viewer else []
     layers = [

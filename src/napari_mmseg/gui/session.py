@@ -29,6 +29,7 @@ from napari_mmseg.gui.object_finder import ObjectFinder
 from napari_mmseg.gui.outputs import Outputs
 from napari_mmseg.gui.preview import Preview
 from napari_mmseg.gui.project import Project
+from napari_mmseg.gui.slice_cache import fit_cache_to_limit
 from napari_mmseg.gui.stroke_follower import StrokeFollower
 from napari_mmseg.gui.task import Task, message_of
 from napari_mmseg.gui.viewport import Viewport
@@ -54,6 +55,7 @@ class Session(QObject):
 
     def __init__(self, viewer: Any) -> None:
         super().__init__()
+        fit_cache_to_limit()
         self.viewer, self.document = viewer, Document(self._update)
         # These two belong to the computer. A project must not name a cluster, which would then get the user's pixels.
         self.is_paced, self.cluster = True, ""
