@@ -106,6 +106,23 @@ def test_a_class_that_is_too_rare_for_the_sample_is_found_at_its_true_size(monke
     assert np.sum(result.labels[:, 1000:].compute() == 3) == pytest.approx(400, abs=40)
 
 
+@pytest.mark.parametrize("tiled", [False, True])
+@pytest.mark.parametrize("level", [15, 110, 240])
+@pytest.mark.parametrize(("shape", "side"), [((1500, 2000), 24), ((120, 160, 200), 10)])
+def test_a_class_with_few_pixels_in_the_overview_is_found(monkeypatch, shape, side, level, tiled):
+    monkeypatch.setattr(overview, "MAX_PIXELS", 2**14)
+    image, _ = stripes(shape, levels=(60, 160))
+    assert segment(image, tiled=tiled).n_classes == 2
+    rare = tuple(slice(size // 3, size // 3 + side) for size in shape)
+    image[rare] = stripes((side,) * len(shape), levels=(level,))[0]
+    result = segment(image, tiled=tiled)
+    labels = np.asarray(result.labels)
+    label = np.bincount(labels[rare].ravel()).argmax()
+    assert result.n_classes == 3
+    assert np.mean(labels[rare] == label) > 0.95
+    assert np.sum(labels == label) < 1.1 * labels[rare].size
+
+
 @pytest.mark.usefixtures("small_tiles")
 def test_channels_time_singletons_and_a_mask_for_every_frame(monkeypatch):
     monkeypatch.setattr(overview, "MAX_PIXELS", 2**17)

@@ -57,7 +57,7 @@ def draw_sample(
     if math.prod(shape.tolist()) <= n_sites:
         corners, edges = start[None], shape
     else:
-        edges = _tile_shape(shape, raster.couplings, reach, zoom)
+        edges = tile_shape(shape, raster.couplings, reach, zoom)
         block, box = np.maximum(edges * steps // strides, 1), tuple(map(slice, first, last + 1))
         chosen = _spread_blocks(overview.image.intensity[box], content[box], block, n_sites / edges.prod())
         corners = start + chosen * block * strides
@@ -66,13 +66,13 @@ def draw_sample(
     return sample if step == 1 or sample.image.inside.any() else draw_sample(raster, overview, threads)
 
 
-def sample_around(image: Image, pixels: np.ndarray, n_tiles: int, reach: int) -> Sample:
+def sample_around(image: Raster, pixels: np.ndarray, n_tiles: int, reach: int, threads: int | None = 1) -> Sample:
     """Return the tiles of an image that hold most of these pixels, which are given as (axes, N) indices."""
     shape = np.array(image.shape)
-    extent = _tile_shape(shape, image.couplings, reach)
+    extent = tile_shape(shape, image.couplings, reach)
     tiles, counts = np.unique(pixels.T // extent, axis=0, return_counts=True)
     chosen = np.sort(np.argsort(-counts, kind="stable")[:n_tiles])
-    return _read(image, tiles[chosen] * extent, extent, shape, np.ones_like(shape), threads=1)
+    return _read(image, tiles[chosen] * extent, extent, shape, np.ones_like(shape), threads)
 
 
 def scattered_sample(raster: Raster, points: np.ndarray, seed: int, threads: int | None) -> Sample:
@@ -81,7 +81,7 @@ def scattered_sample(raster: Raster, points: np.ndarray, seed: int, threads: int
     If the mask is so thin that too few are found, tiles at the (axes, N) `points` make up the number.
     """
     shape = np.array(raster.shape)
-    extent = _tile_shape(shape, raster.couplings, reach=2, zoom=2)
+    extent = tile_shape(shape, raster.couplings, reach=2, zoom=2)
     n_tiles = max(min(4 * SAMPLE_SITES, _MOST_VALUES // min(raster.n_channels, 256)) // int(extent.prod()), 1)
     counts, rng = -(-shape // extent), np.random.default_rng(seed)
     drawn = rng.choice(counts.prod(), min(counts.prod(), _MOST_TILES * n_tiles), replace=False)
@@ -162,7 +162,7 @@ def _stacked(parts: Sequence[np.ndarray], shape: Sequence[int], axis: int | None
     return stack
 
 
-def _tile_shape(shape: np.ndarray, couplings: tuple[float, ...], reach: int, zoom: int = 1) -> np.ndarray:
+def tile_shape(shape: np.ndarray, couplings: tuple[float, ...], reach: int, zoom: int = 1) -> np.ndarray:
     n_axes = max(int(np.count_nonzero(couplings)), 1)
     edges = round(_TILE_EDGE[n_axes] * zoom ** (2 / n_axes)) * reaches(reach, couplings)
     return np.where(couplings, np.minimum(shape, edges), 1)

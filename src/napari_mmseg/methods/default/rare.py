@@ -1,11 +1,13 @@
 """The refinement that adds classes too small for the criterion to notice, or for the sample to hold.
 
 They are looked for in the overview, among the pixels that their class explains badly. A cluster of these counts as a
-class only if a gap parts it from every other class. The bright tail of a common class has no such gap.
+class only if a gap parts it from every other class. The bright tail of a common class has no such gap. If the overview
+is too coarse to show a small class, the search is repeated at full resolution, around the overview's oddest pixels.
 
 N is the number of points, and F that of features.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +21,7 @@ from napari_mmseg.core.sites.grid import Planes
 from napari_mmseg.core.sites.noise import covariance
 from napari_mmseg.core.sites.sample import sample_around
 from napari_mmseg.methods.base import Stage
+from napari_mmseg.methods.default.close_ups import close_ups
 from napari_mmseg.methods.default.count import Solution
 from napari_mmseg.methods.default.rims import cohesion, rim_classes
 from napari_mmseg.methods.descent import classes_in_words
@@ -51,16 +54,36 @@ def add_rare_classes(solution: Solution) -> Stage[tuple[Solution, str]]:
 
 
 def _with_rare_classes(solution: Solution) -> Mixture:
-    """Cluster the outliers, and return the mixture with a component for each cluster that stands apart."""
-    fit, mixture, overview = solution.fit, solution.fit.mixture, solution.descent.prepared.specimen.overview
+    """Return the mixture with a component for each rare class."""
+    fit, specimen = solution.fit, solution.descent.prepared.specimen
+    overview, features, threads = specimen.overview, fit.labeller.features, fit.settings.threads
     step = min(overview.lattice[axis].step for axis in overview.image.spatial_axes or (0,))
-    features = fit.labeller.features
-    planes = features.project(overview.image, fit.settings.threads, step)
-    outliers = _find_outliers(planes, solution)
+    planes = features.project(overview.image, threads, step)
     n_axes = len(planes.grid.axes)
-    # A class needs its share or enough pixels, whichever is less. All the limits are counted in pixels of the overview.
-    enough = _ENOUGH_PIXELS * (features.neighbour_distance / step) ** n_axes
-    least = max(min(_LEAST_SHARE * planes.grid.n_sites, enough), _LEAST_SITES * features.site_distance(step) ** n_axes)
+    # A class needs its share or enough pixels, whichever is less. Both are counted in pixels of the overview.
+    enough = _ENOUGH_PIXELS * features.neighbour_distance**n_axes
+    least = min(_LEAST_SHARE * planes.grid.n_sites, enough / step**n_axes)
+    least = max(least, _LEAST_SITES * features.site_distance(step) ** n_axes)
+    outliers = _find_outliers(planes, planes, fit.mixture, solution)
+    mixture = _with_clusters(fit.mixture, overview.image, step, planes, outliers, least, solution)
+    if enough >= _LEAST_SITES * math.prod(part.step for part in overview.lattice):
+        return mixture
+
+    image = close_ups(specimen, planes, mixture.means, features.neighbour_distance)
+    planes = features.project(image, threads)
+    # The close-ups are unusual by design, so the fit's sample says what a usual residual is.
+    outliers = _find_outliers(planes, fit.planes, mixture, solution)
+    return _with_clusters(mixture, image, 1, planes, outliers, enough, solution)
+
+
+def _with_clusters(
+    mixture: Mixture, image: Image, step: int, planes: Planes, outliers: np.ndarray, least: float, solution: Solution
+) -> Mixture:
+    """Cluster the outliers, and add a component for each cluster that stands apart and has the `least` size.
+
+    `planes` has the features of `image`, which holds every `step`-th pixel.
+    """
+    fit = solution.fit
     if len(outliers) < least:
         return mixture
 
@@ -73,31 +96,41 @@ def _with_rare_classes(solution: Solution) -> Mixture:
         members = outliers[clusters == cluster]
         if len(members) * _PROPOSALS < least or len(mixture) - len(fit.mixture) == solution.room:
             continue
-        around = _planes_around(np.array(planes.grid.unravel(members)), overview.image, step, fit)
+        around = _planes_around(np.array(planes.grid.unravel(members)), image, step, fit)
         candidate = _if_apart(mixture.with_component(centres[cluster]), around, common, solution)
         if candidate is not None and np.count_nonzero(nearest(points, candidate.means) == len(mixture)) >= least:
             mixture = candidate
     return mixture
 
 
-def _find_outliers(planes: Planes, solution: Solution) -> np.ndarray:
-    """Return the sites whose blurred residual is far beyond what is usual in their class."""
-    fit = solution.fit
-    grid, means = planes.grid, fit.mixture.means
-    labels = MeanField(planes, replace(solution.smoothing, edge_scale=0, line_scale=0)).seed(fit.mixture)
-    residuals = diffuse(grid, residual_planes(planes.values, labels, means), _BLUR_STEPS)
-    whitening = whitening_of(covariance(residuals, grid.n_sites) + fit.floor).astype(np.float32)
-    distances = np.square(np.einsum("fg,gn->fn", whitening, residuals)).sum(axis=0)
+def _find_outliers(planes: Planes, usual: Planes, mixture: Mixture, solution: Solution) -> np.ndarray:
+    """Return the sites of `planes` whose blurred residual is far beyond what their class has in the `usual` planes."""
+    labels, residuals = _blurred_residuals(usual, mixture, solution)
+    whitening = whitening_of(covariance(residuals, usual.grid.n_sites) + solution.fit.floor).astype(np.float32)
+    distances = _squared_lengths(residuals, whitening)
 
     # A class's usual distance is its median, which a rare class that is hidden in it does not raise. Dividing by the
     # median of a χ² distribution turns it into a variance, of which a quarter of the pooled one is the least.
-    sites, n_features = grid.subsample(grid.inside, _POINTS), len(whitening)
-    limits = np.full(len(means) + 1, np.inf, np.float32)
+    sites, n_features = usual.grid.subsample(usual.grid.inside, _POINTS), len(whitening)
+    limits = np.full(len(mixture) + 1, np.inf, np.float32)
     for label in np.unique(labels[sites]):
         variance = max(np.median(distances[sites[labels[sites] == label]]) / (n_features - 0.55), 0.25)
         limits[label] = (np.sqrt(n_features) + _FAR) ** 2 * variance
+    if planes is not usual:
+        labels, residuals = _blurred_residuals(planes, mixture, solution)
+        distances = _squared_lengths(residuals, whitening)
     far = np.flatnonzero(distances > limits.min())
     return far[distances[far] > limits[labels[far]]]
+
+
+def _blurred_residuals(planes: Planes, mixture: Mixture, solution: Solution) -> tuple[np.ndarray, np.ndarray]:
+    """Return the flat labels, and the blurred differences between the features and the means of those labels."""
+    labels = MeanField(planes, replace(solution.smoothing, edge_scale=0, line_scale=0)).seed(mixture)
+    return labels, diffuse(planes.grid, residual_planes(planes.values, labels, mixture.means), _BLUR_STEPS)
+
+
+def _squared_lengths(residuals: np.ndarray, whitening: np.ndarray) -> np.ndarray:
+    return np.square(np.einsum("fg,gn->fn", whitening, residuals)).sum(axis=0)
 
 
 def _planes_around(pixels: np.ndarray, image: Image, step: int, fit: Fit) -> Planes:
