@@ -79,13 +79,14 @@ def measured(per_side):
         return {feature: cpu_seconds(work) for feature, work in features.items()}
 
 
-def main():
-    argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter).parse_args()
-    measured(6)  # This loads the kernels.
-    small, large = map(measured, PER_SIDE)
+def compare_sizes(measure, description):
+    """Print the seconds that `measure` gives for each feature on the small and the large image, and their ratio."""
+    argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter).parse_args()
+    measure(6)  # This loads the kernels.
+    small, large = map(measure, PER_SIDE)
     for feature in small:
         print(f"{feature:26} {small[feature]:7.3f} {large[feature]:7.3f} {large[feature] / small[feature]:5.1f} times")
 
 
 if __name__ == "__main__":
-    main()
+    compare_sizes(measured, __doc__)

@@ -5,7 +5,6 @@ xvfb-run -s '-screen 0 1600x1000x24' python benchmarks/tenfold_window.py
 The seconds include napari's drawing, which is done on the CPU under Xvfb.
 """
 
-import argparse
 import time
 from functools import partial
 from pathlib import Path
@@ -15,7 +14,7 @@ import numpy as np
 import tifffile
 from scaling import nuclei
 from studies import new_user
-from tenfold import PER_SIDE, PITCH
+from tenfold import PITCH, compare_sizes
 
 
 def steps_of(user, folder, middle):
@@ -80,13 +79,5 @@ def measured(per_side):
     return seconds
 
 
-def main():
-    argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter).parse_args()
-    measured(6)  # This loads the kernels.
-    small, large = map(measured, PER_SIDE)
-    for step in small:
-        print(f"{step:26} {small[step]:7.3f} {large[step]:7.3f} {large[step] / small[step]:5.1f} times")
-
-
 if __name__ == "__main__":
-    main()
+    compare_sizes(measured, __doc__)
