@@ -6,7 +6,7 @@ from napari.utils import resize_dask_cache
 
 from napari_mmseg.core.limits import memory_limit
 
-_MEMORY_SHARE = 0.5  # Of the default limit, this share is napari's own default.
+_MEMORY_SHARE = 0.5  # Half of our default limit is a quarter of the machine's memory, which is napari's default.
 
 
 def fit_cache_to_limit() -> None:

@@ -2,7 +2,8 @@
 
 They are looked for in the overview, among the pixels that their class explains badly. A cluster of these counts as a
 class only if a gap parts it from every other class. The bright tail of a common class has no such gap. If the overview
-is too coarse to show a small class, the search is repeated at full resolution, around the overview's oddest pixels.
+is too coarse to show a small class, the search is repeated at full resolution, around the pixels that are least like
+any class.
 
 N is the number of points, and F that of features.
 """
@@ -60,18 +61,20 @@ def _with_rare_classes(solution: Solution) -> Mixture:
     step = min(overview.lattice[axis].step for axis in overview.image.spatial_axes or (0,))
     planes = features.project(overview.image, threads, step)
     n_axes = len(planes.grid.axes)
-    # A class needs its share or enough pixels, whichever is less. Both are counted in pixels of the overview.
+    # A class needs its share or enough pixels, whichever is less. `enough` counts pixels of the image, and
+    # `least` counts those of the overview.
     enough = _ENOUGH_PIXELS * features.neighbour_distance**n_axes
     least = min(_LEAST_SHARE * planes.grid.n_sites, enough / step**n_axes)
     least = max(least, _LEAST_SITES * features.site_distance(step) ** n_axes)
     outliers = _find_outliers(planes, planes, fit.mixture, solution)
     mixture = _with_clusters(fit.mixture, overview.image, step, planes, outliers, least, solution)
+    # The overview suffices if a class of `enough` pixels would have the least number of sites in it.
     if enough >= _LEAST_SITES * math.prod(part.step for part in overview.lattice):
         return mixture
 
     image = close_ups(specimen, planes, mixture.means, features.neighbour_distance)
     planes = features.project(image, threads)
-    # The close-ups are unusual by design, so the fit's sample says what a usual residual is.
+    # These tiles were chosen for their outliers, so the fit's sample says what a usual residual is.
     outliers = _find_outliers(planes, fit.planes, mixture, solution)
     return _with_clusters(mixture, image, 1, planes, outliers, enough, solution)
 
@@ -107,7 +110,7 @@ def _find_outliers(planes: Planes, usual: Planes, mixture: Mixture, solution: So
     """Return the sites of `planes` whose blurred residual is far beyond what their class has in the `usual` planes."""
     labels, residuals = _blurred_residuals(usual, mixture, solution)
     whitening = whitening_of(covariance(residuals, usual.grid.n_sites) + solution.fit.floor).astype(np.float32)
-    distances = _squared_lengths(residuals, whitening)
+    distances = _squared_distances(residuals, whitening)
 
     # A class's usual distance is its median, which a rare class that is hidden in it does not raise. Dividing by the
     # median of a χ² distribution turns it into a variance, of which a quarter of the pooled one is the least.
@@ -118,7 +121,7 @@ def _find_outliers(planes: Planes, usual: Planes, mixture: Mixture, solution: So
         limits[label] = (np.sqrt(n_features) + _FAR) ** 2 * variance
     if planes is not usual:
         labels, residuals = _blurred_residuals(planes, mixture, solution)
-        distances = _squared_lengths(residuals, whitening)
+        distances = _squared_distances(residuals, whitening)
     far = np.flatnonzero(distances > limits.min())
     return far[distances[far] > limits[labels[far]]]
 
@@ -129,7 +132,7 @@ def _blurred_residuals(planes: Planes, mixture: Mixture, solution: Solution) -> 
     return labels, diffuse(planes.grid, residual_planes(planes.values, labels, mixture.means), _BLUR_STEPS)
 
 
-def _squared_lengths(residuals: np.ndarray, whitening: np.ndarray) -> np.ndarray:
+def _squared_distances(residuals: np.ndarray, whitening: np.ndarray) -> np.ndarray:
     return np.square(np.einsum("fg,gn->fn", whitening, residuals)).sum(axis=0)
 
 
