@@ -18,11 +18,11 @@ from napari_mmseg.methods.labelling import Labeller, applied_maps
 from napari_mmseg.methods.log import Log
 from napari_mmseg.mm.line_process import edge_scale, weighted_grid
 from napari_mmseg.mm.mean_field import MeanField
-from napari_mmseg.mm.pooled import update_gaussians, update_weights
+from napari_mmseg.mm.pooled import RARE_SHARE, update_gaussians, update_weights
 
 _SETTLING_SWEEPS = 12
 _SETTLED = 0.02  # a fit has settled when no mean moves further than this in a sweep, in standard deviations
-_RARE_SHARE, _LEAST_PRIOR = 0.003, 0.03  # as shares of the sites
+_LEAST_PRIOR = 0.03  # as a share of the sites
 _AT_REST = 0.0025  # labels are at rest when a sweep changes no more than this share of any class
 _POINTS = 2048
 
@@ -175,7 +175,7 @@ def _prior_counts(counts: np.ndarray) -> np.ndarray:
     bare update would give most of ω to the smallest classes, and the borders would creep from sweep to sweep. A rare
     component gets fewer, or the tails of the noise would give it more false pixels than it has true ones.
     """
-    return np.clip(counts / _RARE_SHARE, _LEAST_PRIOR * counts.sum(), counts.sum())
+    return np.clip(counts / RARE_SHARE, _LEAST_PRIOR * counts.sum(), counts.sum())
 
 
 def _count_classes(labels: np.ndarray, mixture: Mixture) -> int:

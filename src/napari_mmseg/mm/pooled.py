@@ -9,7 +9,7 @@ from napari_mmseg.mm.statistics import Moments
 from napari_mmseg.mm.updates import centred_scatter
 
 _PRIOR_SITES = 50.0  # η₀ of eq. 6
-_FEW_SITES = 10.0
+RARE_SHARE = 0.003  # of the sites
 
 
 def update_gaussians(mixture: Mixture, moments: Moments, floor: np.ndarray) -> Mixture:
@@ -17,16 +17,25 @@ def update_gaussians(mixture: Mixture, moments: Moments, floor: np.ndarray) -> M
 
     There are three departures from the paper. The Wishart prior of eq. 6 is centred on the pooled covariance, and the
     mixture's `shrinkage` draws each covariance further towards that. The (F, F) `floor` is added, so that a class of
-    equal values keeps a width. A component with almost no sites stays as it is, since a rare class may miss the sample.
+    equal values keeps a width. A rare component stays as it is.
     """
     shifts, scatter = centred_scatter(moments)
     counts = moments.counts[:, None, None]
     pooled = scatter.sum(axis=0) / counts.sum()
     own = (scatter + _PRIOR_SITES * pooled) / (counts + _PRIOR_SITES)
     covariances = own + mixture.shrinkage * (pooled - own) + floor
-    has_sites = moments.counts > min(_FEW_SITES, moments.counts.mean() / 10)
-    covariances = np.where(has_sites[:, None, None], covariances, mixture.covariances)
-    return replace(mixture, means=mixture.means + shifts * has_sites[:, None], covariances=covariances)
+    is_common = ~is_rare(moments.counts)
+    covariances = np.where(is_common[:, None, None], covariances, mixture.covariances)
+    return replace(mixture, means=mixture.means + shifts * is_common[:, None], covariances=covariances)
+
+
+def is_rare(counts: np.ndarray) -> np.ndarray:
+    """Tell for each component whether it has too few of a sample's sites to be measured there.
+
+    The sample may hold none of a rare class, and then the sites that its component wins are the tail of a common class.
+    A mean that moved towards them would win more of that tail with every sweep.
+    """
+    return counts <= min(RARE_SHARE * counts.sum(), counts.mean() / 10)
 
 
 def update_weights(counts: np.ndarray, prior_counts: np.ndarray, denominators: np.ndarray) -> np.ndarray:

@@ -21,8 +21,8 @@ from napari_mmseg.methods.base import Stage
 from napari_mmseg.methods.default.count import Solution
 from napari_mmseg.methods.residual import class_means, residual_planes
 from napari_mmseg.methods.steps import UNCHANGED
+from napari_mmseg.mm.pooled import is_rare
 
-_FEW_SITES = 10
 _CLIPPING = 1.0  # of the local means' residuals, in gaps between classes
 
 
@@ -41,8 +41,8 @@ def place_borders(solution: Solution) -> Stage[tuple[Solution, str]]:
 
     labels, values = fit.field.labels(), unscaled.planes.values
     means = class_means(values, labels, len(mixture))
-    is_missed = np.bincount(labels, minlength=len(mixture) + 1)[1:] <= _FEW_SITES  # as a rare class may be
-    means[is_missed] = _unscaled(mixture.means[is_missed], scaled.projection, scale)
+    rare = is_rare(np.bincount(labels, minlength=len(mixture) + 1)[1:])
+    means[rare] = _unscaled(mixture.means[rare], scaled.projection, scale)
     pooled = covariance(residual_planes(values, labels, means), fit.grid.n_sites) + fit.floor
     changes = []
     soft_edges = measure_soft_edges(unscaled.planes, labels, means)
