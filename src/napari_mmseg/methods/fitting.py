@@ -95,7 +95,7 @@ class Fit:
         mixture = update_gaussians(before, moments, self.floor)
         self._prior_counts = np.zeros(len(before))
         if self.settings.use_global_weights:
-            self._prior_counts = _prior_counts(moments.counts)
+            self._prior_counts = prior_counts_for(moments.counts)
             multiplier = self._prior_counts.sum()  # the Lagrange multiplier that keeps the sum of ω near 1
             if fading is not None:
                 self._prior_counts[fading] -= pressure * (self._prior_counts[fading] + moments.counts[fading])
@@ -168,7 +168,7 @@ class Fit:
         return np.linalg.lstsq(features - features.mean(axis=0), values - values[0])[0]
 
 
-def _prior_counts(counts: np.ndarray) -> np.ndarray:
+def prior_counts_for(counts: np.ndarray) -> np.ndarray:
     """Return α₀ − 1 of each component, given its count of sites.
 
     A common component gets as many prior counts as there are sites, which keeps ω nearly even. Under a strong π, the

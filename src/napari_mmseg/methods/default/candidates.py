@@ -18,6 +18,7 @@ from napari_mmseg.core.sites.diffusion import diffuse
 from napari_mmseg.core.sites.grid import Planes
 from napari_mmseg.methods.default.count import Solution
 from napari_mmseg.methods.default.rims import cohesion, rim_classes
+from napari_mmseg.methods.fitting import prior_counts_for
 from napari_mmseg.mm.mean_field import MeanField
 
 _GAP = 4.0  # the least distance between two means, over the sum of their standard deviations
@@ -45,7 +46,7 @@ def accepted(
     if _is_rim(candidate, around, labels, solution):
         return None
 
-    labels = _labels(candidate, overview, solution)
+    labels = _labels(_reweighted(candidate, overview, solution), overview, solution)
     won = overview.values[:, labels == len(candidate)]
     if won.size and _is_pulled(candidate, won):
         return None
@@ -56,6 +57,13 @@ def accepted(
 
 def _labels(candidate: Mixture, planes: Planes, solution: Solution) -> np.ndarray:
     return MeanField(planes, solution.smoothing).start(candidate).settle().labels()
+
+
+def _reweighted(candidate: Mixture, overview: Planes, solution: Solution) -> Mixture:
+    """Return the mixture with about the ω that the fit would give it, which keeps noise out of a rare class."""
+    counts = np.bincount(_labels(candidate, overview, solution), minlength=len(candidate) + 1)[1:]
+    weights = prior_counts_for(counts)
+    return replace(candidate, weights=weights / weights.sum())
 
 
 def _has_gap(means: np.ndarray, points: np.ndarray, common: np.ndarray, floor: np.ndarray) -> bool:
