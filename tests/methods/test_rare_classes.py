@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from drawn import disc, noise, regions
+from file_samples import stripes
 from scipy import ndimage
 
 from napari_mmseg import segment, steering
@@ -38,3 +39,10 @@ def test_no_rare_class_is_added_that_would_be_mostly_the_tail_of_a_common_one():
 def test_no_rare_class_is_added_that_would_be_mostly_the_edges_of_common_ones(blur, n_classes):
     image = ndimage.gaussian_filter(np.where(SPOT, 0.5, regions(2, SHAPE, 32)), blur) + 0.01 * noise(SHAPE)
     assert segment(image).n_classes == n_classes
+
+
+def test_a_rare_class_does_not_collect_the_noise_of_a_large_image():
+    image = stripes((5000, 5000), levels=(60, 120), noise=15)[0].astype(np.float32)
+    spot = disc((30, 30), (15, 15), 12)
+    image[2485:2515, 3735:3765] += 60 * spot
+    assert np.count_nonzero(segment(image).labels == 3) == pytest.approx(spot.sum(), rel=0.05)

@@ -22,7 +22,6 @@ from napari_mmseg.mm.pooled import RARE_SHARE, update_gaussians, update_weights
 
 _SETTLING_SWEEPS = 12
 _SETTLED = 0.02  # a fit has settled when no mean moves further than this in a sweep, in standard deviations
-_LEAST_PRIOR = 0.03  # as a share of the sites
 _AT_REST = 0.0025  # labels are at rest when a sweep changes no more than this share of any class
 _POINTS = 2048
 
@@ -175,7 +174,8 @@ def prior_counts_for(counts: np.ndarray) -> np.ndarray:
     bare update would give most of ω to the smallest classes, and the borders would creep from sweep to sweep. A rare
     component gets fewer, or the tails of the noise would give it more false pixels than it has true ones.
     """
-    return np.clip(counts / RARE_SHARE, _LEAST_PRIOR * counts.sum(), counts.sum())
+    seen = np.maximum(counts, 1)  # A class that the sample misses must keep a weight.
+    return np.minimum(seen / RARE_SHARE, counts.sum())
 
 
 def _count_classes(labels: np.ndarray, mixture: Mixture) -> int:

@@ -46,7 +46,8 @@ def accepted(
     if _is_rim(candidate, around, labels, solution):
         return None
 
-    labels = _labels(_reweighted(candidate, overview, solution), overview, solution)
+    candidate = _reweighted(candidate, overview, solution)
+    labels = _labels(candidate, overview, solution)
     won = overview.values[:, labels == len(candidate)]
     if won.size and _is_pulled(candidate, won):
         return None
@@ -60,7 +61,7 @@ def _labels(candidate: Mixture, planes: Planes, solution: Solution) -> np.ndarra
 
 
 def _reweighted(candidate: Mixture, overview: Planes, solution: Solution) -> Mixture:
-    """Return the mixture with about the ω that the fit would give it, which keeps noise out of a rare class."""
+    """Return the mixture with the ω that its counts in the overview call for. A low ω keeps noise out of a class."""
     counts = np.bincount(_labels(candidate, overview, solution), minlength=len(candidate) + 1)[1:]
     weights = prior_counts_for(counts)
     return replace(candidate, weights=weights / weights.sum())
