@@ -13,7 +13,7 @@ SPOT = disc(SHAPE, (333, 333), 12)
 
 
 def long_tailed(spot_value, tail_from):
-    """Two classes at 0 and 4. The brighter has patches that reach up to 9, which are rarer the higher `tail_from` is."""
+    """Two classes at 0 and 4. Patches of the brighter reach up to 9. A higher `tail_from` makes them rarer."""
     field = ndimage.gaussian_filter(noise(SHAPE, seed=0), 2)
     tail = np.clip(4 * (field / field.std() - tail_from), 0, 5)
     return np.where(SPOT, spot_value, regions(2, SHAPE, 12) * (4 + tail)) + 0.3 * noise(SHAPE)
