@@ -1,7 +1,7 @@
 """The tests that a candidate for a rare class must pass. The candidate is the last component of a mixture.
 
-A gap must part it from every other class, which the bright tail of a common class fails. And it must not win the tails
-or the edges of other classes elsewhere in the image, or its size would be far too large.
+A gap must part it from every other class. The bright tail of a common class has no such gap. The candidate must also
+not win the tails or the edges of other classes elsewhere in the image, or its size would be far too large.
 
 N is the number of points, and F that of features.
 """
@@ -30,8 +30,9 @@ _BLUR_STEPS, _POINTS = 3, 8192
 def accepted(
     candidate: Mixture, around: Planes, overview: Planes, common: np.ndarray, solution: Solution
 ) -> Mixture | None:
-    """Centre the last component on the sites that it wins, and return the mixture if that component is a class.
+    """Return the mixture if its last component is a class, and otherwise None.
 
+    In the returned mixture, that component is centred on the sites that it wins, and ω follows the overview's counts.
     `around` has the tiles around the candidate's cluster, and `common` has denoised points of the other classes.
     """
     for _ in range(2):
